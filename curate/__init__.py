@@ -1,0 +1,1 @@
+"""What happens to a link, a page or a document: plain functions, no Beam and no torch."""

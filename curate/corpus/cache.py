@@ -1,0 +1,32 @@
+"""Local copies of the token files of a corpus in an object store, which a trainer can memory-map."""
+
+import fcntl
+import os
+from pathlib import Path
+
+from curate.corpus.manifest import Manifest
+from curate.corpus.storage import Location
+from curate.errors import WebtextError
+
+
+def local_corpus(folder: Location, manifest: Manifest) -> Path:
+    """Return a local folder that holds the corpus's tokens/. Ranks on one machine share one copy."""
+    if folder.is_local:
+        return Path(folder.path)
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "webtext" / manifest.corpus_id
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        for path, sha256 in manifest.files.items():
+            if path.startswith("tokens/") and not (cache / path).exists():
+                _download(folder / path, cache / path, sha256)
+    return cache
+
+
+def _download(source: Location, target: Path, sha256: str) -> None:
+    unchecked = Location.parse(f"{target}.unchecked")
+    source.copy_to(unchecked)
+    if unchecked.sha256() != sha256:
+        unchecked.delete()
+        raise WebtextError(f"{source} does not match its hash in the manifest. Check it with `webtext verify`.")
+    os.replace(unchecked.path, target)

@@ -1,0 +1,1 @@
+"""Near-duplicates: signatures propose pairs, exact Jaccard similarity decides."""

@@ -1,0 +1,1 @@
+"""A small web, made at run time and served on loopback."""

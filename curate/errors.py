@@ -1,0 +1,37 @@
+"""Failures that a user can act on. The command prints their message, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class WebtextError(Exception):
+    """Names the file or setting at fault, the cause and the remedy."""
+
+    exit_status = 1
+
+
+class UsageError(WebtextError):
+    """The call itself is wrong: a flag, a setting or a path."""
+
+    exit_status = 2
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise UsageError(message)
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest known name, or nothing if none is near."""
+    nearest = difflib.get_close_matches(wrong, sorted(known), n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def check_version(found: object, supported: int, what: str) -> None:
+    """Refuse a stored format that this release does not know."""
+    if not isinstance(found, int) or isinstance(found, bool) or found < 1:
+        raise WebtextError(f"{what} has no valid format version: it is damaged, or webtext did not write it.")
+    if found > supported:
+        raise WebtextError(
+            f"{what} has format version {found}, newer than the {supported} that this release reads. Upgrade webtext."
+        )

@@ -1,0 +1,1 @@
+"""The downloader: address rule, robots.txt, pacing and the page store."""

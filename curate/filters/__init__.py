@@ -1,0 +1,1 @@
+"""Rules that drop a page or a document, one to a file."""

@@ -1,0 +1,1 @@
+"""The normal form of a URL, and the rules that drop a link before any request."""

@@ -1,0 +1,1 @@
+"""What a person reads about a corpus: funnel, dataset card, explanations."""

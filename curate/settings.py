@@ -1,0 +1,147 @@
+"""The settings of `webtext dataset`. docs/settings.md explains each one."""
+
+import dataclasses
+import math
+import os
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from curate.errors import require
+from curate.links import block_lists
+
+
+@dataclass(frozen=True)
+class InputSettings:
+    text_field: str = "text"
+    url_field: str = ""  # empty: found by its name or its values
+    id_field: str = "id"
+    separator: str = ""  # empty: found from the first rows
+    encoding: str = ""  # empty: found from the first bytes
+    keep_damaged: bool = False
+    max_record_bytes: int = 16_000_000
+
+    def __post_init__(self) -> None:
+        require(bool(self.text_field), "input.text_field cannot be empty.")
+        require(len(self.separator) <= 1, 'input.separator must be one character; write a tab as "\\t".')
+        require(self.separator not in ('"', "\n", "\r"), "input.separator cannot be a quote or a line end.")
+        require(0 < self.max_record_bytes <= 10**9, "input.max_record_bytes must be between 1 and 1 GB.")
+        try:
+            b"a".decode(self.encoding or "utf-8", "ignore")
+        except LookupError:
+            require(False, f"input.encoding {self.encoding!r} is no text encoding. Try utf-8, utf-16 or cp1252.")
+
+
+@dataclass(frozen=True)
+class LinkSettings:
+    min_score: int = 3
+    min_length: int = 8
+    blocked_domains: tuple[str, ...] = block_lists.DOMAINS
+    extra_blocked_domains: tuple[str, ...] = ()
+    blocked_extensions: tuple[str, ...] = block_lists.EXTENSIONS
+    extra_blocked_extensions: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for domain in self.blocked_domains + self.extra_blocked_domains:
+            plain = bool(domain.strip(".*")) and not set(domain) & set("/ ,")
+            require(plain, f"Blocked domains are listed by name, as in [\"example.com\"]; {domain!r} is not one.")
+
+
+@dataclass(frozen=True)
+class FetchSettings:
+    allow_private: bool = False
+    host_delay: float = 1.0
+    deadline: float = 30.0
+    max_bytes: int = 10_000_000
+    user_agent: str = "webtext/0.1 (collects text to train language models; obeys robots.txt)"
+    proxy: str = ""
+    connections: int = 128
+    retries: int = 2
+    max_crawl_delay: float = 30.0
+    max_retry_after: float = 120.0
+    outage_links: int = 50
+    outage_wait: float = 300.0
+    keep_pages: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("host_delay", "retries", "max_crawl_delay", "max_retry_after", "outage_links", "outage_wait"):
+            require(0 <= getattr(self, name) < math.inf, f"fetch.{name} must be 0 or more.")
+        for name in ("deadline", "max_bytes", "connections"):
+            require(0 < getattr(self, name) < math.inf, f"fetch.{name} must be more than 0.")
+        agent = self.user_agent
+        printable = agent.isascii() and agent.isprintable() and agent[:1].isalpha()
+        require(printable, "fetch.user_agent must be printable ASCII that starts with the crawler's name.")
+        is_url = not self.proxy or self.proxy.startswith(("http://", "https://"))
+        require(is_url, "fetch.proxy must be a URL such as http://proxy.example:3128.")
+
+
+@dataclass(frozen=True)
+class ExtractSettings:
+    engine: Literal["trafilatura", "resiliparse"] = "trafilatura"
+    watchdog: float = 60.0
+
+    def __post_init__(self) -> None:
+        require(0 < self.watchdog < 10**6, "extract.watchdog must be a number of seconds above 0.")
+
+
+@dataclass(frozen=True)
+class FilterSettings:
+    languages: tuple[str, ...] = ("en",)
+    min_tokens: int = 128
+    wikipedia: bool = True
+    dead_pages: bool = True
+
+    def __post_init__(self) -> None:
+        require(self.min_tokens >= 0, "filter.min_tokens must be 0 or more.")
+
+
+@dataclass(frozen=True)
+class DedupSettings:
+    threshold: float = 0.9
+
+    def __post_init__(self) -> None:
+        require(0.1 <= self.threshold <= 1, f"dedup.threshold must be between 0.1 and 1, not {self.threshold}.")
+
+
+@dataclass(frozen=True)
+class SplitSettings:
+    validation: float = 0.05
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require(0 <= self.validation <= 1, f"split.validation is a share from 0 to 1, not {self.validation}.")
+
+
+@dataclass(frozen=True)
+class TokenizerSettings:
+    name: str = "openai-community/gpt2"
+    end_of_text: str = ""  # empty: the first of the usual spellings that the tokenizer has
+
+
+@dataclass(frozen=True)
+class OutputSettings:
+    shard_bytes: int = 256_000_000
+
+    def __post_init__(self) -> None:
+        require(self.shard_bytes >= 1000, "output.shard_bytes must be at least 1,000.")
+
+
+@dataclass(frozen=True)
+class CurationSettings:
+    input: InputSettings = field(default_factory=InputSettings)
+    links: LinkSettings = field(default_factory=LinkSettings)
+    fetch: FetchSettings = field(default_factory=FetchSettings)
+    extract: ExtractSettings = field(default_factory=ExtractSettings)
+    filter: FilterSettings = field(default_factory=FilterSettings)
+    dedup: DedupSettings = field(default_factory=DedupSettings)
+    split: SplitSettings = field(default_factory=SplitSettings)
+    tokenizer: TokenizerSettings = field(default_factory=TokenizerSettings)
+    output: OutputSettings = field(default_factory=OutputSettings)
+
+    def for_manifest(self) -> dict[str, Any]:
+        """Return the settings without what describes the machine; a proxy's URL can also hold a password."""
+        saved = dataclasses.asdict(self)
+        for name in ("proxy", "connections", "keep_pages"):
+            del saved["fetch"][name]
+        if os.path.exists(self.tokenizer.name):
+            saved["tokenizer"]["name"] = os.path.basename(os.path.abspath(self.tokenizer.name))
+        return saved

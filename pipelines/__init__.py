@@ -1,0 +1,1 @@
+"""The Beam side of curation: work units, the files between stages, runners and resuming."""

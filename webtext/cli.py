@@ -1,0 +1,71 @@
+"""The `webtext` command: parses the call, runs a subcommand and turns failures into messages."""
+
+import argparse
+import errno
+import importlib
+import sys
+from collections.abc import Sequence
+
+from curate.errors import UsageError, WebtextError
+
+# Each name is a module in webtext.commands.
+COMMANDS = {
+    "dataset": "build a corpus from links, pages or text",
+    "explain": "tell what became of one link or document",
+    "verify": "check a corpus's hashes, totals and tokens",
+    "pretrain": "train a GPT on a corpus",
+}
+# The extra that provides each optional import.
+EXTRAS = {"torch": "train", "safetensors": "train", "dask": "dask", "distributed": "dask"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, given as on the command line, and return its exit status."""
+    try:
+        return _run(list(sys.argv[1:] if argv is None else argv))
+    except SystemExit as stop:  # from argparse
+        return int(stop.code or 0)
+    except WebtextError as error:
+        return _fail(str(error), error.exit_status)
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        return _fail(f"{error.name} is missing. In webtext's checkout, run: pip install '.[{EXTRAS[error.name]}]'")
+    except BrokenPipeError:  # the reader left, as `head` does
+        return 1
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        return _fail(f"{error}" + (". Free some space, then run the same command to carry on." if full else ""))
+    except KeyboardInterrupt:
+        return _fail("Interrupted. Run the same command to carry on.")
+
+
+def _fail(message: str, status: int = 1) -> int:
+    print(f"webtext: {message}", file=sys.stderr)
+    return status
+
+
+def _run(argv: list[str]) -> int:
+    if not argv or argv[0] not in COMMANDS:
+        _overview().parse_args(argv)
+        raise UsageError(f"Start with a command: {', '.join(COMMANDS)}.")
+    name, *arguments = argv
+    command = importlib.import_module(f"webtext.commands.{name}")
+    parser = argparse.ArgumentParser(f"webtext {name}", description=command.__doc__, allow_abbrev=False)
+    command.add_arguments(parser)
+    args = argparse.Namespace()
+    if parser.get_default("beam_flags") is not None and "--" in arguments:
+        cut = arguments.index("--")
+        arguments, args.beam_flags = arguments[:cut], arguments[cut + 1 :]
+    return int(command.run(parser.parse_intermixed_args(arguments, args)))
+
+
+def _overview() -> argparse.ArgumentParser:
+    from importlib.metadata import version
+
+    parser = argparse.ArgumentParser("webtext", description="From a list of links to a trained GPT.")
+    parser.add_argument("--version", action="version", version=f"webtext {version('webtext')}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser

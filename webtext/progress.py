@@ -1,0 +1,68 @@
+"""Progress on standard error: a bar on a terminal, plain lines elsewhere."""
+
+from __future__ import annotations
+
+import sys
+import time
+
+from tqdm import tqdm
+
+_LINE_SECONDS = 10.0
+
+
+def say(message: str) -> None:
+    """Print a message on standard error, above any bar."""
+    tqdm.write(message, file=sys.stderr)
+    sys.stderr.flush()
+
+
+class Progress:
+    """Shows the count, rate and time left of one task. Use it as a context manager."""
+
+    def __init__(self, title: str, total: int, unit: str, done: int = 0) -> None:
+        self._title, self._total, self._unit = title, total, unit
+        self._done = self._done_before = done
+        self._note = ""
+        self._started = self._printed = time.monotonic()
+        self._bar = None
+        if sys.stderr.isatty():
+            self._bar = tqdm(
+                desc=title, total=total, initial=done, unit=f" {unit}", unit_scale=total > 99_999, leave=False
+            )
+
+    def __enter__(self) -> Progress:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        if failure is None:
+            say(self._line(finished=True))
+
+    def update(self, done: int, note: str = "") -> None:
+        """Report how much is done in all, with a short note such as the current loss."""
+        self._done, self._note = min(done, self._total), note
+        if self._bar is not None:
+            self._bar.set_postfix_str(note, refresh=False)
+            self._bar.update(self._done - self._bar.n)
+        elif time.monotonic() - self._printed >= _LINE_SECONDS:
+            self._printed = time.monotonic()
+            say(self._line(finished=False))
+
+    def _line(self, finished: bool) -> str:
+        elapsed = time.monotonic() - self._started
+        rate = (self._done - self._done_before) / max(elapsed, 1e-9)
+        if finished:
+            timing = f"took {duration(elapsed)}"
+        else:
+            timing = f"{duration((self._total - self._done) / rate)} left" if rate else "time left unknown"
+        speed = f"{rate:,.0f}/s" if rate >= 100 else f"{rate:.3g}/s"
+        parts = [f"{self._done:,}/{self._total:,} {self._unit}", speed, timing, self._note]
+        return f"{self._title}: {', '.join(filter(None, parts))}"
+
+
+def duration(seconds: float) -> str:
+    for limit, unit, name in ((120, 1, "s"), (7200, 60, "min"), (172_800, 3600, "h")):
+        if seconds < limit:
+            return f"{seconds / unit:.1f} {name}"
+    return f"{seconds / 86_400:.1f} days"

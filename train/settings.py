@@ -1,8 +1,169 @@
-"""The settings of `webtext pretrain`: plain dataclasses that import without torch."""
+"""The settings of `webtext pretrain`: plain dataclasses that import without torch.
 
+The defaults below are those of `tiny`. train.presets has the other models, and train.resolve puts them together.
+"""
+
+import dataclasses
+import math
+import typing
 from dataclasses import dataclass
+from typing import Any, Literal
+
+from curate.errors import require
+
+
+def _at_least(section: str, values: object, minimum: int, names: str) -> None:
+    for name in names.split():
+        value = getattr(values, name)
+        require(minimum <= value < math.inf, f"{section}.{name} must be finite and at least {minimum}, not {value}.")
+
+
+def _share(section: str, values: object, names: str) -> None:
+    for name in names.split():
+        value = getattr(values, name)
+        require(0 <= value < 1, f"{section}.{name} must be at least 0 and under 1, not {value}.")
 
 
 @dataclass(frozen=True)
-class PretrainSettings:
-    """One field per section."""
+class ModelConfig:
+    name: str = "tiny"
+    layers: int = 4
+    hidden: int = 128
+    heads: int = 4
+    context: int = 128
+    mlp_hidden: int = 0  # 0 means 4 * hidden
+    norm_epsilon: float = 1e-5
+    init_std: float = 0.02
+    dropout: float = 0.0
+    experts: int = 0
+    top_k: int = 2
+    balance_weight: float = 0.01
+    vocab_size: int = 50_257  # no setting: it comes from the corpus's tokenizer
+
+    def __post_init__(self) -> None:
+        _at_least("model", self, 1, "layers hidden heads context top_k vocab_size")
+        _at_least("model", self, 0, "mlp_hidden norm_epsilon init_std experts balance_weight")
+        _share("model", self, "dropout")
+        require(self.hidden % self.heads == 0, f"model.heads ({self.heads}) must divide model.hidden ({self.hidden}).")
+        require(
+            not self.experts or self.top_k <= self.experts,
+            f"model.top_k ({self.top_k}) cannot be more than model.experts ({self.experts}).",
+        )
+
+    @property
+    def mlp_width(self) -> int:
+        return self.mlp_hidden or 4 * self.hidden
+
+    @property
+    def mlp_parameters(self) -> int:
+        """Of one MLP, which is also one expert."""
+        return 2 * self.hidden * self.mlp_width + self.mlp_width + self.hidden
+
+    @property
+    def layer_parameters(self) -> int:
+        """Of one layer, without its MLP or experts: attention, two norms and the router."""
+        return 4 * self.hidden**2 + (8 + self.experts) * self.hidden
+
+    @property
+    def parameters(self) -> int:
+        layer = self.layer_parameters + max(self.experts, 1) * self.mlp_parameters
+        return self.layers * layer + (self.vocab_size + self.context + 2) * self.hidden
+
+
+@dataclass(frozen=True)
+class TrainConfig:
+    steps: int = 200
+    batch_size: int = 8
+    micro_batch_size: int = 8
+    sequence_length: int = 128
+    seed: int = 0
+    learning_rate: float = 2e-3
+    final_rate_share: float = 0.1
+    warmup_steps: int = 20
+    weight_decay: float = 0.1
+    beta1: float = 0.9
+    beta2: float = 0.95
+    epsilon: float = 1e-8
+    clip_norm: float = 1.0
+    precision: Literal["fp32", "bf16", "fp16", "fp64"] = "fp32"
+    recompute: Literal["none", "selective", "full"] = "none"
+    compile: bool = False
+    validate_every: int = 50
+    validation_sequences: int = 256
+    patience: int = 5
+    save_every: int = 50
+    keep_checkpoints: int = 3
+    tensorboard: bool = False
+    allow_other_corpus: bool = False
+
+    def __post_init__(self) -> None:
+        _at_least("train", self, 1, "steps batch_size micro_batch_size sequence_length")
+        _at_least("train", self, 0, "seed learning_rate final_rate_share warmup_steps weight_decay clip_norm")
+        _at_least("train", self, 0, "validate_every validation_sequences patience save_every keep_checkpoints")
+        _share("train", self, "beta1 beta2 epsilon")
+        require(self.epsilon > 0, "train.epsilon must be more than 0.")
+        require(self.final_rate_share <= 1, f"train.final_rate_share must be at most 1, not {self.final_rate_share}.")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the model and the batch are split over ranks. train.parallel.layout checks one against a model."""
+
+    tp: int = 1
+    pp: int = 1
+    dp: int = 1
+    ep: int = 1
+    zero: Literal[0, 1, 2] = 0
+    sequence: bool = False
+    interleave: int = 1  # pipeline stages on each rank
+    bucket_bytes: int = 32 << 20
+
+    def __post_init__(self) -> None:
+        _at_least("parallel", self, 1, "tp pp dp ep interleave bucket_bytes")
+
+    def __str__(self) -> str:
+        sizes = {"tp": self.tp, "pp": self.pp, "dp": self.dp, "ep": self.ep}
+        return " ".join(f"--{name} {size}" for name, size in sizes.items() if size > 1) or "--tp 1"
+
+    @property
+    def ranks(self) -> int:
+        return self.tp * self.pp * self.dp
+
+    @property
+    def stages(self) -> int:
+        return self.pp * self.interleave if self.pp > 1 else 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every value of a run, resolved."""
+
+    model: ModelConfig
+    train: TrainConfig
+    parallel: Layout
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Settings":
+        return cls(ModelConfig(**stored["model"]), TrainConfig(**stored["train"]), Layout(**stored["parallel"]))
+
+    @property
+    def micro_batches(self) -> int:
+        """Passes of each rank in one step."""
+        return self.train.batch_size // (self.parallel.dp * self.train.micro_batch_size)
+
+
+def _optional(section: type) -> type:
+    fields = [(name, kind | None, None) for name, kind in typing.get_type_hints(section).items()]
+    return dataclasses.make_dataclass(section.__name__, [f for f in fields if f[0] != "vocab_size"], frozen=True)
+
+
+# What the user gave: the sections of Settings, with None for the rest. A default depends on the model, the machine
+# and the checkpoint, so it must be possible to tell it from a choice.
+PretrainSettings = dataclasses.make_dataclass(
+    "PretrainSettings", [(name, _optional(kind)) for name, kind in typing.get_type_hints(Settings).items()], frozen=True
+)
+
+
+def given_values(section: Any) -> dict[str, Any]:
+    """Return what the user set in one section of a PretrainSettings."""
+    return {name: value for name, value in dataclasses.asdict(section).items() if value is not None}

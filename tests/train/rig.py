@@ -1,0 +1,176 @@
+"""Small corpora, small models, and runs on real gloo ranks. What runs on a rank must be importable, so it is here."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from curate.corpus.manifest import TOKENIZER_FILE, Manifest, ShardInfo, TokenizerInfo
+from curate.corpus.shards import index_bytes, token_type
+from curate.corpus.storage import Location
+from train.launch.local import run_local
+from train.launch.machine import Machine
+from train.model.randomness import InitialWeights
+from train.parallel.mesh import Mesh
+from train.settings import Layout, ModelConfig, Settings, TrainConfig
+from train.step import Trainer
+from webtext import main
+
+VOCAB = 257  # prime, so that no tensor size divides it
+# Five heads and five layers divide among neither two ranks nor three.
+MODEL = ModelConfig(layers=5, hidden=20, heads=5, context=12, vocab_size=VOCAB)
+SMALL_RUN = {
+    "model.layers": 3,
+    "model.hidden": 24,
+    "model.heads": 3,
+    "model.context": 16,
+    "train.steps": 20,
+    "train.learning_rate": 0.01,
+    "train.validate_every": 10,
+    "train.save_every": 5,
+}
+
+
+def learnable_tokens(count, seed, vocab=VOCAB):
+    """A walk in small steps: each token tells much about the next."""
+    return np.cumsum(np.random.default_rng(seed).integers(1, 4, count)) % vocab
+
+
+def write_corpus(folder, train, validation=(), vocab=VOCAB, symbol="t"):
+    """Write the part of a corpus that the trainer reads. Each array of tokens is one shard."""
+    (folder / "tokens").mkdir(parents=True)
+    vocabulary = {f"{symbol}{index}": index for index in range(vocab)}
+    (folder / TOKENIZER_FILE).write_text(json.dumps({"model": {"vocab": vocabulary}}))
+    shards = []
+    for split, arrays in (("train", train), ("validation", validation)):
+        for index, tokens in enumerate(arrays):
+            name = f"{split}-{index:05}"
+            np.asarray(tokens).astype(token_type(vocab)).tofile(folder / f"tokens/{name}.bin")
+            (folder / f"tokens/{name}.idx").write_bytes(index_bytes(np.array([len(tokens)]), token_type(vocab)))
+            shards.append(ShardInfo(split, "main", f"{split}/{name}.parquet", f"tokens/{name}", 1, len(tokens)))
+    files = {f"tokens/{path.name}": hashlib.sha256(path.read_bytes()).hexdigest() for path in folder.glob("tokens/*")}
+    files |= {shard.text: "" for shard in shards}
+    Manifest({}, TokenizerInfo("test", vocab, vocab - 1), {}, shards, files).write(Location.parse(folder))
+    return folder
+
+
+def small(model=None, train=None, **layout):
+    """Settings that leave nothing idle: several micro-batches and buckets, and a gradient that is always clipped."""
+    training = TrainConfig(
+        steps=20,
+        batch_size=12,
+        micro_batch_size=1,
+        sequence_length=12,
+        learning_rate=3e-3,
+        warmup_steps=3,
+        clip_norm=0.1,
+    )
+    return Settings(
+        dataclasses.replace(MODEL, **(model or {})),
+        dataclasses.replace(training, **(train or {})),
+        Layout(**{"bucket_bytes": 16_000} | layout),
+    )
+
+
+def on_ranks(work, settings):
+    """Return work(settings, mesh) of every rank."""
+    if settings.parallel.ranks == 1:
+        return [work(settings, Mesh(settings.parallel))]
+    return run_local(functools.partial(work, settings), settings.parallel, Machine(memory=0))
+
+
+class _NoisyWeights(InitialWeights):
+    """Real initial biases are zero and norms one, which would hide mistakes in how they are applied."""
+
+    def __init__(self, placements):
+        super().__init__({name: dataclasses.replace(place, std=0.1) for name, place in placements.items()}, seed=0)
+
+
+def new_trainer(settings, mesh=None):
+    trainer = Trainer(settings, mesh or Mesh())
+    trainer.optimizer.load({"weights": _NoisyWeights(trainer.placements)})
+    return trainer
+
+
+def batch_for(trainer):
+    """This replica's share of the batch for the next step."""
+    train, data = trainer.settings.train, trainer.mesh.data
+    tokens = learnable_tokens(train.batch_size * (train.sequence_length + 1), trainer.state.step)
+    return torch.from_numpy(tokens).view(train.batch_size, -1).chunk(data.size)[data.rank].to(trainer.mesh.device)
+
+
+def take_steps(trainer, count):
+    return [trainer.step(batch_for(trainer)) for _ in range(count)]
+
+
+def gradient_runs(trainer):
+    """Every run of the gradient that this rank holds, copies of other ranks' included."""
+    return [
+        (piece.name, piece.elements, bucket.gradient[piece.at].cpu().numpy().copy())
+        for bucket in trainer.replicas.buckets
+        for piece in bucket.pieces()
+    ]
+
+
+def first_gradient(settings, mesh):
+    trainer = new_trainer(settings, mesh)
+    trainer.backward(batch_for(trainer))
+    return gradient_runs(trainer)
+
+
+def curve(settings, mesh):
+    return take_steps(new_trainer(settings, mesh), settings.train.steps)
+
+
+def changed(settings, **train):
+    return dataclasses.replace(settings, train=dataclasses.replace(settings.train, **train))
+
+
+def alone(settings):
+    """The same run in one process, with the whole batch in one pass."""
+    whole = changed(settings, micro_batch_size=settings.train.batch_size, recompute="none", compile=False)
+    return dataclasses.replace(whole, parallel=Layout())
+
+
+def assert_same_gradient(ranks, settings, tolerance=1e-12):
+    """Every copy of every element equals the single process's, and no element is missing."""
+    expected = {name: values for name, _, values in first_gradient(alone(settings), Mesh())}
+    seen = {name: np.zeros(len(values), bool) for name, values in expected.items()}
+    for name, elements, values in (run for runs in ranks for run in runs):
+        wanted = expected[name][elements.start : elements.stop]
+        np.testing.assert_allclose(values, wanted, rtol=0, atol=tolerance, err_msg=name)
+        seen[name][elements.start : elements.stop] = True
+    assert [name for name, marks in seen.items() if not marks.all()] == []
+
+
+def arguments(data, run, *flags, **settings):
+    """The arguments of `webtext` for a small run. Settings are written as train__steps=3."""
+    values = SMALL_RUN | {key.replace("__", "."): value for key, value in settings.items()}
+    assignments = [f"--set={key}={json.dumps(value)}" for key, value in values.items() if value is not None]
+    return ["pretrain", f"--data={data}", f"--out={run}", *assignments, *map(str, flags)]
+
+
+def pretrain(data, run, *flags, **settings):
+    return main(arguments(data, run, *flags, **settings))
+
+
+def command(data, run, *flags, **settings):
+    return [sys.executable, "-m", "webtext", *arguments(data, run, *flags, **settings)]
+
+
+def logged(run, key="loss"):
+    """Return [(step, value)] from metrics.jsonl."""
+    path = Path(run) / "metrics.jsonl"
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [(row["step"], row[key]) for row in map(json.loads, lines) if key in row]
+
+
+def assert_same_curve(run, reference, tolerance=1e-4):
+    for key in ("loss", "validation_loss"):
+        assert len(logged(run, key)) == len(logged(reference, key)) > 0
+        np.testing.assert_allclose(logged(run, key), logged(reference, key), rtol=0, atol=tolerance)

@@ -1,0 +1,72 @@
+"""The same model on any layout: real gloo ranks against one process that takes the batch in one pass."""
+
+import functools
+
+import numpy as np
+import pytest
+
+from tests.train.rig import alone, assert_same_gradient, changed, curve, first_gradient, on_ranks, small
+from train.parallel.mesh import Mesh
+
+EXPERTS = {"experts": 4, "layers": 3, "balance_weight": 0.1}
+QUICK = {
+    "accumulation": {},
+    "tp2": {"tp": 2},
+    "tp3": {"tp": 3},
+    "tp2-sequence": {"tp": 2, "sequence": True},
+    "pp2": {"pp": 2},
+    "pp3": {"pp": 3},
+    "pp2-interleaved": {"pp": 2, "interleave": 2},
+    "pp3-two-micro-batches": {"pp": 3, "train": {"micro_batch_size": 6}},
+    "dp2": {"dp": 2},
+    "dp2-zero1": {"dp": 2, "zero": 1},
+    "dp3-zero2": {"dp": 3, "zero": 2, "train": {"micro_batch_size": 2}},
+    "ep2": {"dp": 2, "ep": 2, "model": EXPERTS},
+    "tp2-experts": {"tp": 2, "model": EXPERTS},
+    "pp2-experts": {"pp": 2, "model": EXPERTS},
+}
+SLOW = {
+    "tp2-pp2": {"tp": 2, "pp": 2},
+    "tp2-dp2": {"tp": 2, "dp": 2},
+    "pp2-dp2": {"pp": 2, "dp": 2},
+    "tp2-zero1": {"tp": 2, "dp": 2, "zero": 1},
+    "tp2-zero2": {"tp": 2, "dp": 2, "zero": 2},
+    "pp2-zero1": {"pp": 2, "dp": 2, "zero": 1},
+    "pp2-zero2": {"pp": 2, "dp": 2, "zero": 2},
+    "interleaved-zero2": {"pp": 2, "interleave": 2, "dp": 2, "zero": 2, "train": {"micro_batch_size": 1}},
+    "sequence-pp2-recomputed": {"tp": 2, "sequence": True, "pp": 2, "train": {"recompute": "full"}},
+    "sequence-zero2": {"tp": 2, "sequence": True, "dp": 2, "zero": 2},
+    "tp3-sequence": {"tp": 3, "sequence": True},
+    "ep2-tp2": {"tp": 2, "dp": 2, "ep": 2, "model": EXPERTS},
+    "ep2-sequence": {"tp": 2, "sequence": True, "dp": 2, "ep": 2, "model": EXPERTS},
+    "ep2-pp2-recomputed": {"pp": 2, "dp": 2, "ep": 2, "model": EXPERTS, "train": {"recompute": "full"}},
+    "ep2-dp4": {"dp": 4, "ep": 2, "model": EXPERTS},
+    "ep2-dp4-zero2": {"dp": 4, "ep": 2, "zero": 2, "model": EXPERTS},
+    "tp2-pp2-dp2-zero2": {"tp": 2, "pp": 2, "dp": 2, "zero": 2},
+    "everything": {"tp": 2, "sequence": True, "pp": 2, "dp": 2, "ep": 2, "zero": 1, "model": EXPERTS},
+}
+LAYOUTS = [pytest.param(layout, id=name) for name, layout in QUICK.items()]
+LAYOUTS += [pytest.param(layout, id=name, marks=pytest.mark.slow) for name, layout in SLOW.items()]
+
+
+def gradient_and_curve(settings, mesh):
+    return first_gradient(changed(settings, precision="fp64"), mesh), curve(settings, mesh)
+
+
+@functools.cache
+def reference_curve(settings):
+    return curve(settings, Mesh())
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_gradients_in_float64_and_twenty_losses_equal_one_process(layout):
+    settings = small(**layout | {"train": {"micro_batch_size": 3} | layout.get("train", {})})
+    gradients, curves = zip(*on_ranks(gradient_and_curve, settings), strict=True)
+
+    assert_same_gradient(gradients, changed(settings, precision="fp64"))
+    expected = reference_curve(alone(settings))
+    assert len(expected) == 20
+    assert expected[-1].loss < expected[0].loss - 0.1
+    assert all(result.grad_norm > settings.train.clip_norm for result in expected)
+    for found in curves:  # losses, balancing losses and gradient norms
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4)

@@ -1,0 +1,77 @@
+"""Saving: each rank writes its own runs of the parameters into a draft folder, which one rename makes a checkpoint."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import safetensors.torch
+from torch import Tensor
+
+from curate.corpus.storage import Location
+from train.checkpoint.description import TOKENIZER, Checkpoint, StoredFile, checkpoint_folder
+from train.data.corpus import Corpus
+from train.run_folder import draft_of
+from train.step import Diverged, Trainer
+
+# A file is put together in host memory, so this bounds what a save needs beyond the largest parameter.
+_FILE_BYTES = 256 << 20
+Run = tuple[str, range, Tensor]
+
+
+def save_checkpoint(trainer: Trainer, corpus: Corpus, run: Path) -> None:
+    """Every rank must call this."""
+    world, step = trainer.mesh.world, trainer.state.step
+    finite = all(values.isfinite().all() for _, _, values in trainer.optimizer.counted("weights"))
+    if not all(world.gather_values(finite)):
+        raise Diverged("model", step)
+
+    folder = checkpoint_folder(run, step)
+    draft = draft_of(folder)
+    files = {}
+    for kind in trainer.optimizer.state:
+        for part, runs in enumerate(_fill_files(trainer.optimizer.counted(kind))):
+            content = safetensors.torch.save({name: values.cpu() for name, _, values in runs})
+            bounds = {name: [elements.start, elements.stop] for name, elements, _ in runs}
+            name = f"{kind}-{world.rank:05}-{part:03}.safetensors"
+            files[name] = StoredFile(_write(draft / name, content), kind, bounds)
+    shapes = {name: list(placement.shape) for name, placement in trainer.placements.items()}
+
+    written = world.gather_values((files, shapes))
+    if world.rank == 0:
+        for their_files, their_shapes in written[1:]:
+            files |= their_files
+            shapes |= their_shapes
+        files[TOKENIZER] = StoredFile(_write(draft / TOKENIZER, corpus.tokenizer_file.read_bytes()), "tokenizer", {})
+        corpus_id, end_of_text = corpus.manifest.corpus_id, corpus.manifest.tokenizer.end_of_text
+        Checkpoint(draft, corpus_id, end_of_text, trainer.settings, trainer.state, shapes, files).write()
+        _sync_folder(draft)
+        draft.rename(folder)
+        _sync_folder(folder.parent)  # before any older checkpoint is deleted
+    world.barrier()
+
+
+def _fill_files(runs: Iterable[Run]) -> Iterator[list[Run]]:
+    file: list[Run] = []
+    size = 0
+    for run in runs:
+        if file and size + run[2].nbytes > _FILE_BYTES:
+            yield file
+            file, size = [], 0
+        file.append(run)
+        size += run[2].nbytes
+    if file:
+        yield file
+
+
+def _write(path: Path, content: bytes) -> str:
+    Location.parse(path).write_bytes(content)
+    return hashlib.sha256(content).hexdigest()
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

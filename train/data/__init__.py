@@ -1,0 +1,1 @@
+"""From token shards to batches, in an order that no layout changes."""

@@ -1,0 +1,1 @@
+"""Starting ranks, joining those of a launcher, and stopping them together."""

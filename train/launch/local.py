@@ -1,0 +1,118 @@
+"""Starting ranks on this machine. Their parent only watches them, and ends them all when one fails."""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Any, TypeVar
+
+import torch.distributed as dist
+
+from curate.errors import WebtextError
+from train.launch.failure import explain
+from train.launch.machine import Machine, join, use_loopback
+from train.launch.signals import StopRequest
+from train.parallel.mesh import Mesh
+from train.settings import Layout
+
+Result = TypeVar("Result")
+
+
+def run_local(work: Callable[[Mesh], Result], layout: Layout, machine: Machine) -> list[Result]:
+    """Call `work` on every rank, and return the results in rank order."""
+    # The ranks are forked from one clean process that has imported torch, which is far quicker than each doing so.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["train.loop", *(["torch.distributed.pipelining"] if layout.pp > 1 else [])])
+    processes: list[BaseProcess] = []
+    pipes: list[Connection] = []
+
+    def pass_on() -> None:
+        for process in processes:
+            process.terminate()
+
+    # Meeting through a file in a private folder opens no port.
+    with tempfile.TemporaryDirectory(prefix="webtext-") as folder:
+        try:
+            for rank in range(layout.ranks):
+                ours, theirs = context.Pipe()
+                process = context.Process(target=_rank, args=(work, rank, layout, machine, f"{folder}/store", theirs))
+                with theirs, _safe_path():
+                    process.start()
+                processes.append(process)
+                pipes.append(ours)
+            with StopRequest(pass_on):
+                return _collect(processes, pipes)
+        finally:
+            for started, pipe in zip(processes, pipes, strict=True):
+                started.kill()
+                pipe.close()
+            for started in processes:
+                started.join()
+
+
+@contextlib.contextmanager
+def _safe_path() -> Iterator[None]:
+    """Keep a user's own train.py, in the current folder, from shadowing our package in the fork server."""
+    was_set = "PYTHONSAFEPATH" in os.environ
+    os.environ.setdefault("PYTHONSAFEPATH", "1")
+    try:
+        yield
+    finally:
+        if not was_set:
+            del os.environ["PYTHONSAFEPATH"]
+
+
+def _collect(processes: Sequence[BaseProcess], pipes: Sequence[Connection]) -> list[Any]:
+    reports: dict[int, Any] = {}
+    failures: list[WebtextError] = []
+    while waiting := [pipe for rank, pipe in enumerate(pipes) if rank not in reports]:
+        # A rank that is killed breaks its peers' connections. Wait a moment, so as to blame it and not them.
+        ready = wait(waiting, timeout=0.2 if failures else None)
+        if not ready:
+            break
+        for rank in [rank for rank, pipe in enumerate(pipes) if pipe in ready]:
+            try:
+                reports[rank] = pipes[rank].recv()
+            except (EOFError, ConnectionError):
+                raise _death(rank, processes[rank]) from None
+            if isinstance(reports[rank], WebtextError):
+                failures.append(reports[rank])
+    if failures:
+        raise failures[0]
+    return [reports[rank] for rank in range(len(pipes))]
+
+
+def _death(rank: int, process: BaseProcess) -> WebtextError:
+    process.join(5)
+    status = process.exitcode or 0
+    how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+    guess = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
+    return WebtextError(f"Rank {rank} {how}{guess}, so all ranks were stopped. Run the same command to carry on.")
+
+
+def _rank(
+    work: Callable[[Mesh], Any], rank: int, layout: Layout, machine: Machine, store: str, pipe: Connection
+) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent passes Ctrl-C on
+    # A rank starts no process, and with any other method a lock such as tqdm's is reported as leaked when it is ended.
+    multiprocessing.set_start_method("fork", force=True)
+    guard = threading.Thread(target=_end_with_parent, args=(pipe,), daemon=True)
+    guard.start()
+    try:
+        use_loopback()
+        device = machine.take_device(rank, layout.ranks)
+        report = work(join(dist.FileStore(store, layout.ranks), rank, layout, device))
+    except Exception as error:
+        report = explain(error, rank)
+    pipe.send(report)
+    guard.join()  # leaving now would break connections that slower ranks still use
+
+
+def _end_with_parent(pipe: Connection) -> None:
+    wait([pipe])  # the parent never writes, so this returns only once it has gone
+    os._exit(1)

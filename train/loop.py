@@ -1,0 +1,174 @@
+"""A whole run, as one rank lives it: resume or start, then step, validate and save until it is time to stop."""
+
+import contextlib
+import dataclasses
+import math
+import time
+from dataclasses import dataclass
+
+from curate.errors import WebtextError
+from train import run_folder
+from train.checkpoint.description import checkpoint_folder, saved_steps
+from train.checkpoint.load import StoredTensors, newest_intact, open_weights
+from train.checkpoint.save import save_checkpoint
+from train.data.batches import ValidationSet, training_batches
+from train.display import Display
+from train.launch.signals import StopRequest
+from train.metrics import MetricsLog, peak_memory_bytes, perplexity, throughput
+from train.model.randomness import InitialWeights
+from train.parallel.mesh import Mesh
+from train.resolve import Job, check_corpus
+from train.state import RunState
+from train.step import Diverged, StepResult, Trainer
+
+_FILE_SYSTEM_LAG = 60  # seconds for which NFS may hide another machine's new file
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: RunState
+    interrupted: bool
+
+
+def pretrain(job: Job, display: Display, mesh: Mesh) -> Outcome:
+    """Every rank calls this."""
+    leads = mesh.world.rank == 0
+    with contextlib.ExitStack() as cleanup:
+        stop = cleanup.enter_context(StopRequest())
+        if leads:
+            cleanup.enter_context(run_folder.claim(job.run))
+        run = _Run(job, display if leads else Display(), mesh)
+        run.load()
+        if leads:
+            run_folder.record_settings(job.run, job.settings, job.corpus.manifest.corpus_id)
+            run.log = MetricsLog(job.run, run.trainer.state.step, job.settings.train.tensorboard)
+            cleanup.callback(run.log.close)
+        _check_shared_folder(job, mesh)
+        interrupted = run.train(stop)
+        return Outcome(run.trainer.state, interrupted)
+
+
+class _Run:
+    def __init__(self, job: Job, display: Display, mesh: Mesh) -> None:
+        self.job, self.display, self.mesh, self.config = job, display, mesh, job.settings.train
+        self.sequences = job.corpus.sequences("train", self.config.sequence_length)
+        self.validation = ValidationSet(job.corpus.sequences("validation", self.config.sequence_length), self.config)
+        self.validates = self.config.validate_every > 0 and self.validation.targets > 0
+        self.trainer = Trainer(job.settings, mesh)
+        self.log: MetricsLog | None = None
+
+    def load(self) -> None:
+        job, trainer, say = self.job, self.trainer, self.display.say
+        if checkpoint := newest_intact(job.run, self.mesh.world, say):
+            check_corpus(checkpoint, job.corpus, self.config)
+            trainer.optimizer.load({kind: StoredTensors(checkpoint, kind) for kind in trainer.optimizer.state})
+            trainer.state = dataclasses.replace(checkpoint.state)
+            if checkpoint.corpus_id != job.corpus.manifest.corpus_id:
+                trainer.state.change_corpus()
+            say(f"Resuming from {checkpoint.folder}.")
+        elif job.init_from:
+            trainer.optimizer.load({"weights": open_weights(job.init_from, self.mesh.world)})
+            say(f"Starting from the weights of {job.init_from.folder}.")
+        else:
+            trainer.optimizer.load({"weights": InitialWeights(trainer.placements, self.config.seed)})
+
+    def train(self, stop: StopRequest) -> bool:
+        """Return whether a signal ended it."""
+        config, state = self.config, self.trainer.state
+        last = min(config.steps, self.job.stop_after or config.steps)
+        if state.step >= last or state.overfits(config.patience):
+            return False
+        self._introduce()
+        if self.job.init_from and self.validates and state.step == 0:
+            self._validate()  # what fine-tuning has to beat
+
+        batches = training_batches(self.sequences, config, self.mesh, state.position)
+        with self.display.progress("train", last, "steps", state.step) as bar:
+            while True:
+                started = time.perf_counter()
+                result = self.trainer.step(next(batches), stop.requested)
+                note = self._record(result, time.perf_counter() - started)
+                if bar:
+                    bar.update(state.step, note)
+
+                if self.validates and (_is_due(state.step, config.validate_every) or state.step == config.steps):
+                    state.record_validation(self._validate())
+                ends = state.step == last or state.overfits(config.patience) or result.stop
+                if ends or state.step == state.best_step or _is_due(state.step, config.save_every):
+                    save_checkpoint(self.trainer, self.job.corpus, self.job.run)
+                    if self.mesh.world.rank == 0:
+                        run_folder.prune(self.job.run, config.keep_checkpoints, state.best_step)
+                if ends:
+                    return result.stop and state.step < last
+
+    def _introduce(self) -> None:
+        model, config, layout = self.job.settings.model, self.config, self.mesh.layout
+        epochs = config.steps * config.batch_size / self.sequences.whole
+        ranks = (
+            f"{layout.ranks} {self.mesh.device.type} ranks ({layout})" if layout.ranks > 1 else self.mesh.device.type
+        )
+        self.display.say(
+            f"Training {model.name} ({model.parameters:,} parameters) on {ranks} in {config.precision}: "
+            f"{config.steps:,} steps of {config.batch_size:,} x {config.sequence_length:,} tokens, {epochs:.3g} epochs."
+        )
+        if not self.validation.targets:
+            self.display.say("The corpus has no validation text, so there is no validation and no early stopping.")
+
+    def _record(self, result: StepResult, seconds: float) -> str:
+        """Log a step, and return a note for the progress display."""
+        state, settings = self.trainer.state, self.job.settings
+        row = {"loss": result.loss, "grad_norm": result.grad_norm, "lr": result.lr}
+        if settings.model.experts:
+            row["balance_loss"] = result.balance_loss
+        if settings.train.precision == "fp16":
+            row["loss_scale"] = state.loss_scale
+        row["epoch"] = state.position / self.sequences.whole
+        row |= throughput(settings, self.mesh.device, seconds)
+        row["peak_memory_bytes"] = peak_memory_bytes(self.mesh.device)
+        if self.log:
+            self.log.write(state.step, row)
+        use = f", {row['mfu']:.0%} MFU" if "mfu" in row else ""
+        return f"loss {result.loss:.3f}, {row['tokens_per_second']:,.0f} tokens/s{use}"
+
+    def _validate(self) -> float:
+        step = self.trainer.state.step
+        loss = self.trainer.evaluate(self.validation.micro_batches(self.mesh)) / self.validation.targets
+        if not math.isfinite(loss):
+            raise Diverged("validation loss", step)
+        if self.log:
+            self.log.write(step, {"validation_loss": loss, "validation_perplexity": perplexity(loss)})
+        self.display.say(f"step {step:,}: validation loss {loss:.4f}, perplexity {perplexity(loss):,.1f}")
+        return loss
+
+
+def _is_due(step: int, interval: int) -> bool:
+    return interval > 0 and step % interval == 0
+
+
+def _check_shared_folder(job: Job, mesh: Mesh) -> None:
+    """Find out now, and not from a checkpoint with holes, that a machine has a RUN of its own."""
+    mesh.world.barrier()
+    deadline = time.monotonic() + _FILE_SYSTEM_LAG
+    while not (job.run / run_folder.RUN_FILE).exists():
+        if time.monotonic() > deadline:
+            raise WebtextError(f"Rank {mesh.world.rank} cannot see {job.run}. Put --out on a shared file system.")
+        time.sleep(1)
+
+
+def summary(job: Job, outcome: Outcome) -> str:
+    """Tell why the run ended, and where its model is."""
+    state, train = outcome.state, job.settings.train
+    if state.step >= train.steps:
+        lines = [f"Finished at step {state.step:,}."]
+    elif state.overfits(train.patience):
+        lines = [
+            f"Stopped early at step {state.step:,}: {state.worse_validations} validations in a row were no better."
+        ]
+    else:
+        how = "The same command carries on" if outcome.interrupted else "Run it without --stop-after to carry on"
+        lines = [f"Stopped at step {state.step:,} of {train.steps:,}. {how}."]
+    lines.append(f"Last checkpoint: {checkpoint_folder(job.run, state.step)}")
+    if state.best_step and state.best_loss is not None and state.best_step in saved_steps(job.run):
+        score = f"validation loss {state.best_loss:.4f}, perplexity {perplexity(state.best_loss):,.1f}"
+        lines.append(f"Best checkpoint: {checkpoint_folder(job.run, state.best_step)} ({score})")
+    return "\n".join(lines)

@@ -1,0 +1,86 @@
+"""metrics.jsonl, TensorBoard, and the measures of speed and memory that go into them."""
+
+import json
+import math
+import resource
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from curate.corpus.storage import Location
+from train.settings import Settings
+
+METRICS = "metrics.jsonl"
+# Dense 16-bit TFLOP/s by a part of the device's name. The first match counts.
+_PEAK_TFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H100": 989, "H200 NVL": 835, "H200": 989, "A100": 312, "V100": 125}
+
+
+class MetricsLog:
+    """Appends rows. Those past the step that a run resumes from are dropped first, so each step appears once."""
+
+    def __init__(self, run: Path, step: int, tensorboard: bool) -> None:
+        path = run / METRICS
+        if path.exists():
+            lines = path.read_bytes().splitlines(keepends=True)
+            kept = [line for line in lines if step and _is_kept(line, step)]
+            if kept != lines:
+                Location.parse(path).write_bytes(b"".join(kept))
+        self._board = None
+        if tensorboard:
+            from torch.utils.tensorboard import SummaryWriter
+
+            self._board = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1 if step else 0)
+        self._file = path.open("a")
+
+    def write(self, step: int, values: dict[str, float]) -> None:
+        finite = {name: value for name, value in values.items() if math.isfinite(value)}
+        # JSON has no infinity, so the gradient norm of a step that fp16 skipped is null.
+        print(json.dumps({"step": step} | dict.fromkeys(values) | finite), file=self._file, flush=True)
+        if self._board:
+            for name, value in finite.items():
+                self._board.add_scalar(name, value, step)
+
+    def close(self) -> None:
+        self._file.close()
+        if self._board:
+            self._board.close()
+
+
+def _is_kept(line: bytes, last_step: int) -> bool:
+    try:
+        row: Any = json.loads(line)
+        return line.endswith(b"\n") and row["step"] <= last_step
+    except (ValueError, KeyError, TypeError):  # cut short by a crash
+        return False
+
+
+def flops_per_token(settings: Settings) -> int:
+    """Count the matrix products of a forward and a backward pass, without recomputation (Narayanan et al., 2021)."""
+    model = settings.model
+    mlps = 2 * model.mlp_width * (model.top_k if model.experts else 1) + model.experts
+    layer = 4 * model.hidden + 2 * settings.train.sequence_length + mlps
+    return 6 * model.hidden * (model.layers * layer + model.vocab_size)
+
+
+def throughput(settings: Settings, device: torch.device, seconds: float) -> dict[str, float]:
+    samples = settings.train.batch_size / seconds
+    tokens = samples * settings.train.sequence_length
+    tflops = tokens * flops_per_token(settings) / settings.parallel.ranks / 1e12
+    measures = {"tokens_per_second": tokens, "samples_per_second": samples, "tflops_per_device": tflops}
+    if device.type == "cuda" and settings.train.precision in ("bf16", "fp16"):
+        name = torch.cuda.get_device_name(device)
+        if peak := next((peak for part, peak in _PEAK_TFLOPS.items() if part in name), None):
+            measures["mfu"] = tflops / peak
+    return measures
+
+
+def peak_memory_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def perplexity(loss: float) -> float:
+    return math.exp(loss) if loss < math.log(sys.float_info.max) else math.inf

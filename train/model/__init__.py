@@ -1,0 +1,1 @@
+"""GPT-2's architecture, as the part of it that one rank holds."""

@@ -1,0 +1,54 @@
+"""Matrix products, by the fastest kernel at hand.
+
+torch sends fp32 products on x86 to MKL, which leaves AVX-512 unused on AMD processors. oneDNN, which torch also ships,
+uses it everywhere. `torch.backends.mkldnn.enabled = False` turns this path off.
+"""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_HAS_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+# oneDNN compiles a kernel for each shape. That pays only for shapes that return, unlike an expert's count of tokens.
+_TOKEN_MULTIPLE = 32
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """F.linear, for a two-dimensional x."""
+    if not torch.compiler.is_compiling() and _suits_onednn(x) and len(x) % _TOKEN_MULTIPLE == 0:
+        return _Linear.apply(x, weight, bias)
+    return F.linear(x, weight, bias)
+
+
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b, outside autograd. The result may be a transposed view."""
+    if not _suits_onednn(a):
+        return a @ b
+    # oneDNN copies a left factor that is not contiguous. Transposing the whole product can make that the smaller one.
+    if not a.is_contiguous() and b.numel() < a.numel():
+        return _onednn(b.t(), a).t()
+    return _onednn(a, b.t())
+
+
+def _suits_onednn(x: Tensor) -> bool:
+    available = _HAS_ONEDNN and bool(torch.backends.mkldnn.enabled)
+    return available and x.is_cpu and x.dtype == torch.float32 and x.numel() > 0
+
+
+def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _onednn(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        x, weight = ctx.saved_tensors
+        gradient = gradient.contiguous()
+        return product(gradient, weight), product(gradient.t(), x), gradient.sum(0)

@@ -1,0 +1,1 @@
+"""AdamW over flat buffers, its schedule, and loss scaling."""

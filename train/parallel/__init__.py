@@ -1,0 +1,1 @@
+"""The layout, its groups of ranks, and one file for each kind of parallelism."""

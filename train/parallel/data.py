@@ -1,0 +1,187 @@
+"""Data parallelism and ZeRO (Rajbhandari et al., 2020), over flat buffers.
+
+Parameters are views of a few flat buckets. As the backward pass completes a bucket's gradient, the replicas start
+to sum it in the background. The loss is already divided by the whole batch, so nothing here averages.
+
+               updates             keeps the gradient of    sums
+    ZeRO-0     the whole bucket    the whole bucket         once a step, by all-reduce
+    ZeRO-1     its even shard      the whole bucket         once a step, by reduce-scatter
+    ZeRO-2     its even shard      its even shard           after each micro-batch, by reduce-scatter
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from train.model.gpt import GPT
+from train.parallel.group import Pending
+from train.parallel.loss import sum_type
+from train.parallel.mesh import Mesh
+from train.parallel.placement import Placement
+
+# Parameters and shards start at multiples of this many elements, as vector units and tensor cores want.
+_ALIGNMENT = 64
+
+
+class Kind(NamedTuple):
+    """What the parameters of one bucket have in common, so that every rule applies to whole buckets."""
+
+    decays: bool
+    split: bool
+    partial: bool
+    expert: bool
+    tied: bool
+
+    @classmethod
+    def of(cls, placement: Placement) -> "Kind":
+        is_matrix, split = len(placement.shape) > 1, placement.rows is not None
+        return cls(is_matrix, split, placement.partial, placement.expert, placement.tied)
+
+
+class Piece(NamedTuple):
+    """A run of a whole flattened parameter, and where it lies in the part of a bucket that this rank updates."""
+
+    name: str
+    elements: range
+    at: slice
+
+
+class Bucket:
+    def __init__(self, placements: dict[str, Placement], mesh: Mesh, dtype: torch.dtype) -> None:
+        self.placements, self.kind = placements, Kind.of(next(iter(placements.values())))
+        self.replicas = mesh.expert_data if self.kind.expert else mesh.data
+        self.zero = mesh.layout.zero if self.replicas.size > 1 else 0
+
+        self._starts, size = {}, 0
+        for name, placement in placements.items():
+            self._starts[name] = size
+            size += _round_up(len(placement.elements), _ALIGNMENT)
+        shard = _round_up(size, _ALIGNMENT * self.replicas.size) // self.replicas.size
+        self.weights = torch.zeros(shard * self.replicas.size, dtype=dtype, device=mesh.device)
+        own = slice(self.replicas.rank * shard, (self.replicas.rank + 1) * shard)
+        self.updated = own if self.zero else slice(0, len(self.weights))
+
+        # Of all the ranks that hold an element, exactly one counts it in the gradient norm and saves it.
+        is_copy = (not self.kind.split and mesh.tensor.rank > 0) or (self.kind.tied and mesh.tied.rank > 0)
+        self.counted = slice(0, 0) if is_copy else slice(0, shard) if self.zero else own  # within `updated`
+
+        self._unsummed = None if self.zero == 2 else self._new_gradient(len(self.weights))
+        self.gradient = self._new_gradient(shard) if self._unsummed is None else self._unsummed[self.updated]
+        self.arrivals = 0
+
+    def _new_gradient(self, size: int) -> Tensor:
+        return self.weights.new_zeros(size, dtype=sum_type(self.weights.dtype))
+
+    def view(self, flat: Tensor, name: str) -> Tensor:
+        placement = self.placements[name]
+        return flat[self._starts[name] :][: len(placement.elements)].view(placement.local_shape)
+
+    def pieces(self, window: slice = slice(None)) -> Iterator[Piece]:
+        """Tell what lies in a window of the updated part."""
+        wanted = range(self.updated.start, self.updated.stop)[window]
+        for name, placement in self.placements.items():
+            start, offset = self._starts[name], self.updated.start
+            low, high = max(start, wanted.start), min(start + len(placement.elements), wanted.stop)
+            if low < high:
+                yield Piece(name, placement.elements[low - start : high - start], slice(low - offset, high - offset))
+
+    def clear(self) -> None:
+        (self.gradient if self._unsummed is None else self._unsummed).zero_()
+
+    def add(self, name: str, gradient: Tensor) -> None:
+        if self._unsummed is None:
+            self._unsummed = self._new_gradient(len(self.weights))
+        self.view(self._unsummed, name).add_(gradient)
+
+    def start_sum(self) -> Pending:
+        """Start to sum over the replicas. Once that has finished, the result is in `gradient`."""
+        assert self._unsummed is not None
+        if not self.zero:
+            return self.replicas.start_all_reduce(self._unsummed)
+        shard = self.replicas.start_reduce_scatter(self._unsummed)
+        if self.zero == 1:
+            return lambda: self.gradient.copy_(shard())
+        self._unsummed = None
+        return lambda: self.gradient.add_(shard())
+
+    def publish(self, master: Tensor) -> None:
+        """Make new values of the updated part the weights of every replica."""
+        own = self.weights[self.updated]
+        if master.dtype != own.dtype:  # otherwise they are the same memory
+            own.copy_(master)
+        if self.zero:
+            self.replicas.all_gather(own, self.weights)
+
+
+class DataParallel:
+    """Gives this rank's stages their memory, and turns their backward passes into the gradient of the whole batch."""
+
+    def __init__(self, stages: Sequence[GPT], mesh: Mesh, dtype: torch.dtype, micro_batches: int) -> None:
+        self._mesh, self._micro_batches = mesh, micro_batches
+        self._in_flight: list[Pending] = []
+        self.buckets: list[Bucket] = []
+        capacity = mesh.layout.bucket_bytes // sum_type(dtype).itemsize
+        for stage in stages:  # they take turns in the backward pass, so no bucket spans two
+            buckets = [Bucket(members, mesh, dtype) for members in _fill_buckets(stage.placements(), capacity)]
+            homes = {name: bucket for bucket in buckets for name in bucket.placements}
+            stage.load_state_dict({name: home.view(home.weights, name) for name, home in homes.items()}, assign=True)
+            for name, parameter in stage.named_parameters():
+                parameter.register_post_accumulate_grad_hook(partial(self._collect, homes[name], name))
+            self.buckets += buckets
+
+    def clear(self) -> None:
+        for bucket in self.buckets:
+            bucket.clear()
+
+    def _collect(self, bucket: Bucket, name: str, parameter: Tensor) -> None:
+        """Runs in the backward pass, once for each parameter and micro-batch."""
+        assert parameter.grad is not None
+        bucket.add(name, parameter.grad)
+        parameter.grad = None
+        bucket.arrivals += 1
+        if bucket.arrivals == len(bucket.placements) * (1 if bucket.zero == 2 else self._micro_batches):
+            bucket.arrivals = 0
+            if bucket.replicas.size > 1:
+                self._in_flight.append(bucket.start_sum())
+            # A reduce-scatter holds buffers until it is finished, and ZeRO is there to save memory.
+            while bucket.zero and len(self._in_flight) > 2:
+                self._in_flight.pop(0)()
+
+    def finish(self) -> None:
+        """Wait for the sums over replicas, then add the terms that other tensor ranks and stages hold."""
+        while self._in_flight:
+            self._in_flight.pop(0)()
+        for bucket in self.buckets:
+            assert bucket.arrivals == 0, "a parameter got no gradient"
+            if bucket.kind.partial:
+                self._mesh.tensor.all_reduce(bucket.gradient)
+            if bucket.kind.tied:  # it is alone in its bucket, so both ends of the pipeline have the same shard of it
+                self._mesh.tied.all_reduce(bucket.gradient)
+
+    def squared_norm(self) -> Tensor:
+        """Return this rank's term of the squared norm of the whole model's gradient."""
+        # Short rows first: one long fp32 sum would lose digits, and lose others on each layout.
+        rows = (bucket.gradient[bucket.counted].view(-1, _ALIGNMENT) for bucket in self.buckets)
+        return torch.stack([torch.linalg.vector_norm(part, dim=1).double().square().sum() for part in rows]).sum()
+
+
+def _fill_buckets(placements: dict[str, Placement], capacity: int) -> list[dict[str, Placement]]:
+    """Group parameters of one kind, in the order of the backward pass. One that exceeds the capacity stands alone."""
+    buckets: dict[Kind, list[dict[str, Placement]]] = defaultdict(list)
+    room: dict[Kind, int] = defaultdict(int)
+    for name, placement in reversed(placements.items()):
+        kind, size = Kind.of(placement), len(placement.elements)
+        if size > room[kind]:
+            buckets[kind].append({})
+            room[kind] = capacity
+        buckets[kind][-1][name] = placement
+        room[kind] -= size
+    return [bucket for of_kind in buckets.values() for bucket in of_kind]
+
+
+def _round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple

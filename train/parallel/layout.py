@@ -1,0 +1,126 @@
+"""Which layouts can train a model, and which share of it each rank gets. Needs no torch."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from curate.errors import UsageError
+from train.settings import Layout, ModelConfig
+
+
+def even_share(total: int, parts: int, index: int) -> range:
+    """Cut range(total) into runs whose lengths differ by at most one, the longer ones first."""
+    size, extra = divmod(total, parts)
+    return range(index * size + min(index, extra), (index + 1) * size + min(index + 1, extra))
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A run of layers. The first stage also embeds the tokens, and the last also scores them."""
+
+    index: int = 0
+    count: int = 1
+
+    @property
+    def is_first(self) -> bool:
+        return self.index == 0
+
+    @property
+    def is_last(self) -> bool:
+        return self.index == self.count - 1
+
+    def layers(self, model: ModelConfig) -> range:
+        return even_share(model.layers, self.count, self.index)
+
+
+def stages_of(layout: Layout, pipeline_rank: int) -> list[Stage]:
+    return [Stage(index, layout.stages) for index in range(pipeline_rank, layout.stages, layout.pp)]
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """All that a layout must fit. None leaves a value free."""
+
+    model: ModelConfig
+    batch_size: int
+    sequence_length: int
+    micro_batch_size: int | None = None
+    gpus: int | None = None  # on this machine, when we start the ranks
+    launched: int | None = None  # ranks that a launcher started
+    per_node: int | None = None
+
+    def check(self, layout: Layout) -> None:
+        if problem := self.problem(layout):
+            nearest = "; ".join(map(str, self.nearest(layout)))
+            advice = f" The nearest layouts that work: {nearest}." if nearest else ""
+            raise UsageError(f"Cannot train with {layout}: {problem}.{advice}")
+
+    def problem(self, layout: Layout) -> str | None:
+        model, tp, dp, ep = self.model, layout.tp, layout.dp, layout.ep
+        if self.launched and layout.ranks != self.launched:
+            return f"tp x pp x dp is {layout.ranks}, but the launcher started {self.launched} ranks"
+        if self.gpus and layout.ranks > self.gpus:
+            return f"that takes {layout.ranks} GPUs, and this machine has {self.gpus}"
+        if self.per_node and self.per_node % tp:
+            return f"a tensor group must stay inside a node, so --tp must divide its {self.per_node} ranks"
+        if tp > min(model.heads, model.mlp_width, model.vocab_size):
+            return f"each tensor rank needs an attention head, and the model has {model.heads}"
+        if layout.sequence and self.sequence_length % tp:
+            return f"with parallel.sequence, --tp must divide the sequence length of {self.sequence_length}"
+        if layout.stages > model.layers:
+            return f"each of the {layout.stages} pipeline stages needs a layer, and the model has {model.layers}"
+        if ep > 1 and not model.experts:
+            return "--ep places experts, and the model has none (set model.experts)"
+        if model.experts % ep or dp % ep:
+            return f"--ep must divide both model.experts ({model.experts}) and --dp ({dp})"
+        if self.batch_size % (dp * (self.micro_batch_size or 1)):
+            factor = f" x train.micro_batch_size ({self.micro_batch_size})" if self.micro_batch_size else ""
+            return f"--dp ({dp}){factor} must divide train.batch_size ({self.batch_size})"
+        passes = self.batch_size // dp // (self.micro_batch_size or 1)
+        if layout.interleave > 1 and passes % layout.pp:
+            return f"with parallel.interleave, --pp must divide the {passes} micro-batches of a step"
+        return None
+
+    def nearest(self, wanted: Layout, count: int = 3) -> list[Layout]:
+        """Return the layouts that work and change the fewest sizes, by the smallest factors."""
+        if self.launched:
+            factors = divisors(self.launched)
+            sizes = [(t, p, self.launched // (t * p)) for t in factors for p in divisors(self.launched // t)]
+        else:
+            tensor = _near(wanted.tp, range(1, self.model.heads + 1))
+            pipeline = _near(wanted.pp, range(1, self.model.layers + 1))
+            sizes = list(itertools.product(tensor, pipeline, _near(wanted.dp, divisors(self.batch_size))))
+        candidates = (
+            dataclasses.replace(wanted, tp=tp, pp=pp, dp=dp, ep=ep)
+            for tp, pp, dp in sizes
+            for ep in divisors(math.gcd(dp, self.model.experts or 1))
+        )
+
+        def distance(layout: Layout) -> float:
+            ratios = [getattr(layout, size) / getattr(wanted, size) for size in ("tp", "pp", "dp", "ep")]
+            return sum(abs(math.log(ratio)) + 1 for ratio in ratios if ratio != 1)
+
+        return sorted((layout for layout in candidates if not self.problem(layout)), key=distance)[:count]
+
+    def micro_batch_sizes(self, layout: Layout, largest: int) -> list[int]:
+        """Return the sizes to try, best first, on a layout that passed the check."""
+        if self.micro_batch_size:
+            return [self.micro_batch_size]
+        share = self.batch_size // layout.dp
+        if layout.pp > 1:  # a pipeline idles for (pp - 1) / passes of its time, so it wants many passes
+            largest = min(largest, max(1, share // (2 * layout.pp)))
+        multiple = layout.pp if layout.interleave > 1 else 1
+        return [size for size in reversed(divisors(share // multiple)) if size <= largest]
+
+
+def divisors(number: int) -> list[int]:
+    small = [factor for factor in range(1, math.isqrt(number) + 1) if number % factor == 0]
+    return sorted({*small, *(number // factor for factor in small)})
+
+
+def _near(wanted: int, choices: Iterable[int]) -> list[int]:
+    """Keep the search small: the closest choices, and the small powers of two."""
+    ordered = sorted(choices, key=lambda choice: abs(choice - wanted))
+    return sorted({*ordered[:8], *{1, 2, 4, 8}.intersection(ordered)})

@@ -1,0 +1,100 @@
+"""The output layer fused with the cross-entropy, over a vocabulary that is split across ranks.
+
+The logits never exist as a whole, on one rank or across them. A chunk of tokens is scored against one tile of the
+vocabulary at a time, the ranks exchange two numbers per token, and the chunk's gradients are computed at once, while
+its logits are still at hand.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from train.model.matmul import product
+from train.parallel.group import Group
+
+# (tokens in a chunk, vocabulary rows in a tile). A CPU wants tiles that stay in its cache, and a GPU few kernels.
+CPU_TILE = (512, 1024)
+GPU_TILE = (4096, 1 << 16)
+
+
+def cross_entropy(x: Tensor, weight: Tensor, targets: Tensor, group: Group, scale: float = 1.0) -> Tensor:
+    """Return scale * the summed loss of x [tokens, hidden] against this rank's rows of the output layer.
+
+    `targets` count from this rank's first row, so most lie outside it. A target that lies on no rank is padding.
+    The scale is applied before the gradients are rounded to 16 bits, which loss scaling needs.
+    """
+    if torch.is_grad_enabled():
+        return _CrossEntropy.apply(x, weight, targets, group, scale)
+    return _score(x, weight, targets, group, scale, None)
+
+
+def sum_type(dtype: torch.dtype) -> torch.dtype:
+    """Return the type that sums and master weights have: never narrower than fp32."""
+    return torch.promote_types(dtype, torch.float32)
+
+
+class _CrossEntropy(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, targets: Tensor, group: Group, scale: float) -> Tensor:
+        wide = sum_type(x.dtype)
+        ctx.gradients = torch.zeros_like(x, dtype=wide), torch.zeros_like(weight, dtype=wide)
+        return _score(x, weight, targets, group, scale, ctx.gradients)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
+        (x_gradient, weight_gradient), ctx.gradients = ctx.gradients, None
+        return x_gradient.mul_(outer), weight_gradient.mul_(outer), None, None, None
+
+
+def _score(
+    x: Tensor, weight: Tensor, targets: Tensor, group: Group, scale: float, gradients: tuple[Tensor, Tensor] | None
+) -> Tensor:
+    """Return the scaled loss, and add its gradients to those of x and weight, if they are given."""
+    chunk_size, tile_size = CPU_TILE if x.is_cpu else GPU_TILE
+    total = x.new_zeros((), dtype=sum_type(x.dtype))
+    for start in range(0, len(x), chunk_size):
+        tokens = slice(start, start + chunk_size)
+        chunk = x[tokens]
+        tiles = [_Tile(chunk, weight, row, tile_size, targets[tokens]) for row in range(0, len(weight), tile_size)]
+
+        # Row 0 is each token's log-sum-exp, row 1 its target's logit, and row 2 whether it has a target.
+        own = _merge(torch.stack([tile.summary for tile in tiles]))
+        log_sum, target_logit, counted = _merge(group.all_gather(own.unsqueeze(0)))
+        factor = counted * scale
+        total += ((log_sum - target_logit) * factor).sum()
+
+        while gradients and tiles:
+            tile = tiles.pop()  # the newest is the likeliest to be in the cache
+            slope = tile.slope(log_sum, factor).to(x.dtype)
+            gradients[0][tokens] += product(slope.t(), weight[tile.rows])
+            gradients[1][tile.rows] += product(slope, chunk)
+    return total
+
+
+def _merge(summaries: Tensor) -> Tensor:
+    """[parts of the vocabulary, 3, tokens] -> [3, tokens]"""
+    return torch.cat([summaries[:, :1].logsumexp(0), summaries[:, 1:].sum(0)])
+
+
+class _Tile:
+    """The logits of some vocabulary rows, as [rows, tokens]: that way an odd count of rows misaligns nothing."""
+
+    def __init__(self, chunk: Tensor, weight: Tensor, first_row: int, size: int, targets: Tensor) -> None:
+        self.rows = slice(first_row, first_row + size)
+        logits = product(weight[self.rows], chunk.t()).to(sum_type(chunk.dtype))
+        wanted = (targets - first_row).unsqueeze(0)
+        self._target_rows = wanted.clamp(0, len(logits) - 1)
+        self._has_target = (self._target_rows == wanted).to(logits.dtype)
+        target_logit = logits.gather(0, self._target_rows) * self._has_target
+        self._peak = logits.amax(0, keepdim=True)
+        self._exponentials = logits.sub_(self._peak).exp_()
+        log_sum = self._exponentials.sum(0, keepdim=True).log_() + self._peak
+        self.summary = torch.cat([log_sum, target_logit, self._has_target])
+
+    def slope(self, log_sum: Tensor, factor: Tensor) -> Tensor:
+        """Return d loss / d logits = factor * (softmax - one-hot target), in the tile's own memory."""
+        softmax = self._exponentials.mul_((self._peak - log_sum).exp_() * factor)
+        return softmax.scatter_add_(0, self._target_rows, -factor * self._has_target)

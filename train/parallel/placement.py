@@ -1,0 +1,55 @@
+"""Which part of a parameter a rank holds.
+
+Every parameter is stored so that tensor parallelism splits its first dimension. A rank's part, and any ZeRO shard of
+that part, is then one run of elements of the flattened whole. Initial weights and checkpoints are read by such runs,
+which is why neither depends on the layout.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Placement:
+    shape: tuple[int, ...]  # of the whole parameter
+    rows: range | None = None  # this rank's part; None if every tensor rank holds all of it
+    partial: bool = False  # every tensor rank holds all of it, but computes only a term of its gradient
+    expert: bool = False
+    tied: bool = False  # both ends of a pipeline hold it
+    mean: float = 0.0  # of its initial values
+    std: float = 0.0
+
+    @property
+    def local_shape(self) -> tuple[int, ...]:
+        return self.shape if self.rows is None else (len(self.rows), *self.shape[1:])
+
+    @property
+    def elements(self) -> range:
+        """This rank's run in the flattened whole."""
+        rows = range(self.shape[0]) if self.rows is None else self.rows
+        width = math.prod(self.shape[1:])
+        return range(rows.start * width, rows.stop * width)
+
+
+class PlacedModule(nn.Module):
+    """A module that knows the placement of its parameters. They start on the meta device, with no memory."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, **placements: Placement) -> None:
+        super().__init__()
+        self.placements = placements
+        for name, placement in placements.items():
+            self.register_parameter(name, nn.Parameter(torch.empty(placement.local_shape, device="meta")))
+
+
+class WeightSource(Protocol):
+    """Initial weights, a checkpoint, or a Hugging Face model."""
+
+    def read(self, name: str, elements: range) -> Tensor:
+        """Return a run of the flattened whole parameter, on the CPU."""

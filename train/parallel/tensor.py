@@ -1,0 +1,111 @@
+"""Tensor and sequence parallelism (Shoeybi et al., 2019; Korthikanti et al., 2022).
+
+A split region opens with f and closes with g. Inside it, a column-parallel layer gives each rank some of the features,
+and a row-parallel layer turns those into one term of the output, which g adds up.
+
+Activations are [tokens, hidden]. Outside the regions every rank holds all the tokens or, with sequence parallelism,
+an equal run of them: what happens there treats each token alone, so any cut will do.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from train.model.matmul import linear
+from train.parallel.group import Group
+from train.parallel.layout import even_share
+from train.parallel.mesh import Mesh
+from train.parallel.placement import PlacedModule, Placement
+
+Collective = Callable[[Tensor], Tensor]
+
+
+class Conjugate(torch.autograd.Function):
+    """Runs one collective on the way forward, and its transpose on the gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, forward: Collective, backward: Collective) -> Tensor:
+        ctx.transpose = backward
+        return forward(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.transpose(gradient), None, None
+
+
+def f(x: Tensor, mesh: Mesh) -> Tensor:
+    """Enter a split region: every rank gets all the tokens."""
+    group = mesh.tensor
+    if group.size == 1:
+        return x
+    if mesh.layout.sequence:
+        return Conjugate.apply(x, group.all_gather, group.reduce_scatter)
+    return Conjugate.apply(x, _identity, group.all_reduce)
+
+
+def g(term: Tensor, mesh: Mesh) -> Tensor:
+    """Leave a split region: add up the ranks' terms. It may overwrite `term`."""
+    group = mesh.tensor
+    if group.size == 1:
+        return term
+    if mesh.layout.sequence:
+        return Conjugate.apply(term, group.reduce_scatter, group.all_gather)
+    return Conjugate.apply(term, group.all_reduce, _identity)
+
+
+def _identity(x: Tensor) -> Tensor:
+    return x.view_as(x)
+
+
+def own_tokens(count: int, mesh: Mesh) -> range:
+    """Return the tokens that this rank holds outside the split regions."""
+    return even_share(count, mesh.tensor.size, mesh.tensor.rank) if mesh.layout.sequence else range(count)
+
+
+def _own_rows(features: int, group: Group, unit: int = 1) -> range:
+    """Share out whole units, such as heads. They need not divide evenly."""
+    units = even_share(features // unit, group.size, group.rank)
+    return range(units.start * unit, units.stop * unit)
+
+
+class ColumnParallel(PlacedModule):
+    """[tokens, inputs] -> [tokens, this rank's outputs]"""
+
+    def __init__(self, inputs: int, outputs: int, group: Group, std: float, unit: int = 1) -> None:
+        rows = _own_rows(outputs, group, unit)
+        super().__init__(weight=Placement((outputs, inputs), rows, std=std), bias=Placement((outputs,), rows))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
+
+
+class RowParallel(PlacedModule):
+    """[tokens, this rank's inputs] -> this rank's term of [tokens, outputs]"""
+
+    def __init__(self, inputs: int, outputs: int, group: Group, std: float, unit: int = 1) -> None:
+        rows = _own_rows(inputs, group, unit)
+        super().__init__(weight=Placement((inputs, outputs), rows, std=std), bias=Placement((outputs,), partial=True))
+        self.terms = group.size
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Each term takes its share of the bias, which lets the matrix product add it.
+        return linear(x, self.weight.t(), self.bias / self.terms if self.terms > 1 else self.bias)
+
+
+class VocabParallelEmbedding(PlacedModule):
+    """[tokens] -> this rank's term of [tokens, hidden]. The vocabulary is cut unevenly, so it has no padding rows."""
+
+    def __init__(self, vocab_size: int, hidden: int, group: Group, std: float) -> None:
+        rows = _own_rows(vocab_size, group)
+        super().__init__(weight=Placement((vocab_size, hidden), rows, tied=True, std=std))
+        self.first_row = rows.start
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        wanted = tokens - self.first_row
+        rows = wanted.clamp(0, len(self.weight) - 1)
+        # A dense gradient is a whole table of zeros to write and add, which only a GPU does quickly.
+        found = F.embedding(rows, self.weight, sparse=self.weight.is_cpu)
+        return found * (rows == wanted).unsqueeze(1)

@@ -1,0 +1,172 @@
+"""From a call to a checked job: all that can be refused is refused here, before any rank starts."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from curate.errors import UsageError, WebtextError, require, suggestion
+from train.checkpoint.description import Checkpoint, newest_checkpoint
+from train.checkpoint.huggingface import CONFIG, read_config
+from train.checkpoint.locate import StoredModel, check_tokenizer, config_of, locate_model
+from train.data.corpus import Corpus
+from train.launch.machine import Machine
+from train.memory import activation_bytes, state_bytes
+from train.parallel.layout import Constraints
+from train.presets import PRESETS, default_training, preset_model
+from train.run_folder import check_ownership
+from train.settings import Layout, ModelConfig, Settings, TrainConfig, given_values
+
+# These suit one machine or one call, so a resumed run does not take them from its checkpoint.
+_NOT_INHERITED = ("micro_batch_size", "precision", "recompute", "compile", "allow_other_corpus")
+# Stored weights still fit when these change.
+_FREE_OF_WEIGHTS = ("name", "mlp_hidden", "init_std", "dropout", "top_k", "balance_weight")
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    corpus: Corpus
+    run: Path
+    stop_after: int | None = None
+    init_from: StoredModel | None = None
+
+
+def resolve_job(
+    given: Any,
+    machine: Machine,
+    data: str,
+    out: str,
+    stop_after: int | None,
+    init_from: str | None,
+    say: Callable[[str], None],
+) -> Job:
+    """`given` is a PretrainSettings. What it leaves open comes from the run's checkpoint, then from the model."""
+    require(stop_after is None or stop_after > 0, f"--stop-after must be at least 1, not {stop_after}.")
+    require(bool(out) and "://" not in out, f"--out {out!r} must be a folder on a file system that all ranks share.")
+    run = Path(out).expanduser().absolute()
+    check_ownership(run)
+    corpus = Corpus.open(data)
+    resumed = newest_checkpoint(run)
+    if resumed and init_from:
+        say(f"{run} has a checkpoint, so it is resumed, and --init-from is not read.")
+    start = resumed or (locate_model(init_from) if init_from else None)
+
+    model = _model(given_values(given.model), start, corpus, say)
+    train = _training(given_values(given.train), model, resumed, fine_tuning=start is not None, say=say)
+    if resumed:
+        check_corpus(resumed, corpus, train)
+    elif start:
+        check_tokenizer(start, corpus)
+    settings = _place(Settings(model, train, _layout(given_values(given.parallel), machine)), given.train, machine)
+    _check_size(corpus, train)
+    return Job(settings, corpus, run, stop_after, None if resumed else start)
+
+
+def check_corpus(checkpoint: Checkpoint, corpus: Corpus, train: TrainConfig) -> None:
+    if checkpoint.corpus_id != corpus.manifest.corpus_id:
+        check_tokenizer(checkpoint, corpus)
+        require(
+            train.allow_other_corpus,
+            f"{checkpoint.folder} was trained on corpus {checkpoint.corpus_id[:12]}, and --data is corpus "
+            f"{corpus.manifest.corpus_id[:12]}. To carry on with it, add --set train.allow_other_corpus=true. "
+            "To start anew, name another --out.",
+        )
+
+
+def _model(given: dict[str, Any], start: StoredModel | None, corpus: Corpus, say: Callable[[str], None]) -> ModelConfig:
+    stored, name = config_of(start) if start else None, given.pop("name", None)
+    vocab_size = stored.vocab_size if stored else corpus.manifest.tokenizer.vocab_size
+    base = stored if stored and name in (None, stored.name) else _named_model(name or "tiny")
+    if base.name not in PRESETS and base.vocab_size != vocab_size:
+        say(f"The model gets a vocabulary of {vocab_size:,} to fit the corpus, not the {base.vocab_size:,} of {name}.")
+    model = dataclasses.replace(base, vocab_size=vocab_size, **given)
+    if start and stored:
+        for field in [field.name for field in dataclasses.fields(model)] + ["mlp_width"]:
+            ours, theirs = getattr(model, field), getattr(stored, field)
+            require(
+                ours == theirs or field in _FREE_OF_WEIGHTS,
+                f"model.{field.replace('width', 'hidden')} is {ours}, but the weights in {start.folder} have {theirs}. "
+                "Leave the model's shape to them, or start a run of its own in another --out.",
+            )
+    return model
+
+
+def _named_model(name: str) -> ModelConfig:
+    if name in PRESETS:
+        return preset_model(name)
+    path = Path(name).expanduser()
+    file = path / CONFIG if path.is_dir() else path
+    if not file.exists():
+        hint = suggestion(name, PRESETS) or f" The presets are {', '.join(PRESETS)}."
+        raise UsageError(f"--model {name} is neither a preset nor a {CONFIG}.{hint}")
+    return read_config(file, name)
+
+
+def _training(
+    given: dict[str, Any], model: ModelConfig, resumed: Checkpoint | None, fine_tuning: bool, say: Callable[[str], None]
+) -> TrainConfig:
+    defaults = default_training(model, fine_tuning)
+    if resumed:
+        earlier = {k: v for k, v in dataclasses.asdict(resumed.settings.train).items() if k not in _NOT_INHERITED}
+        for name in [name for name in given if name in earlier and given[name] != earlier[name]]:
+            change = f"train.{name} was {earlier[name]} in {resumed.folder.name}, and is now {given[name]}."
+            require(name not in ("seed", "sequence_length"), f"{change} That would reorder the data: use a new --out.")
+            say(change)
+        given = earlier | given
+    train = dataclasses.replace(defaults, **given)
+    require(
+        train.sequence_length <= model.context,
+        f"train.sequence_length ({train.sequence_length}) cannot be more than model.context ({model.context}).",
+    )
+    if "warmup_steps" in given:
+        return train
+    # A short run would otherwise never reach its rate.
+    return dataclasses.replace(train, warmup_steps=min(train.warmup_steps, train.steps // 10))
+
+
+def _check_size(corpus: Corpus, train: TrainConfig) -> None:
+    needed, found = train.batch_size * train.sequence_length + 1, corpus.tokens("train")
+    if found < needed:
+        raise WebtextError(
+            f"The corpus is too small: it has {found:,} training tokens, and one batch of {train.batch_size:,} "
+            f"sequences takes {needed:,}. Add text, or lower train.batch_size or train.sequence_length."
+        )
+
+
+def _layout(given: dict[str, Any], machine: Machine) -> Layout:
+    layout = Layout(**given)
+    if machine.launcher and "dp" not in given:
+        return dataclasses.replace(layout, dp=max(1, machine.launcher.ranks // (layout.tp * layout.pp)))
+    return layout
+
+
+def _place(settings: Settings, given: Any, machine: Machine) -> Settings:
+    """Check the layout, then choose the precision and the largest micro-batch that suit this machine."""
+    model, train, layout, launcher = settings.model, settings.train, settings.parallel, machine.launcher
+    constraints = Constraints(
+        model,
+        train.batch_size,
+        train.sequence_length,
+        given.micro_batch_size,
+        gpus=None if launcher else machine.gpus,
+        launched=launcher.ranks if launcher else None,
+        per_node=launcher.local_ranks if launcher else None,
+    )
+    constraints.check(layout)
+    memory = machine.memory_per_rank(layout.ranks)
+    for size in constraints.micro_batch_sizes(layout, train.micro_batch_size):
+        train = dataclasses.replace(train, micro_batch_size=size, precision=given.precision or machine.precision)
+        settings = Settings(model, train, layout)
+        state, activations = state_bytes(settings), activation_bytes(settings, machine.gpus > 0)
+        if state + activations <= 0.7 * memory:  # the estimate leaves out buffers and the allocator's waste
+            break
+    if state + activations > memory:
+        raise WebtextError(
+            f"{model.name} ({model.parameters:,} parameters) is too big for this machine: with {layout}, a rank needs "
+            f"{state / 1e9:,.1f} GB of memory for model state and {activations / 1e9:,.1f} GB for activations, and "
+            f"has {memory / 1e9:,.1f} GB. Choose a smaller --model, split it over more devices with --tp, --pp or "
+            "--zero, or shrink the activations with train.recompute and train.micro_batch_size."
+        )
+    return settings

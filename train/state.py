@@ -1,0 +1,37 @@
+"""All that a run must remember besides tensors. Every rank holds the same values."""
+
+from dataclasses import dataclass
+
+_GROWTH_STEPS = 1000
+
+
+@dataclass
+class RunState:
+    step: int = 0
+    position: int = 0  # sequences drawn from the corpus, over all epochs
+    updates: int = 0  # fewer than the steps, if fp16 skipped some
+    loss_scale: float = 2.0**16  # for fp16 only
+    steps_at_scale: int = 0
+    best_step: int | None = None
+    best_loss: float | None = None
+    worse_validations: int = 0  # in a row, since the best
+
+    def adapt_loss_scale(self, overflowed: bool) -> None:
+        """Keep fp16 gradients as large as they can be: halve the scale on overflow, and double it after a calm."""
+        self.steps_at_scale += 1
+        if overflowed or self.steps_at_scale == _GROWTH_STEPS:
+            self.loss_scale *= 0.5 if overflowed else 2.0
+            self.steps_at_scale = 0
+
+    def record_validation(self, loss: float) -> None:
+        if self.best_loss is None or loss < self.best_loss:
+            self.best_step, self.best_loss, self.worse_validations = self.step, loss, 0
+        else:
+            self.worse_validations += 1
+
+    def overfits(self, patience: int) -> bool:
+        return 0 < patience <= self.worse_validations
+
+    def change_corpus(self) -> None:
+        """A position and losses mean nothing in another corpus."""
+        self.position, self.best_step, self.best_loss, self.worse_validations = 0, None, None, 0

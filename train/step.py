@@ -1,0 +1,127 @@
+"""The whole training step, as one rank of any layout takes it."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from curate.errors import WebtextError
+from train.model.gpt import GPT, Block
+from train.model.randomness import derive_seed
+from train.optim.adamw import AdamW
+from train.optim.schedule import learning_rate
+from train.parallel.data import DataParallel
+from train.parallel.layout import stages_of
+from train.parallel.mesh import Mesh
+from train.parallel.pipeline import Pipeline, WithLoss
+from train.settings import Settings
+from train.state import RunState
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "fp64": torch.float64}
+
+
+class Diverged(WebtextError):
+    def __init__(self, what: str, step: int) -> None:
+        super().__init__(
+            f"The {what} is not finite at step {step:,}, so training stopped, and earlier checkpoints are untouched. "
+            "Run again with a lower train.learning_rate or more train.warmup_steps."
+        )
+
+
+class StepResult(NamedTuple):
+    """The same on every rank."""
+
+    loss: float  # per token, without the balancing loss
+    balance_loss: float  # per sequence and layer
+    grad_norm: float  # before clipping; not finite if fp16 overflowed, and then nothing was updated
+    lr: float
+    stop: bool  # some rank was asked to stop
+
+
+class Trainer:
+    """This rank's part of the model and the optimizer. Load weights into `optimizer` before the first step."""
+
+    def __init__(self, settings: Settings, mesh: Mesh) -> None:
+        self.settings, self.mesh, self.state = settings, mesh, RunState()
+        train, dtype = settings.train, DTYPES[settings.train.precision]
+        own_stages = stages_of(mesh.layout, mesh.pipeline.rank)
+        self.stages = [GPT(settings.model, mesh, stage, train.recompute) for stage in own_stages]
+        self.placements = {name: place for stage in self.stages for name, place in stage.placements().items()}
+        self.replicas = DataParallel(self.stages, mesh, dtype, settings.micro_batches)
+        self.optimizer = AdamW(self.replicas.buckets, train)
+        self.pipeline = Pipeline(self.stages, self._forward, settings, mesh, dtype)
+        if train.compile:
+            for block in (module for stage in self.stages for module in stage.modules() if isinstance(module, Block)):
+                block.compile_halves()
+        # This rank's terms of the loss, the balancing loss, the squared gradient norm and the vote to stop.
+        self._sums = torch.zeros(4, dtype=torch.float64, device=mesh.device)
+
+    def step(self, batch: Tensor, stop: bool = False) -> StepResult:
+        """Train on this replica's share of the next batch: [sequences, length + 1] token ids."""
+        train, state, loss_scale = self.settings.train, self.state, self._loss_scale()
+        state.step += 1
+        state.position += train.batch_size
+
+        self.backward(batch)
+
+        # One small collective, and the step's only wait for the device, give every rank the same four numbers.
+        self._sums[2] = self.replicas.squared_norm()
+        self._sums[3].fill_(stop)
+        loss, balance, squared_norm, votes = self.mesh.world.all_reduce(self._sums).tolist()
+        norm = math.sqrt(squared_norm) / loss_scale
+
+        overflowed = not math.isfinite(norm)
+        if not math.isfinite(loss) or (overflowed and loss_scale <= 1):
+            raise Diverged("gradient" if math.isfinite(loss) else "loss", state.step)
+        if train.precision == "fp16":
+            state.adapt_loss_scale(overflowed)
+
+        rate = learning_rate(train, state.step)
+        if not overflowed:
+            clipping = max(1.0, norm / train.clip_norm) if train.clip_norm else 1.0
+            self.optimizer.update(rate, loss_scale * clipping, state.updates)
+            state.updates += 1
+        balance /= train.batch_size * self.settings.model.layers
+        return StepResult(loss / (train.batch_size * train.sequence_length), balance, norm, rate, votes > 0)
+
+    def backward(self, batch: Tensor) -> None:
+        """Leave the gradient of the whole batch's mean loss, times the loss scale, in the buckets."""
+        self._begin(training=True)
+        self.replicas.clear()
+        names = (self.settings.train.seed, self.state.step, self.mesh.data.rank)
+        self.pipeline.train(batch, [derive_seed(*names, index) for index in range(self.settings.micro_batches)])
+        self.replicas.finish()
+
+    def evaluate(self, micro_batches: Iterable[Tensor]) -> float:
+        """Return the summed loss of all replicas' micro-batches. Each replica must have as many."""
+        self._begin(training=False)
+        for micro_batch in micro_batches:
+            self.pipeline.evaluate(micro_batch)
+        return self.mesh.world.all_reduce(self._sums)[0].item()
+
+    def _forward(self, model: GPT, x: Tensor, micro_batch: Tensor, key: int) -> Tensor:
+        """Take one micro-batch through one stage. Losses are shares of the whole batch's, so gradients only add."""
+        train = self.settings.train
+        per_sequence = self._loss_scale() / train.batch_size
+        x, balance = model(x[:, :-1] if model.stage.is_first else x, train.sequence_length, key)
+        if isinstance(balance, Tensor):
+            self._sums[1] += balance.detach()
+            x = WithLoss.apply(x, balance * (self.settings.model.balance_weight * per_sequence))
+        if not model.stage.is_last:
+            return x
+        per_token = per_sequence / train.sequence_length
+        loss = model.loss(x, micro_batch[:, 1:], per_token).double()
+        if self.mesh.tensor.rank == 0:  # the others have the same value
+            self._sums[0] += loss.detach() / per_token
+        return loss
+
+    def _begin(self, training: bool) -> None:
+        self._sums.zero_()
+        for stage in self.stages:
+            if stage.training != training:
+                stage.train(training)
+
+    def _loss_scale(self) -> float:
+        return self.state.loss_scale if self.settings.train.precision == "fp16" else 1.0

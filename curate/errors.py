@@ -1,6 +1,7 @@
 """Failures that a user can act on. The command prints their message, with no traceback."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 
 
@@ -35,3 +36,9 @@ def check_version(found: object, supported: int, what: str) -> None:
         raise WebtextError(
             f"{what} has format version {found}, newer than the {supported} that this release reads. Upgrade webtext."
         )
+
+
+def describe_os_error(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"The disk is full ({error}). Free some space, then run the same command to carry on."
+    return str(error)

@@ -22,8 +22,8 @@ class InputSettings:
 
     def __post_init__(self) -> None:
         require(bool(self.text_field), "input.text_field cannot be empty.")
-        require(len(self.separator) <= 1, 'input.separator must be one character; write a tab as "\\t".')
-        require(self.separator not in ('"', "\n", "\r"), "input.separator cannot be a quote or a line end.")
+        plain = len(self.separator) <= 1 and self.separator not in ('"', "\n", "\r")
+        require(plain or self.separator in ("tab", "none"), 'input.separator must be one character, "tab" or "none".')
         require(0 < self.max_record_bytes <= 10**9, "input.max_record_bytes must be between 1 and 1 GB.")
         try:
             b"a".decode(self.encoding or "utf-8", "ignore")
@@ -34,7 +34,7 @@ class InputSettings:
 @dataclass(frozen=True)
 class LinkSettings:
     min_score: int = 3
-    min_length: int = 8
+    min_length: int = 11  # http://t.co is as short as a real address gets
     blocked_domains: tuple[str, ...] = block_lists.DOMAINS
     extra_blocked_domains: tuple[str, ...] = ()
     blocked_extensions: tuple[str, ...] = block_lists.EXTENSIONS
@@ -43,7 +43,7 @@ class LinkSettings:
     def __post_init__(self) -> None:
         for domain in self.blocked_domains + self.extra_blocked_domains:
             plain = bool(domain.strip(".*")) and not set(domain) & set("/ ,")
-            require(plain, f"Blocked domains are listed by name, as in [\"example.com\"]; {domain!r} is not one.")
+            require(plain, f'Blocked domains are listed by name, as in ["example.com"]; {domain!r} is not one.')
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class FetchSettings:
     max_crawl_delay: float = 30.0
     max_retry_after: float = 120.0
     outage_links: int = 50
-    outage_wait: float = 300.0
+    outage_wait: float = 120.0
     keep_pages: bool = True
 
     def __post_init__(self) -> None:

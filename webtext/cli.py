@@ -1,12 +1,11 @@
 """The `webtext` command: parses the call, runs a subcommand and turns failures into messages."""
 
 import argparse
-import errno
 import importlib
 import sys
 from collections.abc import Sequence
 
-from curate.errors import UsageError, WebtextError
+from curate.errors import UsageError, WebtextError, describe_os_error
 
 # Each name is a module in webtext.commands.
 COMMANDS = {
@@ -34,8 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader left, as `head` does
         return 1
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        return _fail(f"{error}" + (". Free some space, then run the same command to carry on." if full else ""))
+        return _fail(describe_os_error(error))
     except KeyboardInterrupt:
         return _fail("Interrupted. Run the same command to carry on.")
 

@@ -7,6 +7,7 @@ import time
 
 from tqdm import tqdm
 
+_QUICK_SECONDS = 3.0
 _LINE_SECONDS = 10.0
 
 
@@ -17,13 +18,17 @@ def say(message: str) -> None:
 
 
 class Progress:
-    """Shows the count, rate and time left of one task. Use it as a context manager."""
+    """Shows the count, rate and time left of one task. Use it as a context manager.
 
-    def __init__(self, title: str, total: int, unit: str, done: int = 0) -> None:
-        self._title, self._total, self._unit = title, total, unit
+    A `minor` task that ends quickly leaves no line behind.
+    """
+
+    def __init__(self, title: str, total: int, unit: str, done: int = 0, minor: bool = False) -> None:
+        self._title, self._total, self._unit, self._minor = title, total, unit, minor
         self._done = self._done_before = done
         self._note = ""
-        self._started = self._printed = time.monotonic()
+        self._started = time.monotonic()
+        self._next_line = self._started + _QUICK_SECONDS
         self._bar = None
         if sys.stderr.isatty():
             self._bar = tqdm(
@@ -36,7 +41,7 @@ class Progress:
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
-        if failure is None:
+        if failure is None and not (self._minor and time.monotonic() - self._started < _QUICK_SECONDS):
             say(self._line(finished=True))
 
     def update(self, done: int, note: str = "") -> None:
@@ -45,9 +50,12 @@ class Progress:
         if self._bar is not None:
             self._bar.set_postfix_str(note, refresh=False)
             self._bar.update(self._done - self._bar.n)
-        elif time.monotonic() - self._printed >= _LINE_SECONDS:
-            self._printed = time.monotonic()
+        elif time.monotonic() >= self._next_line and done < self._total:
+            self._next_line = time.monotonic() + _LINE_SECONDS
             say(self._line(finished=False))
+
+    def advance(self, more: int) -> None:
+        self.update(self._done + more, self._note)
 
     def _line(self, finished: bool) -> str:
         elapsed = time.monotonic() - self._started

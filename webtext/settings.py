@@ -82,7 +82,7 @@ def _read_config(path: Path) -> dict[str, Any]:
 
 
 def _flatten(tables: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in tables.items():
         flat |= {f"{name}.{key}": inner for key, inner in value.items()} if isinstance(value, dict) else {name: value}
     return flat

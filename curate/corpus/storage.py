@@ -165,6 +165,13 @@ class Location:
         with contextlib.suppress(FileNotFoundError):
             _filesystem(self.store).delete_file(self.path)
 
+    def delete_folder(self) -> None:
+        """Delete a folder with all that is in it, if it is there."""
+        if self.is_local:
+            shutil.rmtree(self.path, ignore_errors=True)
+        elif self.exists():
+            _filesystem(self.store).delete_dir(self.path)
+
     def _entry(self, info: fs.FileInfo) -> Entry:
         is_folder = info.type == fs.FileType.Directory
         return Entry(Location(info.path, self.store), info.size or 0, info.mtime_ns or 0, is_folder)

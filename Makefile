@@ -1,0 +1,44 @@
+# Every target builds the environment that it needs in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+OUT ?= out/corpus
+DATA ?= $(OUT)
+RUN ?= out/run
+
+BIN := $(VENV)/bin
+.PHONY: dataset pretrain test test-slow lint install
+.NOTPARALLEL:
+
+dataset: $(VENV)/.base
+	$(BIN)/webtext dataset $(INPUT) --out "$(OUT)" $(ARGS)
+
+# With no DATA, train on the corpus in OUT, and make it first if it is not there.
+pretrain: $(VENV)/.train
+	@if [ "$(origin DATA)" = file ] && [ ! -e "$(OUT)/manifest.json" ]; then $(MAKE) dataset ARGS=; fi
+	$(BIN)/webtext pretrain --data "$(DATA)" --out "$(RUN)" $(if $(filter --tp% --pp% --dp% --ep%,$(ARGS)),,--tp 2) $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/python -m pytest -m "not slow" -n 2 --dist worksteal $(ARGS)
+
+test-slow: $(VENV)/.dev
+	$(BIN)/python -m pytest -m slow $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(VENV)/.dev
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "webtext needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: setup.cfg constraints.txt | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+$(VENV)/.train $(VENV)/.dev: $(VENV)/.%: setup.cfg constraints.txt | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	@touch $@ $(VENV)/.base $(VENV)/.train

@@ -1,0 +1,44 @@
+"""The tables of a corpus: the ledger, with one row per link or document, and the text."""
+
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+DROPPED, PENDING = "dropped", "pending"
+
+LEDGER = pa.schema(
+    {
+        "id": pa.string(),
+        "source": pa.string(),
+        "input": pa.string(),
+        "source_id": pa.string(),
+        "url": pa.string(),
+        "final_url": pa.string(),
+        "http_status": pa.int32(),
+        "outcome": pa.string(),
+        "reason": pa.string(),
+        "detail": pa.string(),
+        "duplicate_of": pa.string(),
+        "similarity": pa.float64(),
+        "kept_id": pa.string(),
+    }
+)
+
+TEXT = pa.schema(
+    {
+        "id": pa.string(),
+        "source": pa.string(),
+        "source_id": pa.string(),
+        "url": pa.string(),
+        "text": pa.string(),
+        "language": pa.string(),
+        "token_count": pa.int64(),  # without the end-of-text token
+    }
+)
+
+
+def parquet_writer(file: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
+    repetitive = [name for name in schema.names if name in ("source", "input", "language", "outcome", "reason")]
+    described = [name for name in schema.names if name != "text"]
+    return pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=repetitive, write_statistics=described)

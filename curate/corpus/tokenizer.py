@@ -1,0 +1,121 @@
+"""The corpus's tokenizer: a tokenizer.json from the hub, from a file, or made here for plain bytes."""
+
+import functools
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tiktoken
+import tokenizers
+from numpy.typing import NDArray
+
+from curate.corpus.shards import token_type
+from curate.errors import UsageError, WebtextError
+
+_END_OF_TEXT = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[SEP]")
+# How a ByteLevel pre-tokenizer cuts text into pieces, from GPT-2's encoder.
+_PIECES = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_LONG_BLANK = re.compile(r"\s\s{255}")  # tiktoken's regular expressions take quadratic time on these, or overflow
+
+
+def find_tokenizer(name: str) -> bytes:
+    """Return the tokenizer.json that `tokenizer.name` stands for."""
+    if name == "bytes":
+        return _bytes_tokenizer()
+    path = Path(name).expanduser()
+    if path.exists() or name.endswith(".json") or name.startswith((".", "/")):
+        try:
+            return (path / "tokenizer.json" if path.is_dir() else path).read_bytes()
+        except OSError as error:
+            raise UsageError(f"tokenizer.name: cannot read {error.filename}: {error.strerror}.") from error
+
+    import huggingface_hub
+
+    try:
+        # A copy at hand is used without asking the hub, so that a rerun needs no network and sees no new version.
+        cached = huggingface_hub.try_to_load_from_cache(name, "tokenizer.json")
+        file = cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(name, "tokenizer.json")
+        return Path(os.fspath(file)).read_bytes()
+    except Exception as error:  # the hub's client raises errors of several libraries
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise WebtextError(
+            f"Cannot download the tokenizer {name} ({cause})\n"
+            "Give the path of a tokenizer.json, or use --set tokenizer.name=bytes, which needs no download."
+        ) from error
+
+
+class Tokenizer:
+    """Encodes text as text: a page that spells out the end-of-text token does not get that token."""
+
+    def __init__(self, definition: bytes, end_of_text: str = "") -> None:
+        try:
+            self._parts = json.loads(definition)
+            added = self._parts.get("added_tokens") or []
+            self._special = {token["content"]: token["id"] for token in added if token["special"]}
+            self._library = tokenizers.Tokenizer.from_str(definition.decode())
+        except Exception as error:  # tokenizers raises the bare class
+            raise UsageError(f"tokenizer.name is not a valid tokenizer.json: {error}") from error
+        self._library.no_truncation()
+        self._library.no_padding()
+        self._library.encode_special_tokens = True
+        vocabulary = self._library.get_vocab()
+        spellings = [end_of_text] if end_of_text else _END_OF_TEXT
+        if not (found := [vocabulary[spelling] for spelling in spellings if spelling in vocabulary]):
+            raise UsageError(f"The tokenizer has no {' or '.join(spellings)}. Set tokenizer.end_of_text to its token.")
+        self.end_of_text: int = found[0]
+        self.vocab_size: int = max(vocabulary.values()) + 1
+        self.dtype = token_type(self.vocab_size)
+
+    def encode(self, text: str) -> NDArray[Any]:
+        """Return the tokens of a text, with no end-of-text token."""
+        if self._tiktoken is None or (len(text) > 20_000 and _LONG_BLANK.search(text)):
+            return np.array(self._library.encode(text, add_special_tokens=False).ids, self.dtype)
+        return self._tiktoken.encode_to_numpy(text, disallowed_special=()).astype(self.dtype)
+
+    @functools.cached_property
+    def _tiktoken(self) -> tiktoken.Encoding | None:
+        """Build the same vocabulary in tiktoken, which is nine times as fast, if it is of GPT-2's kind."""
+        model, splitter = self._parts["model"], self._parts.get("pre_tokenizer") or {}
+        options = ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback")
+        if (
+            "merges" not in model
+            or any(model.get(option) for option in options)
+            or self._parts.get("normalizer")
+            or len(self._special) != len(self._parts.get("added_tokens") or [])
+            or (splitter.get("type"), splitter.get("add_prefix_space")) != ("ByteLevel", False)
+            or not splitter.get("use_regex", True)
+        ):
+            return None
+        # tiktoken merges in the order of the ids, and knows no token but the bytes and what merges make.
+        letters, vocabulary = _byte_letters(), model["vocab"]
+        merged = ["".join(pair.split(" ") if isinstance(pair, str) else pair) for pair in model["merges"]]
+        ids = [vocabulary[token] for token in merged]
+        if ids != sorted(set(ids)) or not all(letter in vocabulary for letter in letters):
+            return None
+        to_bytes = {ord(letter): byte for byte, letter in enumerate(letters)}
+        ranks = {token.translate(to_bytes).encode("latin-1"): vocabulary[token] for token in (*letters, *merged)}
+        return tiktoken.Encoding("corpus", pat_str=_PIECES, mergeable_ranks=ranks, special_tokens={})
+
+
+def _byte_letters() -> list[str]:
+    """Return the visible letter that stands for each byte in a byte-level vocabulary."""
+    spare = iter(range(256, 512))
+    return [chr(byte if chr(byte).isprintable() and byte != 32 else next(spare)) for byte in range(256)]
+
+
+def _bytes_tokenizer() -> bytes:
+    """Token n is byte n, and 256 ends a text. Written out here so that no library version changes the file."""
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": True}
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    vocabulary = {token: number for number, token in enumerate([*_byte_letters(), _END_OF_TEXT[0]])}
+    definition = {
+        "version": "1.0",
+        "added_tokens": [{"id": 256, "content": _END_OF_TEXT[0], "special": True, **flags}],
+        "pre_tokenizer": byte_level,
+        "decoder": byte_level,
+        "model": {"type": "BPE", "vocab": vocabulary, "merges": []},
+    }
+    return json.dumps(definition).encode()

@@ -1,0 +1,43 @@
+"""The exact check of candidates."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from curate.dedup.shingles import Shingles, jaccard
+
+_REMEMBERED_PAIRS = 500_000
+
+
+class Match(NamedTuple):
+    first: int
+    second: int
+    similarity: float
+
+
+def find_matches(sets: Iterable[Sequence[int]], load: Callable[[int], Shingles], threshold: float) -> Iterator[Match]:
+    """Check each pair of each set, unless earlier matches have already joined the two."""
+    parents: dict[int, int] = {}
+    unlike: set[tuple[int, int]] = set()  # the same pair comes up in several bands
+
+    def root(document: int) -> int:
+        while (parent := parents.get(document, document)) != document:
+            parents[document] = document = parents.get(parent, parent)
+        return document
+
+    for documents in sets:
+        if len(unlike) > _REMEMBERED_PAIRS:
+            unlike.clear()
+        groups = len({root(document) for document in documents})
+        for pair in itertools.combinations(documents, 2):
+            if groups == 1:
+                break
+            if pair in unlike or root(pair[0]) == root(pair[1]):
+                continue
+            similarity = jaccard(load(pair[0]), load(pair[1]))
+            if similarity >= threshold:
+                parents[root(pair[1])] = root(pair[0])
+                groups -= 1
+                yield Match(*pair, similarity)
+            else:
+                unlike.add(pair)

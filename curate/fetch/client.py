@@ -1,0 +1,164 @@
+"""One HTTP request, with no redirect and no retry."""
+
+import contextlib
+import errno
+import socket
+import ssl
+import time
+import urllib.request
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+import requests
+import urllib3
+
+from curate.errors import WebtextError, require
+from curate.fetch.addresses import Resolver, is_final, is_private
+from curate.fetch.connections import Adapter, Line, Lines, PrivateAddress
+from curate.links.urls import Url, parse_url
+from curate.records import Drop, Reason
+from curate.settings import FetchSettings
+
+_BLOCK_BYTES = 1 << 17
+_OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: Mapping[str, str]  # ignores case
+    body: bytes = b""  # decompressed
+    is_whole: bool = True  # False if the body passed the limit
+    private: bool = False
+
+
+@dataclass
+class Failure:
+    drop: Drop
+    passing: bool = False  # asking again later could succeed
+    silent: bool = False  # no server answered, so the fault could be in our own network
+    status: int | None = None
+    at: float = field(default_factory=time.monotonic)
+
+
+class Client:
+    """Safe to share between threads."""
+
+    def __init__(self, settings: FetchSettings) -> None:
+        self._settings = settings
+        self._adapter, self._lines = Adapter(), Lines()
+        self._proxies = {"all": settings.proxy} if settings.proxy else urllib.request.getproxies_environment()
+        for scheme in ("http", "https"):
+            proxy = self._proxies.get(scheme) or self._proxies.get("all", "")
+            require(not proxy.startswith("socks"), "The environment names a SOCKS proxy. Only HTTP proxies work.")
+        self._headers = {
+            "User-Agent": settings.user_agent,
+            "Accept": "text/html,application/xhtml+xml,text/plain;q=0.9,*/*;q=0.1",
+            "Accept-Encoding": "gzip, deflate",
+            "Connection": "close",
+        }
+
+    def close(self) -> None:
+        self._lines.close()
+        self._adapter.close()
+
+    def _proxy_for(self, url: Url) -> str | None:
+        proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
+        if not proxy or urllib.request.proxy_bypass_environment(f"{url.host}:{url.port}", self._proxies):  # type: ignore[attr-defined]
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+    def get(self, url: Url, seconds: float, max_bytes: int, wants_body: Callable[[Reply], bool]) -> Reply | Failure:
+        proxy = self._proxy_for(url)
+        request = requests.PreparedRequest()
+        request.method, request.url = "GET", str(url)
+        request.headers = requests.structures.CaseInsensitiveDict(self._headers)
+        reply = None
+        with self._lines.open(seconds, allow_private=self._settings.allow_private or bool(proxy)) as line:
+            try:
+                if proxy and not self._settings.allow_private:
+                    self._check_target(url, seconds)
+                proxies = {"all": proxy} if proxy else {}
+                with self._adapter.send(request, stream=True, timeout=seconds, proxies=proxies) as response:
+                    reply = Reply(response.status_code, response.headers, private=line.private and not proxy)
+                    if wants_body(reply):
+                        _read_body(response.raw, reply, max_bytes)
+                outcome: Reply | Failure = reply
+            except PrivateAddress as address:
+                return Failure(Drop(Reason.PRIVATE_ADDRESS, f"{address}; fetch.allow_private would allow it"))
+            except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+                outcome = _failure(error)
+            if time.monotonic() >= line.deadline:  # a cut line can look like the end of a body
+                outcome = self._timeout()
+        if isinstance(outcome, Failure) and reply:
+            outcome.status, outcome.silent = reply.status, outcome.drop.reason is Reason.TIMEOUT
+        return outcome
+
+    def can_connect(self, url: Url, seconds: float) -> bool:
+        """Look a site up anew and connect to it, or to its proxy. No request is sent, so no pause is broken."""
+        proxy = self._proxy_for(url)
+        peer = parse_url(proxy) if proxy else url
+        line = Line(Resolver(), seconds, allow_private=self._settings.allow_private or bool(proxy))
+        try:
+            with line.connect(peer.host, peer.port) as connection:
+                # A gateway without an uplink may accept, and hang up at once. A server waits for our request.
+                connection.settimeout(0.2)
+                with contextlib.suppress(TimeoutError):
+                    return bool(connection.recv(1))
+                return True
+        except (OSError, PrivateAddress):
+            return False
+        finally:
+            line.close()
+
+    def _timeout(self) -> Failure:
+        detail = f"not done within fetch.deadline ({self._settings.deadline:g} s)"
+        return Failure(Drop(Reason.TIMEOUT, detail), passing=True, silent=True)
+
+    def _check_target(self, url: Url, seconds: float) -> None:
+        """The proxy picks the address, so none may be private. A name that only the proxy can resolve passes."""
+        if url.host == "localhost" or url.host.endswith(".localhost"):
+            raise PrivateAddress(url.host)
+        try:
+            addresses = self._lines.resolver.resolve(url.host, seconds)
+        except socket.gaierror:
+            return
+        for address in filter(is_private, addresses):
+            raise PrivateAddress(address)
+
+
+def _read_body(raw: urllib3.BaseHTTPResponse, reply: Reply, max_bytes: int) -> None:
+    body = bytearray()
+    while len(body) <= max_bytes and (block := raw.read(_BLOCK_BYTES, decode_content=True)):
+        body += block
+    reply.body, reply.is_whole = bytes(body[:max_bytes]), len(body) <= max_bytes
+
+
+def _failure(error: BaseException) -> Failure:
+    """Name a failure by its root cause. requests' own messages hold memory addresses, which differ by run."""
+    causes = list(_causes(error))
+    root = causes[-1]
+    words = str(getattr(root, "strerror", None) or type(root).__name__)
+    if getattr(root, "errno", None) in _OUT_OF_RESOURCES and not isinstance(root, socket.gaierror | ssl.SSLError):
+        raise WebtextError(f"This machine cannot open more connections ({words}). Lower fetch.connections.")
+    if any(isinstance(cause, urllib3.exceptions.ProxyError) for cause in causes):
+        return Failure(Drop(Reason.UNREACHABLE, f"proxy: {words}"), passing=True, silent=True)
+    if isinstance(root, socket.gaierror):
+        return Failure(Drop(Reason.UNREACHABLE, f"DNS: {words}"), passing=not is_final(root), silent=True)
+    if isinstance(root, ssl.SSLError | urllib3.util.ssl_match_hostname.CertificateError):
+        words = getattr(root, "verify_message", None) or getattr(root, "reason", None) or type(root).__name__
+        return Failure(Drop(Reason.UNREACHABLE, f"TLS: {words}"), passing=isinstance(root, ssl.SSLEOFError))
+    if any(isinstance(cause, urllib3.exceptions.DecodeError) for cause in causes):
+        return Failure(Drop(Reason.HTTP_ERROR, "the body does not fit its Content-Encoding"))
+    if isinstance(root, OSError):
+        reason = Reason.TIMEOUT if isinstance(root, TimeoutError) else Reason.UNREACHABLE
+        return Failure(Drop(reason, words), passing=True, silent=True)
+    return Failure(Drop(Reason.UNREACHABLE, f"a broken reply: {words}"), passing=True)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(10):
+        if error is None:
+            return
+        yield error
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)

@@ -1,0 +1,156 @@
+"""A requests adapter whose sockets obey the address rule and a deadline.
+
+requests' own time-out starts again with every byte, so a server that drips could hold us for ever.
+Here each request has a Line, and a watching thread cuts the line when its time is up.
+"""
+
+import contextlib
+import os
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import requests.adapters
+import urllib3
+
+from curate.errors import UsageError
+from curate.fetch.addresses import Resolver, is_private
+
+_WATCH_SECONDS = 0.05
+_current = threading.local()
+
+
+class PrivateAddress(Exception):
+    """Its message is the address. It is no OSError, so that urllib3 lets it through."""
+
+
+class Line:
+    """The one connection of one request."""
+
+    def __init__(self, resolver: Resolver, seconds: float, allow_private: bool) -> None:
+        self._resolver, self._allow_private = resolver, allow_private
+        self.deadline = time.monotonic() + seconds
+        self.private = False  # whether the connection went to a private address
+        self.handle: socket.socket | None = None  # a duplicate, since TLS takes over the original
+
+    def connect(self, host: str, port: int) -> socket.socket:
+        """Connect to the very addresses that were checked, so that a second DNS answer cannot slip in."""
+        addresses = self._resolver.resolve(host, self._seconds_left())
+        allowed = [address for address in addresses if self._allow_private or not is_private(address)][:4]
+        if not allowed:
+            raise PrivateAddress(addresses[0])
+        for untried, address in zip(range(len(allowed), 0, -1), allowed, strict=True):
+            try:
+                connection = socket.create_connection((address, port), self._seconds_left() / untried)
+                break
+            except OSError:
+                if untried == 1:
+                    raise
+        connection.settimeout(self._seconds_left())
+        self.handle, self.private = connection.dup(), is_private(address)
+        return connection
+
+    def close(self) -> None:
+        if self.handle:
+            self.handle.close()
+
+    def _seconds_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0.001)
+
+
+class Lines:
+    """Opens lines, and cuts those that pass their deadline."""
+
+    def __init__(self) -> None:
+        self.resolver = Resolver()
+        self._open: set[Line] = set()
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    @contextlib.contextmanager
+    def open(self, seconds: float, allow_private: bool) -> Iterator[Line]:
+        """Make this thread's next connection through the line."""
+        _current.line = line = Line(self.resolver, seconds, allow_private)
+        with self._lock:
+            self._open.add(line)
+        try:
+            yield line
+        finally:
+            with self._lock:
+                self._open.remove(line)
+            line.close()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._cut(due=float("inf"))
+
+    def _watch(self) -> None:
+        while not self._closed.wait(_WATCH_SECONDS):
+            self._cut(due=time.monotonic())
+
+    def _cut(self, due: float) -> None:
+        with self._lock:
+            for line in self._open:
+                if line.deadline <= due and line.handle:
+                    with contextlib.suppress(OSError):
+                        line.handle.shutdown(socket.SHUT_RDWR)
+
+
+class _Connection(urllib3.connection.HTTPConnection):
+    def _new_conn(self) -> socket.socket:
+        line: Line = _current.line
+        return line.connect(self.host.strip("[]"), self.port)
+
+
+class _TlsConnection(_Connection, urllib3.connection.HTTPSConnection):
+    pass
+
+
+class _Pool(urllib3.HTTPConnectionPool):
+    ConnectionCls: Any = _Connection
+
+    def _put_conn(self, conn: Any) -> None:
+        """Keep no connection: it would sit idle through the pause, and escape the next request's line."""
+        if conn:
+            conn.close()
+
+
+class _TlsPool(_Pool, urllib3.HTTPSConnectionPool):
+    ConnectionCls: Any = _TlsConnection
+
+
+class Adapter(requests.adapters.HTTPAdapter):
+    """Used without a Session, which would follow redirects and add credentials from .netrc."""
+
+    def __init__(self) -> None:
+        self._tls = _tls_context()
+        super().__init__(pool_connections=512)
+
+    def init_poolmanager(self, *args: Any, **options: Any) -> None:
+        super().init_poolmanager(*args, **options, ssl_context=self._tls)
+        self.poolmanager.pool_classes_by_scheme = {"http": _Pool, "https": _TlsPool}
+
+    def proxy_manager_for(self, proxy: str, **options: Any) -> Any:
+        manager = super().proxy_manager_for(proxy, **options, ssl_context=self._tls, proxy_ssl_context=self._tls)
+        manager.pool_classes_by_scheme = {"http": _Pool, "https": _TlsPool}
+        return manager
+
+    def cert_verify(self, *_: Any, **__: Any) -> None:
+        """The shared context verifies. requests would load every root certificate again for each connection."""
+
+
+def _tls_context() -> ssl.SSLContext:
+    variables = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+    bundle = next(filter(None, map(os.environ.get, variables)), requests.utils.DEFAULT_CA_BUNDLE_PATH)
+    context = urllib3.util.create_urllib3_context(cert_reqs=ssl.CERT_REQUIRED)
+    try:
+        context.load_verify_locations(*((None, bundle) if os.path.isdir(bundle) else (bundle,)))
+    except OSError as error:
+        raise UsageError(
+            f"Cannot load the certificates in {bundle} ({error}). Check {', '.join(variables)}."
+        ) from error
+    return context

@@ -1,0 +1,236 @@
+"""One worker's downloads: many sites at once, each of them politely.
+
+Every site belongs to one worker, which is why its pause holds across a whole cluster. A redirect to
+another worker's site is stored as far as it got, and that worker follows it in the next round.
+One thread makes all decisions, and a pool of threads makes the requests.
+"""
+
+import queue
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from curate.fetch import replies, robots
+from curate.fetch.client import Client, Failure, Reply
+from curate.fetch.frontier import Frontier
+from curate.fetch.outage import OutageGuard
+from curate.fetch.pacing import Schedule, Site, Visit
+from curate.fetch.store import Download, PageStore, SegmentWriter, warc_record
+from curate.links.urls import Url
+from curate.records import Drop, Kind, Reason, Record
+from curate.settings import CurationSettings, FetchSettings
+
+_TICK_SECONDS = 0.25
+_GIVE_UP_AFTER = 30  # requests in a row that a site throttles or leaves unanswered
+_QUEUED_REDIRECTS = 32  # per site; more wait for the next round, on disk
+
+
+@dataclass(frozen=True)
+class Lane:
+    """One worker's share of the sites, and its tie to the run."""
+
+    number: int
+    owns: Callable[[str], bool]
+    should_go_on: Callable[[], bool]
+    advance: Callable[[int], None]
+
+
+class _Result(NamedTuple):
+    site: Site
+    visit: Visit
+    outcome: Reply | Failure
+    seconds: float
+    record: bytes  # the page as WARC, if the reply is one to keep
+
+
+def deciding_setting(reason: str | None, settings: FetchSettings) -> str:
+    """Return what a failure rests on. When that changes, the link is tried again."""
+    values: dict[str | None, object] = {
+        Reason.PRIVATE_ADDRESS: settings.allow_private,
+        Reason.TOO_LARGE: settings.max_bytes,
+        Reason.TIMEOUT: float(settings.deadline),
+        Reason.ROBOTS: robots.product_token(settings.user_agent),
+    }
+    return str(values.get(reason, ""))
+
+
+class Crawler:
+    def __init__(
+        self, frontier: Frontier, settings: CurationSettings, store: PageStore, writer: SegmentWriter, lane: Lane
+    ) -> None:
+        self._settings, self._writer, self._lane = settings.fetch, writer, lane
+        self._rules = replies.RedirectRules(settings)
+        self._schedule = Schedule(frontier, settings.fetch.host_delay)
+        self._client = Client(settings.fetch)
+        self._guard = OutageGuard(settings.fetch, self._client, store, lane.number)
+        self._pool = ThreadPoolExecutor(settings.fetch.connections)
+        self._results: queue.SimpleQueue[Future[_Result]] = queue.SimpleQueue()
+        self._under_way = 0
+
+    def run(self) -> float:
+        """Download until all is done or the lane ends. Return the seconds until every site may be asked again."""
+        try:
+            while self._step():
+                self._writer.commit_if_old()
+            self._settle_silence()
+        finally:
+            self._client.close()
+            self._pool.shutdown(cancel_futures=True)
+            self._writer.commit()
+        return self._schedule.rest_seconds()
+
+    def _step(self) -> bool:
+        if self._guard.is_suspicious and not self._under_way:
+            self._settle_silence()
+        going_on = self._lane.should_go_on()
+        while going_on and not self._guard.is_suspicious and self._under_way < self._settings.connections:
+            if (site := self._schedule.take()) is None:
+                if not self._under_way and self._schedule.is_done():
+                    return False
+                break
+            self._serve(site)
+        if not self._under_way and (self._guard.is_suspicious or not going_on):
+            return going_on
+
+        has_room = going_on and self._under_way < self._settings.connections and not self._guard.is_suspicious
+        due = self._schedule.seconds_to_next() if has_room else None
+        try:
+            result = self._results.get(timeout=_TICK_SECONDS if due is None else min(due, _TICK_SECONDS))
+        except queue.Empty:
+            return True
+        self._under_way -= 1
+        self._handle(result.result())
+        return True
+
+    def _settle_silence(self) -> None:
+        self._writer.commit()
+        for download in self._guard.settle(self._lane.should_go_on):
+            self._writer.add(download)
+
+    def _serve(self, site: Site) -> None:
+        """Start a site's next request, or settle a link that needs none."""
+        if site.robots_visits:
+            visit = site.robots_visits.popleft()
+            return self._conclude_robots(site, visit, site.given_up) if site.given_up else self._start(site, visit)
+        if (next_visit := site.next_visit()) is None:
+            return None if site.requests or None in site.robots.values() else self._schedule.close(site)
+        origin = next_visit.url.origin
+        rules = site.robots.get(origin)
+        if origin not in site.robots or (rules and rules.is_stale):
+            url = next_visit.url._replace(path="/robots.txt", query="")
+            site.robots[origin] = None
+            site.robots_visits.append(Visit(None, url, url))
+            return self._serve(site)
+        if rules is None:
+            return None  # the site is offered again when its robots.txt arrives
+        visit = site.visits.popleft()
+        if failure := rules.judge(visit.url) or site.given_up:
+            self._fail(visit, failure)
+            return self._schedule.offer(site)
+        return self._start(site, visit)
+
+    def _start(self, site: Site, visit: Visit) -> None:
+        site.requests += 1
+        self._under_way += 1
+        self._pool.submit(self._request, site, visit).add_done_callback(self._results.put)
+        self._schedule.offer(site)
+
+    def _request(self, site: Site, visit: Visit) -> _Result:
+        """Runs in the pool, and changes nothing that is shared."""
+        started, limit, record = time.monotonic(), self._settings.max_bytes, b""
+        seconds = max(self._settings.deadline - visit.seconds, 0.001)
+        if visit.link is None:
+            outcome = self._client.get(visit.url, seconds, robots.MAX_BYTES, lambda reply: reply.status < 300)
+        else:
+            outcome = self._client.get(visit.url, seconds, limit, lambda reply: not replies.judge_head(reply, limit))
+            if isinstance(outcome, Reply) and not replies.judge_reply(outcome, limit):
+                record = warc_record(str(visit.url), outcome)
+        return _Result(site, visit, outcome, time.monotonic() - started, record)
+
+    def _handle(self, result: _Result) -> None:
+        site, visit, outcome, seconds, record = result
+        site.requests -= 1
+        site.last_reply = time.monotonic()
+        failure, target = outcome if isinstance(outcome, Failure) else None, None
+        if isinstance(outcome, Reply):
+            for confirmed in self._guard.heard_from(visit.url):
+                self._writer.add(confirmed)
+            target = replies.redirect_target(visit.url, outcome)
+            failure = None if record or target else replies.judge_reply(outcome, self._settings.max_bytes)
+
+        if self._back_off(site, visit, outcome, failure):
+            (site.visits if visit.link else site.robots_visits).appendleft(visit)
+            return self._schedule.offer(site)
+        visit.seconds += seconds
+        if isinstance(outcome, Reply) and target:
+            self._follow(site, visit, outcome, target)
+        elif visit.link is None:
+            self._conclude_robots(site, visit, outcome)
+        elif failure:
+            self._fail(visit, failure)
+        elif isinstance(outcome, Reply):
+            page = Record(Kind.PAGE, body=outcome.body, content_type=outcome.headers.get("content-type", ""))
+            download = self._download(visit, outcome.status)
+            download.page, download.size, download.private = page.body_hash(), len(page.body), outcome.private
+            self._writer.add(download, record)
+        return self._schedule.offer(site)
+
+    def _back_off(self, site: Site, visit: Visit, outcome: Reply | Failure, failure: Failure | None) -> bool:
+        """Make a site wait after a passing fault. Return whether to try this visit again."""
+        if not (failure and failure.passing):
+            site.failures = 0
+            return False
+        # A time-out has held a connection for the whole deadline, so it uses up two tries.
+        visit.faults += 2 if failure.drop.reason is Reason.TIMEOUT else 1
+        again = visit.faults <= self._settings.retries
+        wait = 2.0 ** min(visit.faults - 1, 20) if again else 0.0
+        throttled = isinstance(outcome, Reply) and outcome.status in replies.THROTTLED
+        site.failures = site.failures + 1 if throttled or failure.silent else 0
+        if isinstance(outcome, Reply) and throttled:
+            wait = replies.retry_after(outcome) or 2.0 ** min(site.failures - 1, 20)
+        site.not_before = max(site.not_before, time.monotonic() + min(wait, self._settings.max_retry_after))
+        if site.failures >= _GIVE_UP_AFTER:
+            detail = f"not asked: the site had failed {_GIVE_UP_AFTER} times in a row, last with {failure.drop.detail}"
+            site.given_up = replace(failure, drop=Drop(failure.drop.reason, detail), status=None)
+        return again and not site.given_up
+
+    def _follow(self, site: Site, visit: Visit, reply: Reply, target: Url | Failure) -> None:
+        limit = replies.MAX_REDIRECTS if visit.link else robots.MAX_REDIRECTS
+        if isinstance(target, Url) and visit.redirects >= limit:
+            target = Failure(Drop(Reason.HTTP_ERROR, f"more than {limit} redirects"), status=reply.status)
+        if isinstance(target, Failure):
+            return self._fail(visit, target) if visit.link else self._conclude_robots(site, visit, reply)
+        visit.url, visit.redirects = target, visit.redirects + 1
+        # The rules' verdict is not stored: they are applied to the stored target, so they can change later.
+        if visit.link and (self._rules.judge(visit.first, target) or not self._lane.owns(target.site)):
+            return self._writer.add(self._download(visit, reply.status))
+        other = self._schedule.site(target.site)
+        if visit.link is None:
+            other.robots_visits.append(visit)
+        elif len(other.visits) < _QUEUED_REDIRECTS:
+            other.visits.appendleft(visit)
+        else:
+            self._writer.add(self._download(visit, reply.status))
+        return self._schedule.offer(other)
+
+    def _conclude_robots(self, asked: Site, visit: Visit, outcome: Reply | Failure) -> None:
+        site = self._schedule.site(visit.first.site)
+        site.robots[visit.first.origin] = rules = robots.Robots.from_outcome(outcome, self._settings.user_agent)
+        site.pause = max(site.pause, min(rules.crawl_delay, self._settings.max_crawl_delay))
+        self._schedule.offer(site)
+        self._schedule.offer(asked)
+
+    def _fail(self, visit: Visit, failure: Failure) -> None:
+        download = self._download(visit, failure.status)
+        download.reason, download.detail, download.passing = *failure.drop, failure.passing
+        download.setting = deciding_setting(download.reason, self._settings)
+        if not self._guard.hold(download, failure, visit.url):
+            self._writer.add(download)
+
+    def _download(self, visit: Visit, status: int | None) -> Download:
+        assert visit.link
+        self._lane.advance(1)
+        final_url = str(visit.url) if status or visit.redirects else None
+        return Download(visit.link.url, final_url, status, visit.redirects, visit.seconds)

@@ -1,0 +1,81 @@
+"""What a server's reply means for a link: a page, a redirect, or a failure."""
+
+import email.utils
+import time
+from urllib.parse import quote, urljoin
+
+from curate.fetch.client import Failure, Reply
+from curate.filters import dead_page, opt_out
+from curate.links.rules import LinkRules
+from curate.links.urls import Url, parse_url
+from curate.records import Drop, Reason
+from curate.settings import CurationSettings
+from curate.text import media
+
+MAX_REDIRECTS = 10
+THROTTLED = (429, 503)
+_PASSING = (408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524)
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+
+def judge_head(reply: Reply, max_bytes: int) -> Failure | None:
+    """Judge a reply before its body is downloaded."""
+    if reply.status not in (200, 203):
+        return Failure(Drop(Reason.HTTP_ERROR, f"HTTP {reply.status}"), reply.status in _PASSING, status=reply.status)
+    drop = opt_out.judge_headers(reply.headers) or media.judge_type(reply.headers.get("content-type", ""))
+    length = reply.headers.get("content-length", "")
+    if not drop and length.isdecimal() and float(length) > max_bytes and "content-encoding" not in reply.headers:
+        drop = media.too_large(max_bytes)
+    return Failure(drop, status=reply.status) if drop else None
+
+
+def judge_reply(reply: Reply, max_bytes: int) -> Failure | None:
+    if failure := judge_head(reply, max_bytes):
+        return failure
+    drop = media.judge_body(reply.body, reply.headers.get("content-type", ""))
+    drop = drop or (None if reply.is_whole else media.too_large(max_bytes))
+    return Failure(drop, status=reply.status) if drop else None
+
+
+def redirect_target(url: Url, reply: Reply) -> Url | Failure | None:
+    location = reply.headers.get("location", "").strip()
+    if reply.status not in _REDIRECTS or not location:
+        return None
+    try:
+        # Headers arrive as Latin-1. Most such bytes are UTF-8, and the rest must go back as they came.
+        raw = location.encode("latin-1")
+        location = raw.decode() if _is_utf8(raw) else quote(raw, safe=bytes(range(33, 127)))
+        target = urljoin(str(url), location)
+        if not target.lower().startswith(("http://", "https://")):
+            raise ValueError("not a web address")
+        return parse_url(target)
+    except ValueError as error:
+        return Failure(Drop(Reason.MALFORMED_URL, f"redirects to {location[:200]!r}: {error}"), status=reply.status)
+
+
+def _is_utf8(data: bytes) -> bool:
+    return data.decode(errors="replace").encode() == data
+
+
+def retry_after(reply: Reply) -> float:
+    """Return the seconds that a server asks us to stay away, given as a number or as a date."""
+    value = reply.headers.get("retry-after", "").strip()
+    try:
+        if value[:1].isdecimal():
+            return float(value)
+        return max(email.utils.parsedate_to_datetime(value).timestamp() - time.time(), 0.0)
+    except (ValueError, OverflowError):
+        return 0.0
+
+
+class RedirectRules:
+    """The link rules, applied to where a redirect leads."""
+
+    def __init__(self, settings: CurationSettings) -> None:
+        self._links = LinkRules(settings.links, settings.filter.wikipedia)
+        self._dead_pages = settings.filter.dead_pages
+
+    def judge(self, first: Url, target: Url) -> Drop | None:
+        if drop := self._links.judge_link(target):
+            return Drop(drop.reason, f"{drop.detail}, after a redirect")
+        return dead_page.judge_redirect(first, target) if self._dead_pages else None

@@ -1,0 +1,74 @@
+"""The language of a text, by langdetect's profiles.
+
+Profiles only rank the 55 languages that they know, so Irish would come out as English. The winner
+must therefore also fit the text, or the answer is "und", undetermined.
+"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from curate.errors import require, suggestion
+from curate.filters.profiles import language_names, load_profiles, n_grams, normalize
+from curate.records import Drop, Reason
+
+UNDETERMINED = "und"
+_SLICES, _SLICE_CHARACTERS = 4, 500
+# Common English words that are not also common in a neighbouring language, as "a", "an", "in" and "is" are.
+_ENGLISH_WORDS = frozenset(
+    "the of and to that for it with as was on be by at this are from or have has not but they which you we his her "  # noqa: SIM905
+    "their will would can all were been its there he she had who if any shall".split()
+)
+# Share of known 3-grams, plus twice the share of those words. Prose reaches 1.5 and Gaelic 0.65.
+_MIN_ENGLISH_FIT = 0.8
+_MIN_KNOWN_LETTERS = 0.5
+# langdetect folds each of these scripts into one letter.
+_HANGUL, _KANA, _HAN = re.compile("\uac00"), re.compile("[\u3042\u30a2]"), re.compile("[\u4e00-\u9fff]")
+
+
+def detect_language(text: str) -> str:
+    profiles, words = load_profiles(), normalize(_sample(text))
+    if not words:
+        return UNDETERMINED
+    letters, pairs, triples = n_grams(words)
+    scores = dict(zip(profiles.languages, profiles.scores(np.concatenate([letters, pairs, triples])), strict=True))
+    language = max(scores, key=scores.__getitem__)
+    if language in ("ja", "ko", "zh-cn", "zh-tw"):
+        return _by_script(words) or max(("zh-cn", "zh-tw"), key=scores.__getitem__)
+    if language == "en":
+        words = words.lower()
+        common = np.mean([word in _ENGLISH_WORDS for word in words.split()])
+        fits = profiles.coverage(n_grams(words)[2], "en") + 2 * common >= _MIN_ENGLISH_FIT
+    else:
+        fits = profiles.coverage(letters, language) >= _MIN_KNOWN_LETTERS
+    return language if fits else UNDETERMINED
+
+
+def _sample(text: str) -> str:
+    """Take slices from all over a long text, since its start is often a menu or an abstract."""
+    if len(text) <= _SLICES * _SLICE_CHARACTERS:
+        return text
+    step = (len(text) - _SLICE_CHARACTERS) // (_SLICES - 1)
+    return " ".join(text[start : start + _SLICE_CHARACTERS] for start in range(0, _SLICES * step, step))
+
+
+def _by_script(words: str) -> str | None:
+    """The Korean profile knows many traditional Chinese characters, but Korean has Hangul and Japanese has kana."""
+    hangul, kana, han = (len(script.findall(words)) for script in (_HANGUL, _KANA, _HAN))
+    if max(hangul, kana) > han / 10:
+        return "ko" if hangul > kana else "ja"
+    return None if han else UNDETERMINED
+
+
+def judge_language(language: str, wanted: Sequence[str]) -> Drop | None:
+    if not wanted or language in wanted or language.partition("-")[0] in wanted:
+        return None
+    return Drop(Reason.LANGUAGE, language)
+
+
+def check_languages(wanted: Sequence[str]) -> None:
+    known = [*language_names(), "zh", UNDETERMINED]
+    for language in wanted:
+        remedy = suggestion(language.lower()[:2], known)
+        require(language in known, f"filter.languages has {language!r}, which is none of {', '.join(known)}.{remedy}")

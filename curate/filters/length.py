@@ -1,0 +1,7 @@
+"""Documents too short to learn from."""
+
+from curate.records import Drop, Reason
+
+
+def judge_length(tokens: int, min_tokens: int) -> Drop | None:
+    return Drop(Reason.TOO_SHORT, f"{tokens} tokens, of {min_tokens} needed") if tokens < min_tokens else None

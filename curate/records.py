@@ -1,0 +1,87 @@
+"""What an input holds, and why any of it may be dropped."""
+
+import hashlib
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Reason(StrEnum):
+    """Every reason that the ledger can give, in the order of the stages."""
+
+    BAD_RECORD = "bad_record"
+    MALFORMED_URL = "malformed_url"
+    SHORT_URL = "short_url"
+    DUPLICATE_URL = "duplicate_url"
+    BLOCKED_DOMAIN = "blocked_domain"
+    BLOCKED_EXTENSION = "blocked_extension"
+    WIKIPEDIA = "wikipedia"
+    PRIVATE_ADDRESS = "private_address"
+    ROBOTS = "robots"
+    OPTED_OUT = "opted_out"
+    UNREACHABLE = "unreachable"
+    HTTP_ERROR = "http_error"
+    TIMEOUT = "timeout"
+    TOO_LARGE = "too_large"
+    NOT_TEXT = "not_text"
+    DEAD_PAGE = "dead_page"
+    EXTRACT_FAILED = "extract_failed"
+    NO_TEXT = "no_text"
+    TOO_SHORT = "too_short"
+    LANGUAGE = "language"
+    DUPLICATE = "duplicate"
+
+
+class Drop(NamedTuple):
+    """A rule's verdict. A rule that has no objection returns None."""
+
+    reason: Reason
+    detail: str
+
+
+class Kind(StrEnum):
+    LINK = "link"  # still to be downloaded
+    PAGE = "page"  # still to be extracted
+    TEXT = "text"  # still to be repaired
+
+
+@dataclass(slots=True)
+class Record:
+    """One link, page or text of an input. Each gets one row in the ledger."""
+
+    kind: Kind
+    url: str | None = None
+    source_id: str | None = None
+    body: bytes = b""  # a page's bytes, or a text in UTF-8
+    content_type: str = ""
+    http_status: int | None = None
+    drop: Drop | None = None
+
+    def body_hash(self) -> bytes:
+        """Hash all that the extracted text depends on."""
+        return hash_key(f"{self.kind}\0{self.content_type}\0", self.body)
+
+
+class Skipped(StrEnum):
+    """Something in an input that is no candidate. It is counted, and gets no row in the ledger."""
+
+    SELF_POST = "self_post"
+    OVER_18 = "over_18"
+    LOW_SCORE = "low_score"
+    OUTSIDE_SAMPLE = "outside_sample"
+
+
+def bad_record(where: str, cause: str, source_id: str | None = None) -> Record:
+    return Record(Kind.TEXT, source_id=source_id, drop=Drop(Reason.BAD_RECORD, f"{where}: {cause}"))
+
+
+def hash_key(text: str, data: bytes = b"") -> bytes:
+    """Return the 128-bit hash that identifies a URL, a page or a text."""
+    digest = hashlib.blake2b(text.encode(), digest_size=16)
+    digest.update(data)
+    return digest.digest()
+
+
+def valid_unicode(text: str) -> str:
+    """Replace lone surrogates, which JSON and file names can hold and UTF-8 cannot."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

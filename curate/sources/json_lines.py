@@ -1,0 +1,56 @@
+"""JSON Lines: Reddit dumps, ready text and links."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import orjson
+
+from curate.records import Record, Skipped, bad_record
+from curate.sources.fields import FieldReader
+from curate.sources.streams import Damaged, too_long
+
+# Some Reddit dumps have zero bytes between records, and joined files have byte-order marks.
+_PADDING = " \t\n\0\ufeff\x1e\x1a"
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def looks_like_json_lines(lines: list[str]) -> bool:
+    """Look at the first few lines, since the very first can be a bad record."""
+    return any(re.match(r'\{\s*["}]', line.lstrip(_PADDING)) for line in lines[:20])
+
+
+def read_json_lines(
+    lines: Iterable[tuple[int, str | None]], reader: FieldReader, limit: int
+) -> Iterator[Record | Skipped]:
+    for number, line in lines:
+        where = f"line {number}"
+        if line is None:
+            yield bad_record(where, too_long(limit))
+            continue
+        text = line.strip(_PADDING)
+        if not text or text.startswith(("#", "//")):
+            continue
+        try:
+            value = _parse(text)
+        except ValueError as error:
+            if not line.endswith("\n") and text.startswith("{") and not text.endswith("}"):
+                raise Damaged(f"it ends in the middle of line {number:,}") from error
+            yield bad_record(where, str(error))
+        else:
+            yield reader.read(value, where) if isinstance(value, dict) else bad_record(where, "not a JSON object")
+
+
+def _parse(text: str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        if _UNDECODED.search(text):
+            raise ValueError("not UTF-8; if the whole file is in another encoding, set input.encoding") from None
+    try:  # Python's own parser also takes NaN, lone surrogates and control characters, which real files have
+        return json.loads(text, strict=False)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not valid JSON: {error.msg} (column {error.colno})") from error
+    except (ValueError, RecursionError) as error:
+        raise ValueError("not valid JSON: nested too deeply, or a number too long") from error

@@ -1,0 +1,123 @@
+"""WARC and WET files.
+
+Records are framed here, because warcio takes a cut file, or a wrong length, for the end of the file.
+"""
+
+import io
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import urllib3
+from warcio.bufferedreaders import ChunkedDataReader
+from warcio.statusandheaders import StatusAndHeadersParser
+
+from curate.filters.opt_out import judge_headers
+from curate.records import Drop, Kind, Reason, Record, bad_record
+from curate.sources.streams import Damaged, too_long
+from curate.text.media import too_large
+
+_MAX_HEADER_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 20
+_HTTP_HEADERS = StatusAndHeadersParser([], verify=False)
+
+
+def read_warc(stream: BinaryIO, max_record_bytes: int, max_page_bytes: int) -> Iterator[Record]:
+    """Yield the pages and texts. Requests, metadata, revisits and a crawler's own logs hold none."""
+    for number, headers, block in _frames(stream, max(max_record_bytes, max_page_bytes + _MAX_HEADER_BYTES)):
+        kind = headers.get("warc-type", "").lower()
+        url = headers.get("warc-target-uri", "").removeprefix("<").removesuffix(">") or None
+        if kind not in ("response", "resource", "conversion") or (url or "").startswith(("dns:", "metadata:")):
+            continue
+        content_type = headers.get("content-type", "")
+        record = Record(Kind.PAGE, url, headers.get("warc-record-id"), block or b"", content_type)
+        if block is None:
+            record.drop = Drop(Reason.TOO_LARGE, f"record {number}: {too_long(max_record_bytes)}")
+        elif kind == "conversion" and "html" not in content_type:
+            record.kind, record.content_type = Kind.TEXT, ""
+        elif kind == "response" and (block.startswith(b"HTTP/") or content_type.startswith("application/http")):
+            try:
+                _unwrap_response(record, max_page_bytes)
+            except ValueError as error:
+                record.drop = bad_record(f"record {number}", str(error)).drop
+        if record.kind is Kind.PAGE and len(record.body) > max_page_bytes:
+            record.drop = record.drop or too_large(max_page_bytes)
+        if record.drop:
+            record.body = b""
+        yield record
+
+
+def _frames(stream: BinaryIO, limit: int) -> Iterator[tuple[int, dict[str, str], bytes | None]]:
+    """Yield each record's number, headers and block. A block past the limit is None, and is never held whole."""
+    number = 1
+    try:
+        while line := stream.readline(_MAX_HEADER_BYTES):
+            if not line.strip():
+                continue
+            if not line.startswith(b"WARC/"):
+                raise Damaged("a record should start, but does not: the one before it has a wrong Content-Length")
+            headers = _headers(stream)
+            length = headers.get("content-length", "")
+            if not (length.isascii() and length.isdigit() and len(length) < 19):
+                raise Damaged("a record has no valid Content-Length")
+            yield number, headers, _block(stream, int(length), keep=int(length) <= limit)
+            number += 1
+    except Damaged as error:
+        raise Damaged(f"{error}, at record {number:,}") from error
+
+
+def _headers(stream: BinaryIO) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    name, room = "", _MAX_HEADER_BYTES
+    while (line := stream.readline(room)) not in (b"\r\n", b"\n"):
+        room -= len(line)
+        if not line.endswith(b"\n"):
+            raise Damaged("it ends inside a record's headers" if room else "a record's headers do not end")
+        text = line.decode("utf-8", "replace")
+        if text[0] in " \t" and name:
+            headers[name] = f"{headers[name]} {text.strip()}".strip()
+        else:
+            name, _, value = text.partition(":")
+            name = name.strip().lower()
+            headers[name] = value.strip()
+    return headers
+
+
+def _block(stream: BinaryIO, length: int, keep: bool) -> bytes | None:
+    parts = []
+    while length:
+        part = stream.read(min(length, _BLOCK_BYTES))
+        if not part:
+            raise Damaged(f"it ends {length:,} bytes before the end of a record")
+        length -= len(part)
+        if keep:
+            parts.append(part)
+    return b"".join(parts) if keep else None
+
+
+def _unwrap_response(record: Record, max_page_bytes: int) -> None:
+    """Replace a whole HTTP response by its decoded body."""
+    message = io.BytesIO(record.body)
+    head = _HTTP_HEADERS.parse(message) if record.body.startswith(b"HTTP/") else None
+    status = head.get_statuscode() if head else ""
+    if head is None or not (status.isascii() and status.isdigit() and len(status) == 3):
+        raise ValueError("not an HTTP response")
+    headers = urllib3.HTTPHeaderDict(head.headers)
+    record.http_status, record.content_type = int(status), headers.get("content-type", "")
+    if record.http_status not in (200, 203):
+        record.drop = Drop(Reason.HTTP_ERROR, f"HTTP {status}")
+        return
+    record.drop = judge_headers(headers)
+    chunked = "chunked" in headers.get("transfer-encoding", "").lower()
+    record.body = (ChunkedDataReader(message) if chunked else message).read()
+    if coding := headers.get("content-encoding"):
+        record.body = _decompress(record.body, coding, max_page_bytes + 1)
+
+
+def _decompress(body: bytes, coding: str, limit: int) -> bytes:
+    response = urllib3.HTTPResponse(io.BytesIO(body), {"content-encoding": coding}, preload_content=False)
+    try:
+        return response.read(limit, decode_content=True)
+    except urllib3.exceptions.HTTPError as error:
+        if body.startswith(b"\x1f\x8b") or b"\0" in body[:1024]:
+            raise ValueError(f"its {coding[:20]} body is corrupt") from error
+        return body  # some writers store the decoded body, and leave the header as it was

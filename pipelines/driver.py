@@ -1,0 +1,55 @@
+"""One call of `webtext dataset`, from claiming the folders to publishing the product."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from curate.corpus.storage import Location
+from curate.demo.web import serve_demo
+from pipelines.folders import claim_folders
+from pipelines.forecast import Forecast, forecast
+from pipelines.publish import publish_corpus, publish_ledger
+from pipelines.recipe import Plan, build
+from pipelines.run import Display, Run
+from pipelines.runners.flags import make_runner
+
+
+class Outcome(NamedTuple):
+    counts: dict[str, Any]
+    ledger: Location
+    is_corpus: bool
+    forecast: Forecast | None
+
+
+def curate_into(
+    out: Location,
+    work_dir: Location | None,
+    plan: Plan,
+    workers: int | None,
+    beam_flags: Sequence[str],
+    display: Display,
+) -> Outcome:
+    with contextlib.ExitStack() as stack:
+        runner = make_runner(beam_flags, workers)
+        try:
+            work = stack.enter_context(claim_folders(out, work_dir))
+        finally:
+            stack.callback(runner.close)  # the workers stop before the folders are free
+        if not plan.inputs:
+            display.say("No input was given, so this is the demo: a small web, served on loopback.")
+            inputs, settings = stack.enter_context(serve_demo(work / "demo", plan.settings))
+            plan = dataclasses.replace(plan, inputs=inputs, settings=settings)
+        (out / "work" / "settings.json").write_json(plan.settings.for_manifest())
+
+        run = Run(work, runner, display)
+        product = build(run, plan)
+        (out / "work" / "counts.json").write_json(product.counts)
+        (out / "work" / "timings.json").write_json([timing._asdict() for timing in run.timings])
+        predicted = forecast(run, product, plan.settings.fetch) if plan.sample else None
+        if product.manifest is None:
+            return Outcome(product.counts, publish_ledger(out, run.store, product.files), False, predicted)
+        publish_corpus(out, run.store, product.files, product.manifest)
+        if not plan.sample:
+            run.remove_unused()
+        return Outcome(product.counts, out / "ledger", True, predicted)

@@ -1,0 +1,78 @@
+"""Moves a run's product into the output folder. Until this moment, an earlier corpus there is untouched."""
+
+import contextlib
+import os
+import re
+import signal
+import threading
+from collections.abc import Iterator
+
+from curate.corpus.manifest import HASHED_FOLDERS, MANIFEST, Manifest
+from curate.corpus.storage import Location
+from curate.report.card import dataset_card
+from pipelines.blobs import Blob, Blobs
+
+_OUR_FILE = re.compile(r"(?:train|validation|ledger)-\d{5,}\.(?:parquet|bin|idx)|tokenizer\.json")
+
+
+def publish_corpus(out: Location, store: Blobs, files: dict[str, Blob], manifest: Manifest) -> None:
+    """The manifest goes first and comes back last, so that a mix of old and new files never passes as a corpus."""
+    staged = _stage(out, store, files)
+    staging = out / "work" / "staged"
+    (staging / "README.md").write_bytes(dataset_card(manifest).encode())
+    manifest.write(staging)
+    with _uninterrupted():
+        if staged or _stale(out, files):
+            (out / MANIFEST).delete()
+        _swap(out, staged | {name: staging / name for name in ("README.md", MANIFEST)}, files)
+    staging.delete_folder()
+    (out / "work" / "ledger").delete_folder()
+
+
+def publish_ledger(out: Location, store: Blobs, files: dict[str, Blob]) -> Location:
+    """Publish the ledger of a run that made no corpus, and return its folder. A finished corpus keeps its own."""
+    top = out / "work" if (out / MANIFEST).exists() else out
+    _swap(top, _stage(top, store, files, out / "work" / "staged"), files)
+    (out / "work" / "staged").delete_folder()
+    return top / "ledger"
+
+
+def _stage(out: Location, store: Blobs, files: dict[str, Blob], staging: Location | None = None) -> dict[str, Location]:
+    """Bring each file that has changed to the output's own disk or bucket. Only this can run out of space."""
+    staging = staging or out / "work" / "staged"
+    staging.delete_folder()
+    staged = {}
+    for path, blob in files.items():
+        present = (out / path).stat()
+        if not (present and present.size == blob.size and present.location.sha256() == blob.name):
+            staged[path] = staging / path
+            store.location(blob.name).copy_to(staged[path])
+    return staged
+
+
+def _stale(out: Location, files: dict[str, Blob]) -> list[Location]:
+    present = (file for folder in HASHED_FOLDERS for file in (out / folder).files())
+    return [file for file in present if _OUR_FILE.fullmatch(file.name) and file.relative_to(out) not in files]
+
+
+def _swap(out: Location, staged: dict[str, Location], files: dict[str, Blob]) -> None:
+    for file in _stale(out, files):
+        file.delete()
+    for path, file in staged.items():
+        if out.is_local:
+            os.makedirs((out / path).parent.path, exist_ok=True)
+            os.replace(file.path, (out / path).path)
+        else:
+            file.copy_to(out / path)
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Let Ctrl-C and SIGTERM pass: the run is a few renames from its end."""
+    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {number: signal.signal(number, signal.SIG_IGN) for number in signals}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""Where Beam jobs run: on this machine's cores, or on a cluster."""

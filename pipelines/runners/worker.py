@@ -1,0 +1,42 @@
+"""A local worker process: Beam's SDK harness, once for each job that the driver names on standard input."""
+
+import contextlib
+import logging
+import os
+import queue
+import signal
+import sys
+import threading
+
+import psutil
+
+
+def main() -> None:
+    orders: queue.SimpleQueue[str] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(orders,), daemon=True).start()
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # we are a background process to the terminal
+
+    import grpc
+    from apache_beam.runners.portability.fn_api_runner.worker_handlers import FNAPI_RUNNER_CAPABILITIES
+    from apache_beam.runners.worker.sdk_worker import SdkHarness
+
+    logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # failures reach the driver as exceptions
+    while True:
+        address, worker_id = orders.get().split()
+        with contextlib.suppress(grpc.RpcError):
+            SdkHarness(address, worker_id=worker_id, runner_capabilities=FNAPI_RUNNER_CAPABILITIES).run()
+
+
+def _listen(orders: queue.SimpleQueue[str]) -> None:
+    """The pipe closes when the driver ends, however it does. Then this worker and its child end at once."""
+    for line in sys.stdin:
+        orders.put(line)
+    for child in psutil.Process().children():
+        with contextlib.suppress(psutil.Error):
+            child.kill()
+            child.wait(1)  # so that `time` counts its work
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""One module per stage of the recipe. Each plans units in the driver, and defines what a worker does with one."""

@@ -1,0 +1,166 @@
+"""Sources: one serial pass over each input cuts it into pieces that the later stages share out."""
+
+import contextlib
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+import pyarrow as pa
+
+from curate.errors import WebtextError
+from curate.records import Kind, Record, Skipped, hash_key
+from curate.settings import CurationSettings, InputSettings
+from curate.sources.inputs import InputFile
+from curate.sources.reader import read_records
+from curate.sources.streams import Damaged, Unreadable, window_bytes
+from pipelines.blobs import Blob
+from pipelines.exchange import ROWS_PER_UNIT
+from pipelines.run import Run
+from pipelines.tables import KEY, RECORDS, from_rows, only
+from pipelines.units import Output, Unit, blobs_of, counts_of
+
+READ = only(RECORDS, "key", "id", "kind", "input", "source_id", "url", "http_status", "reason", "detail")
+BODIES = pa.schema({"key": KEY, "kind": pa.string(), "content_type": pa.string(), "body": pa.large_binary()})
+
+_PAGES_PER_PIECE = 128
+_TEXTS_PER_PIECE = 20_000
+_BYTES_PER_PIECE = 16_000_000
+_SMALL_FILE_BYTES = 100_000
+_SMALL_FILES_PER_UNIT = 500
+_BIG_WINDOW_BYTES = 128 << 20
+_ID_BYTES = 12
+
+
+@dataclass(frozen=True)
+class Sources:
+    records: list[tuple[str, Blob]]  # with their source's name, in the order of the inputs
+    bodies: list[tuple[Blob, ...]]  # by input
+    skipped: Counter[str]
+    damaged: list[dict[str, str]]
+    links: int
+
+
+def read_sources(run: Run, inputs: Sequence[InputFile], settings: CurationSettings) -> Sources:
+    groups = list(_groups(inputs))
+    chains = _chains(groups, run)
+    units = [Unit((files,), sum(file.size for file in files), chains.get(files)) for files in groups]
+    results = run.step(
+        "read", "bytes", _read, units, settings.input, settings.links.min_score, settings.fetch.max_bytes
+    )
+
+    damaged = [note for result in results for note in result.notes]
+    for note in damaged:
+        run.display.say(f"Warning: {note['input']} is damaged, and only its readable part is used: {note['damage']}.")
+    counts = counts_of(results)
+    return Sources(
+        [
+            (files[0].source, blob)
+            for files, r in zip(groups, results, strict=True)
+            for blob in blobs_of([r], "records")
+        ],
+        [blobs_of([result], "bodies") for result in results],
+        Counter({str(kind): counts[kind] for kind in Skipped if counts[kind]}),
+        damaged,
+        counts[Kind.LINK],
+    )
+
+
+def _groups(inputs: Sequence[InputFile]) -> Iterator[tuple[InputFile, ...]]:
+    """Put a folder's small files together. Their names decide where a group ends, so a new file changes one group."""
+    group: list[InputFile] = []
+    for file in inputs:
+        is_small = file.in_folder and file.size < _SMALL_FILE_BYTES
+        is_boundary = zlib.crc32(file.relative_path.encode()) % _SMALL_FILES_PER_UNIT == 0
+        if group and (not is_small or is_boundary or file.source != group[0].source):
+            yield tuple(group)
+            group = []
+        if is_small:
+            group.append(file)
+        else:
+            yield (file,)
+    if group:
+        yield tuple(group)
+
+
+def _chains(groups: list[tuple[InputFile, ...]], run: Run) -> dict[tuple[InputFile, ...], int]:
+    """A Reddit dump needs a 2 GiB window while it is decoded, so decode only as many at once as memory allows."""
+    windows = {}
+    for files in groups:
+        if files[0].size >= _SMALL_FILE_BYTES:
+            with files[0].location.open() as file:
+                windows[files] = window_bytes(file.read(18))
+    big = sorted((files for files in windows if windows[files] >= _BIG_WINDOW_BYTES), key=lambda files: -files[0].size)
+    if not big or not run.runner.is_local:
+        return {}
+    at_once = max(int(0.7 * memory_at_hand()) // max(windows.values()), 1)
+    return {files: number % at_once for number, files in enumerate(big)}
+
+
+def memory_at_hand() -> int:
+    """Return the memory that is free, within the limit of a container if there is one."""
+    limits = [psutil.virtual_memory().available]
+    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
+def _read(out: Output, files: tuple[InputFile, ...], settings: InputSettings, min_score: int, max_bytes: int) -> None:
+    cutter = _Cutter(out)
+    for file in files:
+        try:
+            for record in read_records(file, settings, min_score, max_bytes, out.advance):
+                cutter.add(record, file.location.name)
+        except Unreadable as error:
+            raise WebtextError(f"Cannot read {file.location}: {error}.") from error
+        except Damaged as error:
+            if not settings.keep_damaged:
+                remedy = "Replace it, or keep its readable part with --set input.keep_damaged=true."
+                raise WebtextError(f"{file.location} is damaged: {error}. {remedy}") from error
+            out.result.notes.append({"input": file.location.name, "damage": str(error)})
+    cutter.cut_records()
+    cutter.cut_bodies()
+
+
+class _Cutter:
+    """Writes records and their bodies apart: the first are small and go through every stage, the second do not."""
+
+    def __init__(self, out: Output) -> None:
+        self._out = out
+        self._records: list[tuple[Any, ...]] = []
+        self._bodies: dict[bytes, tuple[Any, ...]] = {}
+        self._pages = self._body_bytes = self._record_bytes = 0
+
+    def add(self, record: Record | Skipped, input_name: str) -> None:
+        if isinstance(record, Skipped):
+            self._out.result.counts[record] += 1
+            return
+        self._out.result.counts[record.kind] += 1
+        reason, detail = record.drop or (None, None)
+        has_body = record.kind is not Kind.LINK and not reason
+        body_hash = record.body_hash() if has_body else b""
+        own_hash = hash_key(f"{record.url or ''}\0{record.source_id or ''}\0{detail or ''}\0", body_hash)
+        identity = (body_hash or own_hash, own_hash[:_ID_BYTES].hex(), record.kind)
+        self._records.append((*identity, input_name, record.source_id, record.url, record.http_status, reason, detail))
+        self._record_bytes += len(record.url or "")
+        if len(self._records) >= ROWS_PER_UNIT // 2 or self._record_bytes >= _BYTES_PER_PIECE:
+            self.cut_records()
+        if has_body and body_hash not in self._bodies:
+            self._bodies[body_hash] = (body_hash, record.kind, record.content_type, record.body)
+            self._pages += record.kind is Kind.PAGE
+            self._body_bytes += len(record.body)
+            is_full = self._pages >= _PAGES_PER_PIECE or len(self._bodies) >= _TEXTS_PER_PIECE
+            if is_full or self._body_bytes >= _BYTES_PER_PIECE:
+                self.cut_bodies()
+
+    def cut_records(self) -> None:
+        self._out.table("records", from_rows(self._records, READ))
+        self._records, self._record_bytes = [], 0
+
+    def cut_bodies(self) -> None:
+        self._out.table("bodies", from_rows(list(self._bodies.values()), BODIES))
+        self._bodies, self._pages, self._body_bytes = {}, 0, 0

@@ -1,0 +1,97 @@
+"""The table of records that flows through every stage, and the few operations that the stages need on it.
+
+A record is a ledger row in the making. Its `key` is the hash that the next wide step groups by: first of
+its URL, then of the URL it was redirected to, then of its page, and at last of its text.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from curate.corpus.ledger import LEDGER
+from pipelines.blobs import Positions
+
+KEY = pa.binary(16)
+RECORDS = pa.schema(
+    [
+        ("key", KEY),
+        ("order", pa.int64()),  # in the inputs
+        ("kind", pa.string()),
+        ("page", KEY),  # of a link, once downloaded
+        ("text_bytes", pa.int64()),
+        *LEDGER,
+    ]
+)
+Mask = NDArray[np.bool_]
+
+
+def from_rows(rows: Sequence[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
+    columns = zip(*rows, strict=True) if rows else [()] * len(schema)
+    return pa.table(
+        [pa.array(column, field.type) for column, field in zip(columns, schema, strict=True)], schema=schema
+    )
+
+
+def only(schema: pa.Schema, *names: str) -> pa.Schema:
+    return pa.schema(map(schema.field, names))
+
+
+def fixed_width(column: pa.ChunkedArray, dtype: Any) -> NDArray[Any]:
+    """View a column of equally long byte strings as a matrix."""
+    array, width = column.combine_chunks(), column.type.byte_width
+    data = array.buffers()[1][array.offset * width : (array.offset + len(array)) * width] if len(array) else b""
+    return np.frombuffer(data, dtype).reshape(len(array), width // np.dtype(dtype).itemsize)
+
+
+def positions(keys: pa.ChunkedArray) -> Positions:
+    """Return the first 63 bits of each key."""
+    return (fixed_width(keys, ">u8")[:, 0] >> 1).astype(np.int64)
+
+
+def position_of(key: bytes) -> int:
+    return int.from_bytes(key[:8], "big") >> 1
+
+
+def mask(condition: Any) -> Mask:
+    """Turn an Arrow condition into a NumPy one, with null as false."""
+    return np.asarray(pc.fill_null(condition, False), bool)
+
+
+def is_alive(records: pa.Table) -> Mask:
+    return mask(records["reason"].is_null())
+
+
+def update(table: pa.Table, where: Mask, values: Mapping[str, Any]) -> pa.Table:
+    """Set columns, in the rows where the mask holds, to a constant or to the same rows of another column."""
+    for name, value in values.items():
+        index = table.schema.get_field_index(name)
+        kind = table.field(index).type
+        is_column = isinstance(value, pa.Array | pa.ChunkedArray | np.ndarray)
+        typed = pc.cast(value, kind) if is_column else pa.scalar(value, kind)
+        table = table.set_column(index, table.field(index), pc.if_else(where, typed, table[name]))
+    return table
+
+
+def join(keys: pa.ChunkedArray, table: pa.Table, on: str = "key") -> pa.Table:
+    """Return, for each key, the first row of `table` that has it, or a row of nulls."""
+    return table.take(pc.index_in(keys, value_set=table[on].combine_chunks()))
+
+
+def first_alike(column: pa.ChunkedArray, among: Mask) -> NDArray[np.int64]:
+    """Return, for each row in the mask, the first row in the mask with its value; for any other, the row itself."""
+    first = np.arange(len(column))
+    rows = np.flatnonzero(among)
+    values = column.take(rows).combine_chunks()
+    first[rows] = rows[np.asarray(pc.index_in(values, value_set=values))]
+    return first
+
+
+def drop_repeats(records: pa.Table, among: Mask, values: Mapping[str, Any]) -> pa.Table:
+    """Of the rows in the mask that share a key, keep the first. The others name it, and get these values."""
+    first = first_alike(records["key"], among)
+    kept = records["id"].take(first)
+    return update(records, first != np.arange(len(first)), {"duplicate_of": kept, "kept_id": kept, **values})

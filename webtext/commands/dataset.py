@@ -1,0 +1,103 @@
+"""Build a corpus from Reddit dumps, URL lists, WARC files or ready text. With no INPUT, run the demo.
+
+Run the same command again to carry on after any failure. Flags after -- go to Apache Beam.
+"""
+
+import argparse
+import sys
+from typing import TYPE_CHECKING
+
+from curate.errors import WebtextError, require
+from curate.settings import CurationSettings
+from webtext.progress import Progress, duration, say
+from webtext.settings import add_settings_arguments, load_settings
+
+if TYPE_CHECKING:
+    from pipelines.driver import Outcome
+    from pipelines.forecast import Forecast
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="*", metavar="[NAME=]INPUT", help="a file, folder, glob or s3:// URL")
+    parser.add_argument("--out", required=True, metavar="DIR", help="the corpus folder")
+    parser.add_argument("--workers", type=int, metavar="N", help="worker processes (default: one per core)")
+    parser.add_argument("--until", choices=("links", "fetch", "clean", "dedup"), help="stop after this stage")
+    parser.add_argument("--sample", type=int, metavar="N", help="run N links, and predict the full run")
+    parser.add_argument("--retry-failed", action="store_true", help="try passing failures again")
+    parser.add_argument("--work-dir", metavar="DIR", help="where pages and stage outputs go (default: DIR/work)")
+    add_settings_arguments(parser)
+    parser.set_defaults(beam_flags=[])
+
+
+def run(args: argparse.Namespace) -> int:
+    settings = load_settings(CurationSettings, args)
+    require(args.workers is None or args.workers > 0, "--workers must be 1 or more.")
+    require(args.sample is None or args.sample > 0, "--sample must be 1 or more.")
+    require(bool(args.out), "--out cannot be empty.")
+
+    from curate.corpus.storage import Location
+    from curate.filters.language import check_languages
+    from curate.report.funnel import funnel_table
+    from curate.sources.inputs import find_inputs
+
+    check_languages(settings.filter.languages)
+    out, work_dir = Location.parse(args.out), Location.parse(args.work_dir) if args.work_dir else None
+    inputs = find_inputs(args.inputs, [out, work_dir or out])
+
+    from pipelines.driver import curate_into
+    from pipelines.recipe import Plan
+
+    plan = Plan(inputs, settings, args.until, args.sample, args.retry_failed)
+    outcome = curate_into(out, work_dir, plan, args.workers, args.beam_flags, _Display())
+    print(funnel_table(outcome.counts))
+    if outcome.forecast:
+        print(_describe(outcome.forecast, args.until))
+    sys.stdout.flush()
+    _conclude(outcome, args)
+    return 0
+
+
+class _Display:
+    def say(self, message: str) -> None:
+        say(message)
+
+    def meter(self, title: str, total: int, unit: str, done: int, minor: bool) -> Progress:
+        return Progress(title, total, unit, done, minor)
+
+
+def _describe(forecast: "Forecast", until: str | None) -> str:
+    tokens = f", {forecast.tokens:,} tokens" if forecast.tokens else ""
+    seconds = forecast.download_seconds + forecast.other_seconds
+    downloads = f", of which {duration(forecast.download_seconds)} downloading" if forecast.download_seconds else ""
+    disk = (
+        f"{forecast.disk_bytes / 1e9:,.1f} GB" if forecast.disk_bytes >= 1e9 else f"{forecast.disk_bytes / 1e6:,.1f} MB"
+    )
+    return (
+        f"\nEstimate for the full run of {forecast.records:,} records{f', up to {until}' if until else ''}:\n"
+        f"  yield  {forecast.kept:,} ± {forecast.margin:,} kept{tokens} (less near-copies, which a sample hides)\n"
+        f"  time   {duration(seconds)}{downloads}\n"
+        f"  disk   {disk}"
+    )
+
+
+def _conclude(outcome: "Outcome", args: argparse.Namespace) -> None:
+    counts = outcome.counts
+    if not args.retry_failed and {"unreachable", "timeout", "extract_failed"} & counts["reasons"].keys():
+        say("Some failures may pass: --retry-failed tries those again.")
+    if counts["crowded_buckets"]:
+        say(
+            f"{counts['crowded_buckets']:,} LSH buckets were too crowded to check in full; some near-copies may remain."
+        )
+    if outcome.is_corpus:
+        for split in ("train", "validation"):
+            if not counts["outcomes"][split]:
+                say(f"Warning: the {split} split is empty. Add documents, or change split.validation.")
+        say(f"The corpus is in {args.out}.")
+        return
+    earlier = " The finished corpus there is as it was." if outcome.ledger.parent.name == "work" else ""
+    if args.until:
+        say(f"Stopped after {args.until}. The ledger is in {outcome.ledger}.{earlier}")
+    elif counts["read"]:
+        raise WebtextError(f"No document is left: the funnel shows why, and {outcome.ledger} has each case.{earlier}")
+    else:
+        raise WebtextError("The inputs hold no link and no document.")

@@ -15,8 +15,10 @@ def state_bytes(settings: Settings, pipeline_rank: int = 0) -> float:
     model, layout = settings.model, settings.parallel
     stages = stages_of(layout, pipeline_rank)
     layers = sum(len(stage.layers(model)) for stage in stages)
-    tables = sum((s.is_first or s.is_last) * model.vocab_size / layout.tp + s.is_first * model.context for s in stages)
-    dense = layers * model.layer_parameters / layout.tp + tables * model.hidden
+    first, last = stages[0].is_first, stages[-1].is_last
+    # Of the token embedding, the position embedding and the final norm.
+    rows = (first or last) * model.vocab_size / layout.tp + first * model.context + last * 2
+    dense = layers * model.layer_parameters / layout.tp + rows * model.hidden
     mlps = layers * max(model.experts, 1) * model.mlp_parameters / (layout.tp * layout.ep)
 
     weight = _BYTES[settings.train.precision]

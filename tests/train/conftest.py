@@ -3,7 +3,7 @@ import multiprocessing.forkserver
 import pytest
 import torch
 
-from tests.train.rig import learnable_tokens, pretrain, write_corpus
+from tests.train.rig import VOCAB, learnable_tokens, pretrain, write_corpus
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -14,14 +14,22 @@ def quick_ranks():
     multiprocessing.forkserver.ensure_running()
 
 
+@pytest.fixture(scope="module", autouse=True)
+def on_cpus():
+    """Hide any GPU from the command, which would otherwise take it and train in 16 bits."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch.cuda, "is_available", lambda: False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
     train = [learnable_tokens(3001, 1), learnable_tokens(2000, 2)]
     return write_corpus(tmp_path_factory.mktemp("corpus"), train, [learnable_tokens(333, 3)])
 
 
-@pytest.fixture(scope="session")
-def unbroken(corpus, tmp_path_factory):
+@pytest.fixture(scope="module")
+def unbroken(corpus, on_cpus, tmp_path_factory):
     """The small run, in one process and one go. Do not change its files."""
     run = tmp_path_factory.mktemp("unbroken")
     assert pretrain(corpus, run) == 0
@@ -31,3 +39,18 @@ def unbroken(corpus, tmp_path_factory):
 @pytest.fixture
 def run(tmp_path):
     return tmp_path / "run"
+
+
+@pytest.fixture
+def hugging_face(tmp_path):
+    """A small GPT-2 of transformers, with no parameter left at 0 or 1, and the folder that it is saved in."""
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    torch.manual_seed(0)
+    shape = {"n_layer": 3, "n_embd": 24, "n_head": 3, "n_positions": 16, "vocab_size": VOCAB}
+    no_dropout = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], 0.0)
+    model = GPT2LMHeadModel(GPT2Config(**shape, **no_dropout, bos_token_id=0, eos_token_id=0))
+    for parameter in model.parameters():
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    model.save_pretrained(tmp_path / "gpt2")
+    return model, tmp_path / "gpt2"

@@ -1,11 +1,10 @@
 """A rank's failure, as a message that can travel to the others."""
 
-import errno
 import traceback
 
 import torch
 
-from curate.errors import WebtextError
+from curate.errors import WebtextError, describe_os_error
 
 
 def explain(error: Exception, rank: int) -> WebtextError:
@@ -19,9 +18,7 @@ def explain(error: Exception, rank: int) -> WebtextError:
             "further with --tp, --pp or --zero. The checkpoints are untouched."
         )
     if isinstance(error, OSError):
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        remedy = " Free some space, then run the same command to carry on." if full else ""
-        return WebtextError(f"Rank {rank} failed: {error}.{remedy}")
+        return WebtextError(f"Rank {rank} failed: {describe_os_error(error)}")
     return WebtextError(f"Rank {rank} failed:\n{''.join(traceback.format_exception(error)).rstrip()}")
 
 

@@ -5,6 +5,7 @@ vocabulary at a time, the ranks exchange two numbers per token, and the chunk's 
 its logits are still at hand.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -79,6 +80,11 @@ def _merge(summaries: Tensor) -> Tensor:
     return torch.cat([summaries[:, :1].logsumexp(0), summaries[:, 1:].sum(0)])
 
 
+def _exp_(x: Tensor) -> Tensor:
+    """On a CPU, torch's exp goes through MKL, and can take five times as long as its own exp2."""
+    return x.mul_(math.log2(math.e)).exp2_() if x.is_cpu else x.exp_()
+
+
 class _Tile:
     """The logits of some vocabulary rows, as [rows, tokens]: that way an odd count of rows misaligns nothing."""
 
@@ -90,7 +96,7 @@ class _Tile:
         self._has_target = (self._target_rows == wanted).to(logits.dtype)
         target_logit = logits.gather(0, self._target_rows) * self._has_target
         self._peak = logits.amax(0, keepdim=True)
-        self._exponentials = logits.sub_(self._peak).exp_()
+        self._exponentials = _exp_(logits.sub_(self._peak))
         log_sum = self._exponentials.sum(0, keepdim=True).log_() + self._peak
         self.summary = torch.cat([log_sum, target_logit, self._has_target])
 

@@ -1,0 +1,173 @@
+"""`webtext pretrain` as a user calls it, rightly and wrongly."""
+
+import dataclasses
+import json
+import math
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from curate.errors import UsageError
+from tests.train.rig import learnable_tokens, logged, pretrain, write_corpus
+from train.checkpoint.description import Checkpoint, saved_steps
+from train.launch.machine import Machine
+from train.parallel.layout import Constraints
+from train.presets import PRESETS, default_training, preset_model
+from train.run_folder import claim
+from train.settings import Layout, PretrainSettings
+from webtext import main
+
+
+def test_the_loss_falls_and_every_step_is_logged(unbroken):
+    rows = [json.loads(line) for line in (unbroken / "metrics.jsonl").read_text().splitlines()]
+    steps = [row for row in rows if "loss" in row]
+    assert [row["step"] for row in steps] == list(range(1, 21))
+    assert steps[0]["loss"] == pytest.approx(math.log(257), abs=0.05)
+    assert steps[-1]["loss"] < steps[0]["loss"] - 0.2
+    last = steps[-1]
+    assert last["tokens_per_second"] == pytest.approx(16 * last["samples_per_second"])
+    weights = 3 * 12 * 24 * 24 + 257 * 24
+    assert last["tflops_per_device"] * 1e12 / last["tokens_per_second"] == pytest.approx(6 * weights + 12 * 3 * 24 * 16)
+    assert last["peak_memory_bytes"] > 50e6 and last["lr"] == pytest.approx(0.001) and last["grad_norm"] > 0
+    assert rows[-1]["validation_perplexity"] == pytest.approx(math.exp(rows[-1]["validation_loss"]))
+
+
+def test_tensorboard_gets_the_same_losses(corpus, run):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    assert pretrain(corpus, run, "--steps=3", train__tensorboard=True) == 0
+    events = EventAccumulator(str(run / "tensorboard")).Reload().Scalars("loss")
+    assert [(event.step, pytest.approx(event.value)) for event in events] == logged(run)
+
+
+def test_a_corpus_with_no_validation_text_trains(tmp_path, run, capsys):
+    assert pretrain(write_corpus(tmp_path / "corpus", [learnable_tokens(129, 0)]), run, "--steps=2") == 0
+    assert "no validation" in capsys.readouterr().err
+    assert (saved_steps(run), logged(run, "validation_loss")) == ([2], [])
+
+
+def test_a_hugging_face_config_gives_the_shape_and_the_corpus_the_vocabulary(corpus, run, tmp_path):
+    config = {"model_type": "gpt2", "n_layer": 1, "n_embd": 10, "n_head": 5, "n_positions": 8, "n_inner": 12}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    call = ["pretrain", f"--data={corpus}", f"--out={run}", f"--model={tmp_path}/config.json", "--steps=2"]
+    assert main([*call, "--stop-after=1"]) == main(call) == 0
+    shapes = Checkpoint.read(run / "checkpoints/step-2").shapes
+    assert (shapes["embedding.weight"], shapes["blocks.0.mlp.up.weight"]) == ([257, 10], [12, 10])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"model_type": "llama"}', "model_type = 'llama'"),
+        ('{"model_type": "gpt2", "activation_function": "relu"}', "activation_function"),
+        ('{"model_type": "gpt2", "n_layer": "two"}', "n_layer = 'two'"),
+        ("{}", "not a GPT-2"),
+        ("[1", "no JSON object"),
+    ],
+)
+def test_a_config_of_another_architecture_is_refused(corpus, run, tmp_path, capsys, content, message):
+    (tmp_path / "config.json").write_text(content)
+    assert pretrain(corpus, run, "--model", tmp_path / "config.json") == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--tp 4", "needs an attention head, and the model has 3. The nearest layouts that work: --tp 3;"),
+        ("--pp 4", "needs a layer, and the model has 3. The nearest layouts that work: --pp 3;"),
+        ("--dp 3", "must divide train.batch_size (8). The nearest layouts that work: --dp 4; --dp 2"),
+        ("--dp 2 --set train.micro_batch_size=8", "train.micro_batch_size (8)"),
+        ("--dp 2 --ep 2", "set model.experts"),
+        ("--ep 2 --set model.experts=4", "--dp 2 --ep 2"),
+        ("--tp 3 --set parallel.sequence=true", "divide the sequence length"),
+        ("--pp 3 --set parallel.interleave=2 --set model.layers=6", "must divide the 8 micro-batches"),
+        ("--tp 0", "parallel.tp must be"),
+        ("--steps 0", "train.steps must be"),
+        ("--stop-after 0", "--stop-after must be"),
+        ("--model gpt2xl", "Did you mean gpt2-xl?"),
+        ("--set model.heads=5", "must divide model.hidden"),
+        ("--set model.dropout=1", "model.dropout must be"),
+        ("--set model.experts=1", "model.top_k"),
+        ("--set train.learning_rate=inf", "must be finite"),
+        ("--set train.sequence_length=17", "model.context"),
+        ("--set train.recompute=some", "none, selective, full"),
+        ("--out s3://bucket/run", "file system"),
+    ],
+)
+def test_a_wrong_call_is_refused_before_anything_is_written(corpus, run, capsys, flags, message):
+    assert pretrain(corpus, run, *flags.split()) == 2
+    assert message in capsys.readouterr().err
+    assert not run.exists()
+
+
+def test_tensor_groups_stay_inside_a_node_and_every_suggestion_works():
+    constraints = Constraints(preset_model("megatron-8.3b"), 512, 1024, launched=32, per_node=8)
+    with pytest.raises(UsageError, match=r"inside a node.* --tp 8 --dp 4"):
+        constraints.check(Layout(tp=16, dp=2))
+    nearest = constraints.nearest(Layout(tp=3, pp=5))
+    assert len(nearest) == 3 and all(layout.ranks == 32 and 8 % layout.tp == 0 for layout in nearest)
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_every_preset_has_a_working_default_batch(name):
+    model = preset_model(name)
+    train = default_training(model)
+    assert Constraints(model, train.batch_size, model.context, train.micro_batch_size).problem(Layout()) is None
+
+
+def test_a_model_too_big_for_the_machine_is_refused(corpus, run, capsys):
+    assert main(["pretrain", f"--data={corpus}", f"--out={run}", "--model=megatron-1t", "--tp=2"]) == 1
+    assert re.search(r"too big for this machine: with --tp 2, a rank needs 8,0\d\d\.\d GB", capsys.readouterr().err)
+    assert not run.exists()
+
+
+def test_the_default_micro_batch_shrinks_to_fit(corpus, run, monkeypatch):
+    monkeypatch.setattr(Machine, "detect", lambda: Machine(memory=1_000_000))
+    assert pretrain(corpus, run, "--steps=1") == 0
+    assert Checkpoint.read(run / "checkpoints/step-1").settings.train.micro_batch_size == 2
+
+
+def test_a_corpus_too_small_for_one_batch_is_refused(tmp_path, run, capsys):
+    assert pretrain(write_corpus(tmp_path / "corpus", [learnable_tokens(128, 0)]), run) == 1
+    assert "it has 128 training tokens, and one batch of 8 sequences takes 129" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flags", [[], ["--tp=2"]])
+def test_a_run_that_diverges_stops_and_keeps_its_last_good_checkpoint(corpus, run, capsys, flags):
+    assert pretrain(corpus, run, "--stop-after=2") == 0
+    assert pretrain(corpus, run, *flags, train__learning_rate=1e39, train__save_every=1, train__keep_checkpoints=1) == 1
+    message = capsys.readouterr().err
+    assert "not finite at step 3" in message and "Traceback" not in message
+    assert saved_steps(run) == [2]
+
+
+@pytest.mark.parametrize("name", ["thesis.tex", "run.json", "metrics.jsonl"])
+def test_a_folder_with_someone_elses_files_is_refused(corpus, run, capsys, name):
+    run.mkdir()
+    (run / name).write_text("{}")
+    assert pretrain(corpus, run) == 2
+    assert f"other files such as {name}" in capsys.readouterr().err
+    assert [path.name for path in run.iterdir()] == [name]
+
+
+@pytest.mark.parametrize("flags", [[], ["--dp=2"]])
+def test_a_folder_that_another_run_is_using_is_refused(corpus, run, capsys, flags):
+    with claim(run):
+        assert pretrain(corpus, run, *flags) == 1
+    assert "Another run is using" in capsys.readouterr().err
+
+
+def test_the_settings_and_the_layout_rules_import_without_torch():
+    modules = "webtext.commands.pretrain, train.parallel.layout, train.memory"
+    subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'torch' not in sys.modules"], check=True)
+
+
+def test_every_setting_is_documented():
+    pages = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+    keys = [f"{s.name}.{f.name}" for s in dataclasses.fields(PretrainSettings) for f in dataclasses.fields(s.type)]
+    assert len(keys) > 30
+    assert [key for key in keys if f"`{key}`" not in pages] == []

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from curate.errors import WebtextError
+from tests.train.rig import small, write_corpus
+from train.data.batches import ValidationSet, training_batches
+from train.data.corpus import PADDING, Corpus
+from train.data.order import sequence_at
+from train.parallel.group import Group
+from train.parallel.mesh import Mesh
+
+
+@given(st.integers(1, 300), st.integers(0, 2**40), st.integers(0, 5))
+def test_each_epoch_draws_every_sequence_once(count, seed, epoch):
+    assert sorted(sequence_at(epoch * count + index, count, seed) for index in range(count)) == list(range(count))
+
+
+def test_epochs_and_seeds_give_unrelated_orders():
+    orders = [[sequence_at(start + i, 2000, seed) for i in range(2000)] for start, seed in ((0, 0), (2000, 0), (0, 1))]
+    correlations = np.corrcoef([range(2000), *orders, np.roll(orders[0], 1)])
+    assert np.abs(correlations - np.eye(5)).max() < 0.1
+
+
+def test_the_order_never_changes_since_checkpoints_hold_positions_in_it():
+    assert [sequence_at(position, 10**12, 7) for position in (0, 1, 10**12)] == [698173621732, 852047102210, 1828245888]
+
+
+def counting_corpus(folder, split_at, vocab=257):
+    shards = np.split(np.arange(vocab - 200, vocab), split_at)
+    return Corpus.open(str(write_corpus(folder, shards, shards, vocab)))
+
+
+@pytest.mark.parametrize("vocab", [257, 70_000])
+def test_sequences_run_across_shards_and_overlap_by_one_token(tmp_path, vocab):
+    sequences = counting_corpus(tmp_path, [5, 5, 7, 120], vocab).sequences("train", 12)
+    rows = sequences.read(list(range(len(sequences))))
+    assert (sequences.whole, len(sequences)) == (16, 17)
+    assert rows[:, 1:][rows[:, 1:] != PADDING].tolist() == list(range(vocab - 199, vocab))
+    assert (rows[1:, 0] == rows[:-1, -1]).all()
+
+
+def test_replicas_share_out_one_batch_from_any_position(tmp_path):
+    sequences, train = counting_corpus(tmp_path, []).sequences("train", 12), small().train
+    whole = training_batches(sequences, train, Mesh(), 0)
+    _, expected = next(whole), next(whole)  # the second one spans two epochs
+    shares = [next(training_batches(sequences, train, Mesh(data=Group(rank, 3)), 12)) for rank in range(3)]
+    assert np.concatenate(shares).tolist() == expected.tolist()
+    assert (expected != PADDING).all()
+
+
+@pytest.mark.parametrize(("limit", "targets"), [(0, 199), (100, 199), (4, 48)])
+def test_validation_scores_each_target_once_with_equal_work_for_all_replicas(tmp_path, limit, targets):
+    train = small(train={"micro_batch_size": 2, "validation_sequences": limit}).train
+    validation = ValidationSet(counting_corpus(tmp_path, [50]).sequences("validation", 12), train)
+    shares = np.array([list(validation.micro_batches(Mesh(data=Group(rank, 3)))) for rank in range(3)])
+    scored = shares[..., 1:][shares[..., 1:] != PADDING]
+    assert len(set(scored)) == len(scored) == validation.targets == targets
+    assert scored.max() - scored.min() > 150
+
+
+def test_a_token_outside_the_vocabulary_names_its_shard(tmp_path):
+    sequences = Corpus.open(str(write_corpus(tmp_path, [[1] * 9, [1, 300, 1]]))).sequences("train", 11)
+    with pytest.raises(WebtextError, match=r"train-00001\.bin holds a token outside"):
+        sequences.read([0])

@@ -1,0 +1,60 @@
+"""The CUDA path. These skip on a machine with no GPU."""
+
+import functools
+
+import numpy as np
+import pytest
+import torch
+
+from tests.train.rig import alone, assert_same_gradient, changed, curve, first_gradient, logged, pretrain, small
+from train.checkpoint.description import Checkpoint
+from train.launch.local import run_local
+from train.launch.machine import Machine
+from train.parallel.mesh import Mesh
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+FLASH = {"hidden": 128, "heads": 2, "layers": 4}  # flash attention needs a head size that is a multiple of 8
+
+
+@pytest.fixture(scope="module", autouse=True)
+def on_cpus():
+    """Replaces the fixture of this name that hides the GPUs from all other tests."""
+
+
+def on_gpus(work, settings):
+    if torch.cuda.device_count() < settings.parallel.ranks:
+        pytest.skip(f"needs {settings.parallel.ranks} GPUs")
+    return run_local(functools.partial(work, settings), settings.parallel, Machine.detect())
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [{}, {"tp": 2}, {"tp": 2, "sequence": True}, {"pp": 2}, {"pp": 2, "interleave": 2}, {"dp": 2, "ep": 2, "zero": 2}],
+)
+def test_gradients_over_nccl_equal_those_of_one_cpu(layout):
+    settings = small({"experts": 2 * layout.get("ep", 0)}, {"precision": "fp64"}, **layout)
+    assert_same_gradient(on_gpus(first_gradient, settings), settings, tolerance=1e-10)
+
+
+@pytest.mark.parametrize(
+    "train", [{"precision": "bf16"}, {"precision": "fp16"}, {"precision": "bf16", "compile": True}]
+)
+def test_sixteen_bits_follow_the_curve_of_a_cpu(train):
+    settings = small(FLASH, train | {"steps": 6})
+    expected = curve(changed(alone(settings), precision="fp32"), Mesh())
+    found = on_gpus(curve, settings)[0]
+    assert [step.loss for step in found] == pytest.approx([step.loss for step in expected], abs=0.05)
+
+
+@pytest.mark.parametrize("recompute", ["selective", "full"])
+def test_recomputation_draws_the_same_dropout(recompute):
+    settings = small(FLASH | {"dropout": 0.3}, {"precision": "fp64"})
+    expected, found = (on_gpus(first_gradient, changed(settings, recompute=mode))[0] for mode in ("none", recompute))
+    for (name, _, ours), (_, _, theirs) in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-10, err_msg=name)
+
+
+def test_the_command_takes_the_gpu_and_sixteen_bits_by_itself(corpus, run):
+    assert pretrain(corpus, run, "--stop-after=10") == pretrain(corpus, run) == 0
+    assert Checkpoint.read(run / "checkpoints/step-20").settings.train.precision in ("bf16", "fp16")
+    assert logged(run)[-1][1] < logged(run)[0][1] - 0.2

@@ -1,0 +1,251 @@
+"""Starting, signalling and killing real ranks, under every launcher."""
+
+import functools
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from curate.errors import UsageError, WebtextError
+from tests.train.rig import assert_same_curve, command, logged, on_ranks, pretrain, small
+from train.checkpoint.description import saved_steps
+from train.launch.environment import Launcher, find_launcher
+
+ENDLESS = {"train__steps": 100_000, "train__validate_every": 0, "train__save_every": 0}
+
+
+@pytest.fixture
+def start():
+    """Start a process, and end it and its descendants after the test."""
+    started = []
+
+    def start(arguments, cwd=None, **variables):
+        environment = (
+            os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""} | variables
+        )
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
+        started.append(subprocess.Popen(arguments, env=environment, cwd=cwd, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        if process.poll() is None:
+            for member in [*psutil.Process(process.pid).children(recursive=True), process]:
+                member.kill()
+        process.communicate()
+
+
+def finish(process, status=0):
+    """Wait until it has ended, and so has every rank that shares its output."""
+    output = process.communicate(timeout=120)[0]
+    assert process.returncode == status, output
+    return output
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None, process.communicate()[0]
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def ranks_of(process):
+    """The children of the fork server, in the order of their start."""
+    children = psutil.Process(process.pid).children()
+    return sorted((rank for child in children for rank in child.children()), key=lambda rank: rank.pid)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return str(server.getsockname()[1])
+
+
+def slurm(rank, port):
+    variables = {"SLURM_PROCID": str(rank), "SLURM_LOCALID": str(rank), "SLURM_NTASKS": "2", "SLURM_STEP_ID": "0"}
+    return variables | {"SLURM_STEP_TASKS_PER_NODE": "2", "MASTER_PORT": port}
+
+
+def fail_on_rank_one(settings, mesh, how):
+    if mesh.world.rank == 1:
+        if how == "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        raise ValueError("a planted fault")
+    if how == "unnoticed":
+        time.sleep(90)
+    mesh.world.barrier()
+
+
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [("raises", "Rank 1 failed.*a planted fault"), ("unnoticed", "a planted fault"), ("killed", "Rank 1 .* SIGKILL")],
+)
+def test_when_one_rank_fails_all_stop_with_its_error(how, message):
+    started = time.monotonic()
+    with pytest.raises(WebtextError, match=f"(?s){message}"):
+        on_ranks(functools.partial(fail_on_rank_one, how=how), small(dp=3))
+    assert time.monotonic() - started < 60
+
+
+def listening_addresses(settings, mesh):
+    mesh.world.barrier()
+    return {found.laddr.ip for found in psutil.Process().net_connections() if found.status == psutil.CONN_LISTEN}
+
+
+def test_ranks_that_we_start_listen_on_loopback_only():
+    assert set.union(*on_ranks(listening_addresses, small(dp=2))) == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize(
+    ("flags", "number", "whole_group"),
+    [
+        (["--tp=2"], signal.SIGTERM, False),
+        pytest.param([], signal.SIGTERM, False, marks=pytest.mark.slow),
+        pytest.param(["--dp=2"], signal.SIGTERM, True, marks=pytest.mark.slow),
+        pytest.param(["--dp=2"], signal.SIGINT, True, marks=pytest.mark.slow),
+    ],
+)
+def test_a_signal_saves_and_exits(corpus, run, start, tmp_path, flags, number, whole_group):
+    (tmp_path / "train.py").write_text("raise SystemExit('the user\\'s own train.py was imported')")
+    process = start([sys.executable, "-P", *command(corpus, run, *flags, **ENDLESS)[1:]], cwd=tmp_path)
+    wait_for(lambda: logged(run), process)
+    (os.killpg if whole_group else os.kill)(process.pid, number)
+    output = finish(process)
+    assert "The same command carries on" in output and "Warning" not in output
+    assert saved_steps(run) == [logged(run)[-1][0]]
+
+
+@pytest.mark.slow
+def test_ranks_end_when_their_parent_is_killed(corpus, run, start):
+    process = start(command(corpus, run, "--tp=2", **ENDLESS))
+    wait_for(lambda: logged(run), process)
+    assert len(ranks_of(process)) == 2
+    process.kill()
+    finish(process, -signal.SIGKILL)
+    assert pretrain(corpus, run, "--steps=1") == 0  # so the lock is free
+
+
+@pytest.mark.slow
+def test_eight_ranks_killed_in_the_middle_of_a_save_resume_on_three_stages(corpus, run, unbroken, start, tmp_path):
+    # Rank 0 copies the tokenizer last of all, so a pipe in its place holds a save open until we kill it.
+    copy = shutil.copytree(corpus, tmp_path / "corpus")
+    process = start(command(copy, run, "--tp=2", "--pp=2", "--dp=2", "--zero=2"))
+    wait_for(lambda: saved_steps(run), process)
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "pipe").replace(copy / "tokens/tokenizer.json")
+    wait_for(lambda: len(list(run.glob("checkpoints/.step-*/second_moments-*"))) == 8, process)
+    ranks_of(process)[0].kill()
+    assert "Rank 0 was killed by SIGKILL" in finish(process, 1)
+    assert logged(run)[-1][0] == saved_steps(run)[0] + 5
+
+    assert pretrain(corpus, run, "--pp=3") == 0
+    assert_same_curve(run, unbroken)
+
+
+@pytest.fixture(scope="module")
+def self_launched(corpus, tmp_path_factory):
+    run = tmp_path_factory.mktemp("self-launched")
+    assert pretrain(corpus, run, "--tp=2", "--dp=2") == 0
+    return run
+
+
+@pytest.mark.slow
+def test_mpirun_gives_the_losses_of_a_self_launched_run(corpus, run, self_launched, start):
+    if not shutil.which("mpirun") and not os.environ.get("CI"):
+        pytest.skip("needs mpirun, from openmpi-bin")
+    as_root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
+    mpirun = ["mpirun", *as_root, "--oversubscribe", "-n", "4"]
+    output = finish(start([*mpirun, *command(corpus, run, "--tp=2")], MASTER_PORT=free_port()))
+    assert output.count("Finished at step 20") == 1
+    assert_same_curve(run, self_launched, tolerance=1e-6)
+
+
+@pytest.mark.slow
+def test_two_torchrun_nodes_give_the_losses_of_a_self_launched_run(corpus, run, self_launched, start):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=2"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    nodes = [start([*torchrun, f"--node-rank={node}", *command(corpus, run, "--tp=2")[1:]]) for node in (0, 1)]
+    assert "4 cpu ranks (--tp 2 --dp 2)" in "".join(map(finish, nodes))
+    assert_same_curve(run, self_launched, tolerance=1e-6)
+
+
+@pytest.mark.slow
+def test_slurms_variables_give_the_losses_of_one_process(corpus, run, unbroken, start):
+    port = free_port()
+    ranks = [start(command(corpus, run, "--pp=2"), **slurm(rank, port)) for rank in (0, 1)]
+    assert "Finished at step 20" in "".join(map(finish, ranks))
+    assert_same_curve(run, unbroken)
+
+
+@pytest.mark.slow
+def test_under_a_launcher_all_ranks_save_when_one_is_signalled(corpus, run, start):
+    port = free_port()
+    ranks = [start(command(corpus, run, "--tp=2", **ENDLESS), **slurm(rank, port)) for rank in (0, 1)]
+    wait_for(lambda: logged(run), ranks[0])
+    ranks[1].terminate()
+    assert "The same command carries on" in "".join(map(finish, ranks))
+    assert saved_steps(run) == [logged(run)[-1][0]]
+
+
+@pytest.mark.slow
+def test_under_a_launcher_every_rank_reports_the_error_of_the_one_that_failed(corpus, run, start, tmp_path):
+    copy = shutil.copytree(corpus, tmp_path / "corpus")
+    (copy / "tokens/train-00001.bin").write_bytes(b"")
+    port = free_port()
+    ranks = [start(command(data, run, **ENDLESS), **slurm(rank, port)) for rank, data in enumerate([corpus, copy])]
+    for rank in ranks:
+        assert "train-00001.bin is damaged" in finish(rank, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("silent", [0, 1])
+def test_under_a_launcher_a_rank_that_falls_silent_ends_the_others(corpus, run, start, silent):
+    """A stopped process closes no connection, like a machine that has lost its power."""
+    quick = "import sys, webtext, train.launch.cluster as c; c._BEAT_SECONDS = 0.1; sys.exit(webtext.main())"
+    port = free_port()
+    call = [sys.executable, "-c", quick, *command(corpus, run, **ENDLESS)[3:]]
+    ranks = [start(call, **slurm(rank, port)) for rank in (0, 1)]
+    wait_for(lambda: logged(run), ranks[0])
+    ranks[silent].send_signal(signal.SIGSTOP)
+    output = finish(ranks[1 - silent], 1)
+    assert f"Rank {silent} " in output and "stopped answering" in output
+
+
+SRUN = {"SLURM_PROCID": "11", "SLURM_NTASKS": "16", "SLURM_LOCALID": "3", "SLURM_STEP_TASKS_PER_NODE": "8(x2)"}
+SRUN |= {"SLURM_STEP_NODELIST": "gpu[07-09,12],big3", "SLURM_STEP_ID": "0", "ENVIRONMENT": "BATCH"}
+TORCHRUN = {"RANK": "5", "WORLD_SIZE": "8", "LOCAL_RANK": "1", "LOCAL_WORLD_SIZE": "4", "MASTER_ADDR": "a"}
+MPICH = {"PMI_RANK": "1", "PMI_SIZE": "2", "MPI_LOCALRANKID": "1", "MPI_LOCALNRANKS": "2"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ({}, None),
+        (SRUN, Launcher("Slurm", 11, 16, 3, 8, "gpu07", 29500)),
+        (SRUN | {"PMI_RANK": "11", "PMI_SIZE": "16"}, Launcher("Slurm", 11, 16, 3, 8, "gpu07", 29500)),
+        (SRUN | TORCHRUN | {"MASTER_PORT": "7"}, Launcher("torchrun", 5, 8, 1, 4, "a", 7)),
+        (MPICH, Launcher("MPICH", 1, 2, 1, 2, "127.0.0.1", 29500)),
+        ({"SLURM_PROCID": "0", "SLURM_NTASKS": "16", "ENVIRONMENT": "BATCH"}, None),
+        ({"SLURM_PROCID": "0", "SLURM_NTASKS": "1"}, None),
+    ],
+)
+def test_each_launchers_variables_are_understood(variables, expected):
+    assert find_launcher(variables) == expected
+
+
+def test_several_nodes_need_an_address():
+    with pytest.raises(UsageError, match="Set MASTER_ADDR"):
+        find_launcher(MPICH | {"PMI_SIZE": "4"})
+
+
+def test_a_layout_that_does_not_fit_the_launcher_is_refused_before_the_ranks_meet(corpus, run, monkeypatch, capsys):
+    for name, value in slurm(0, free_port()).items():
+        monkeypatch.setenv(name, value)
+    assert pretrain(corpus, run, "--pp=3") == 2
+    assert "the launcher started 2 ranks. The nearest layouts that work: --pp 2" in capsys.readouterr().err

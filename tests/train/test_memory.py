@@ -1,0 +1,170 @@
+"""What a rank holds and sends: ZeRO, overlap, recomputation and 16-bit precision."""
+
+import dataclasses
+import gc
+import math
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from tests.train.rig import batch_for, changed, curve, first_gradient, new_trainer, on_ranks, small, take_steps
+from train.memory import activation_bytes, state_bytes
+from train.parallel.data import Bucket
+from train.parallel.mesh import Mesh
+from train.step import Diverged
+
+WIDE = {"hidden": 64, "heads": 4, "layers": 2}
+
+
+def live_bytes():
+    """Count the memory of every tensor in this process, whoever holds it."""
+    gc.collect()
+    tensors = (item for item in gc.get_objects() if type(item) in (torch.Tensor, torch.nn.Parameter) and item.is_cpu)
+    return sum({tensor.untyped_storage().data_ptr(): tensor.untyped_storage().nbytes() for tensor in tensors}.values())
+
+
+def model_state_bytes(settings, mesh):
+    gc.freeze()  # what the imports left is of no interest, and slow to walk
+    trainer = new_trainer(settings, mesh)
+    take_steps(trainer, 1)
+    return live_bytes()
+
+
+@pytest.mark.parametrize(
+    ("precision", "zero", "bytes_per_parameter"),
+    [
+        ("fp32", 0, 4 + 4 + 8),
+        ("fp32", 1, 4 + 4 + 8 / 3),
+        ("fp32", 2, 4 + (4 + 8) / 3),
+        ("bf16", 1, 2 + 4 + 12 / 3),
+        ("bf16", 2, 2 + (4 + 12) / 3),
+    ],
+)
+def test_model_state_follows_the_zero_papers_formulas(precision, zero, bytes_per_parameter):
+    settings = small(WIDE, {"precision": precision, "micro_batch_size": 2}, dp=3, zero=zero)
+    expected = bytes_per_parameter * settings.model.parameters
+    assert on_ranks(model_state_bytes, settings) == pytest.approx([expected] * 3, rel=0.03)
+    assert state_bytes(settings) == pytest.approx(expected)
+
+
+def sums_and_arrivals(settings, mesh):
+    trainer, events = new_trainer(settings, mesh), []
+
+    def spy(name):
+        original = getattr(Bucket, name)
+        return mock.patch.object(Bucket, name, lambda *arguments: events.append(name) or original(*arguments))
+
+    with spy("add"), spy("start_sum"):
+        take_steps(trainer, 1)
+    return events, len(trainer.replicas.buckets), len(trainer.placements)
+
+
+@pytest.mark.parametrize(("zero", "sums_per_step"), [(0, 1), (1, 1), (2, 3)])
+def test_buckets_are_summed_during_the_backward_pass_and_no_more_often_than_needed(zero, sums_per_step):
+    events, buckets, parameters = on_ranks(sums_and_arrivals, small(train={"micro_batch_size": 2}, dp=2, zero=zero))[0]
+    assert events.count("start_sum") == sums_per_step * buckets
+    assert events[events.index("start_sum") :].count("add") > parameters / 2
+
+
+class LargestTensor(TorchDispatchMode):
+    elements = 0
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        result = function(*arguments, **(options or {}))
+        if isinstance(result, torch.Tensor) and result.is_cpu and not result.is_sparse:
+            self.elements = max(self.elements, result.numel())
+        return result
+
+
+def largest_tensor(settings, mesh):
+    trainer = new_trainer(settings, mesh)
+    with LargestTensor() as largest:
+        take_steps(trainer, 1)
+    return largest.elements
+
+
+def test_no_rank_holds_the_logits_of_the_whole_vocabulary():
+    settings = small({"layers": 1, "hidden": 10}, {"micro_batch_size": 12}, tp=2)
+    assert on_ranks(largest_tensor, settings) == [12 * 12 * 129, 12 * 12 * 128]
+
+
+@pytest.mark.parametrize("recompute", ["selective", "full"])
+@pytest.mark.parametrize("layout", [{}, {"tp": 2, "sequence": True}, {"pp": 2}])
+def test_recomputation_is_exact_with_dropout_on(recompute, layout):
+    settings = small({"dropout": 0.3, "layers": 2}, {"micro_batch_size": 6}, **layout)
+    expected, found = (on_ranks(first_gradient, changed(settings, recompute=mode)) for mode in ("none", recompute))
+    np.testing.assert_equal(found, expected)
+
+
+def saved_activation_bytes(settings):
+    trainer, sizes = new_trainer(settings), {}
+    weights = {bucket.weights.untyped_storage().data_ptr() for bucket in trainer.replicas.buckets}
+
+    def count(tensor):
+        sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
+        output = trainer.stages[0](batch_for(trainer)[:, :-1], settings.train.sequence_length)
+    assert output[0].requires_grad
+    return sum(size for address, size in sizes.items() if address not in weights)
+
+
+def test_recomputation_saves_the_memory_that_the_estimate_says():
+    settings = small(
+        WIDE | {"dropout": 0.1, "layers": 8, "context": 64}, {"micro_batch_size": 12, "sequence_length": 64}
+    )
+    modes = [changed(settings, recompute=mode) for mode in ("none", "selective", "full")]
+    none, selective, full = measured = [saved_activation_bytes(mode) for mode in modes]
+    assert selective < 0.6 * none and full < 0.1 * none
+    for mode, size in zip(modes, measured, strict=True):
+        assert 0.7 * size < activation_bytes(mode, on_gpu=False) <= size
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("layout", [{}, {"tp": 2}, {"pp": 2}, {"dp": 2, "ep": 2, "zero": 2}])
+def test_sixteen_bits_follow_the_fp32_curve(precision, layout):
+    model = {"layers": 2, "experts": 2 * layout.get("ep", 0)}
+    settings = small(model, {"steps": 6, "micro_batch_size": 6}, **layout)
+    expected = curve(small(model, {"steps": 6, "micro_batch_size": 6}), Mesh())
+    found = on_ranks(curve, changed(settings, precision=precision))[0]
+    assert [step.loss for step in found] == pytest.approx([step.loss for step in expected], abs=0.01)
+    assert [step.grad_norm for step in found] == pytest.approx([step.grad_norm for step in expected], rel=0.05)
+
+
+def test_master_weights_keep_updates_that_bf16_would_round_away():
+    trainer = new_trainer(small({"layers": 1}, {"precision": "bf16", "learning_rate": 1e-6}))
+    before = [master.clone() for master in trainer.optimizer.state["weights"]]
+    take_steps(trainer, 2)
+    for bucket, master, earlier in zip(
+        trainer.replicas.buckets, trainer.optimizer.state["weights"], before, strict=True
+    ):
+        assert (bucket.weights.dtype, bucket.gradient.dtype) == (torch.bfloat16, torch.float32)
+        assert 0 < (master - earlier).abs().max() < 1e-5
+        assert torch.equal(bucket.weights, master.bfloat16())
+
+
+def test_fp16_skips_a_step_that_overflows_and_adapts_its_scale():
+    trainer = new_trainer(small({"layers": 1}, {"precision": "fp16", "micro_batch_size": 12}))
+    trainer.state.loss_scale = 2.0**26
+    before = trainer.stages[0].embedding.weight.clone()
+    assert not math.isfinite(take_steps(trainer, 1)[0].grad_norm)
+    assert (trainer.state.loss_scale, trainer.state.updates) == (2.0**25, 0)
+    assert torch.equal(trainer.stages[0].embedding.weight, before)
+
+    assert math.isfinite(take_steps(trainer, 12)[-1].grad_norm)
+    assert not torch.equal(trainer.stages[0].embedding.weight, before)
+    trainer.state = dataclasses.replace(trainer.state, loss_scale=8.0, steps_at_scale=999)
+    take_steps(trainer, 1)
+    assert trainer.state.loss_scale == 16
+
+
+def test_a_loss_that_is_not_finite_stops_before_the_update():
+    trainer = new_trainer(small({"layers": 1}))
+    trainer.stages[0].final_norm.weight.data[0] = math.nan
+    with pytest.raises(Diverged, match="loss is not finite at step 1"):
+        take_steps(trainer, 1)
+    assert trainer.stages[0].embedding.weight.isfinite().all()

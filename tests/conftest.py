@@ -4,8 +4,16 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.support.web import Web
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def web():
+    with Web() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

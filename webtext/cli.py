@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
@@ -20,6 +21,8 @@ EXTRAS = {"torch": "train", "safetensors": "train", "dask": "dask", "distributed
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, given as on the command line, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a URL can hold what the terminal's encoding lacks
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
     except SystemExit as stop:  # from argparse

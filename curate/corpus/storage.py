@@ -82,7 +82,10 @@ class Location:
         """List a folder by name. A missing folder is empty."""
         selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
         found = _filesystem(self.store).get_file_info(selector)
-        return sorted(self._entry(info) for info in found if info.type != fs.FileType.NotFound)
+        try:
+            return sorted(self._entry(info) for info in found if info.type != fs.FileType.NotFound)
+        except UnicodeDecodeError as error:
+            raise UsageError(f"The name of {error.object!r} is not UTF-8. Rename it.") from error
 
     def files(self, suffix: str = "") -> list[Location]:
         """List the files directly inside a folder, without the drafts of unfinished writes."""

@@ -1,5 +1,6 @@
 """Turns named fields, from JSON, CSV or Parquet, into a record: ready text, a Reddit post or a link."""
 
+import functools
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,7 +10,7 @@ from curate.records import Kind, Record, Skipped, bad_record, valid_unicode
 from curate.settings import InputSettings
 from curate.sources.streams import Unreadable, too_long
 
-REDDIT_FIELDS = ("score", "is_self", "over_18", "subreddit", "domain")
+_REDDIT_FIELDS = ("score", "is_self", "over_18", "subreddit", "domain")
 URL_FIELDS = ("url", "link", "href", "uri")
 _OTHER_TEXT_FIELDS = ("content", "raw_content", "body", "article", "document", "markdown")
 _PATIENCE = 1000  # bad records at the start of a file, before we conclude that we are misreading it
@@ -21,21 +22,27 @@ class FieldReader:
     def __init__(self, settings: InputSettings, min_score: int) -> None:
         self._settings, self._min_score = settings, min_score
         self._url_fields = (settings.url_field, *URL_FIELDS) if settings.url_field else URL_FIELDS
+        self._names = (settings.text_field, settings.id_field, *self._url_fields, *_REDDIT_FIELDS)
+        self.holds_text = False  # then a document that lacks its text is not taken for a link to download
 
     def wanted(self, name: str) -> bool:
         """Tell whether a column can matter, for formats that can leave the others unread."""
-        own = (self._settings.text_field, self._settings.id_field, *self._url_fields)
-        return name.lower() in {field.partition(".")[0].lower() for field in own + REDDIT_FIELDS + _OTHER_TEXT_FIELDS}
+        return _fold(name) in {_fold(field.partition(".")[0]) for field in self._names + _OTHER_TEXT_FIELDS}
+
+    def spelling(self, column: str) -> str:
+        """Return a column's name as `read` looks it up."""
+        return next((name for name in self._names if _fold(name) == _fold(column)), column.lower())
 
     def read(self, fields: Mapping[str, Any], where: str) -> Record | Skipped:
         settings = self._settings
         if settings.text_field not in fields and self._url_fields[0] not in fields:
-            fields = _with_aliases(fields, (settings.text_field, settings.id_field, *self._url_fields, *REDDIT_FIELDS))
+            fields = _with_aliases(fields, self._names)
         source_id = _identifier(_lookup(fields, settings.id_field))
         url = next((value for name in self._url_fields if (value := _lookup(fields, name)) is not None), None)
         url = valid_unicode(url).strip() if isinstance(url, str) else None
 
         if (text := _lookup(fields, settings.text_field)) is not None or settings.text_field in fields:
+            self.holds_text = True
             if not isinstance(text, str):
                 return bad_record(where, f'the field "{settings.text_field}" holds no text', source_id)
             body = valid_unicode(text).encode()
@@ -50,6 +57,8 @@ class FieldReader:
             except ValueError:
                 return bad_record(where, f"the score {str(fields['score'])[:40]!r} is not a number", source_id)
             url = url and url.replace("&amp;", "&")  # Reddit escapes its fields for HTML
+        elif self.holds_text:
+            return bad_record(where, f'no field "{settings.text_field}", which the other records have', source_id)
         elif url is not None and not settings.url_field:
             _refuse_text_under_another_name(fields, where)
         if url is None:
@@ -66,6 +75,12 @@ class FieldReader:
         if _is_true(post.get("over_18")):
             return Skipped.OVER_18
         return Skipped.LOW_SCORE if _score(post.get("score")) < self._min_score else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _fold(name: str) -> str:
+    """Make "Over 18", "over18" and "OVER_18" one name."""
+    return re.sub(r"[\s_-]", "", name.lower())
 
 
 def refuse_if_all_bad(records: Iterable[Record | Skipped]) -> Iterator[Record | Skipped]:
@@ -98,9 +113,8 @@ def _refuse_text_under_another_name(fields: Mapping[str, Any], where: str) -> No
 
 
 def _with_aliases(fields: Mapping[str, Any], names: Iterable[str]) -> Mapping[str, Any]:
-    """Let each name also find a field that differs from it in case or in spaces around it."""
-    folded = {str(name).strip().lower(): value for name, value in fields.items()}
-    return {name: folded[name.lower()] for name in names if name.lower() in folded} | dict(fields)
+    folded = {_fold(str(name)): value for name, value in fields.items()}
+    return {name: folded[_fold(name)] for name in names if _fold(name) in folded} | dict(fields)
 
 
 def _lookup(fields: Mapping[str, Any], name: str) -> Any:

@@ -1,5 +1,6 @@
 """JSON Lines: Reddit dumps, ready text and links."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -21,6 +22,14 @@ def looks_like_json_lines(lines: list[str]) -> bool:
     return any(re.match(r'\{\s*["}]', line.lstrip(_PADDING)) for line in lines[:20])
 
 
+def has_field(lines: list[str], name: str) -> bool:
+    for line in lines:
+        with contextlib.suppress(ValueError):
+            if isinstance(value := _parse(line.strip(_PADDING)), dict) and name in value:
+                return True
+    return False
+
+
 def read_json_lines(
     lines: Iterable[tuple[int, str | None]], reader: FieldReader, limit: int
 ) -> Iterator[Record | Skipped]:
@@ -30,7 +39,7 @@ def read_json_lines(
             yield bad_record(where, too_long(limit))
             continue
         text = line.strip(_PADDING)
-        if not text or text.startswith(("#", "//")):
+        if not text or text.startswith(("#", "//", "```")):
             continue
         try:
             value = _parse(text)

@@ -31,7 +31,7 @@ class Layout:
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip(PADDING + '"').startswith(("#", "// "))
+    return line.lstrip(PADDING + '"').startswith(("#", "// ", "```"))
 
 
 def is_link(cell: str) -> bool:

@@ -18,7 +18,7 @@ def read_parquet(file: pa.NativeFile, reader: FieldReader) -> Iterator[Record | 
         columns = [name for name in names if reader.wanted(name)]
         others = dict.fromkeys(name for name in names if name not in columns)  # unread, but named in errors
         for batch in table.iter_batches(batch_size=256, columns=columns or names[:1], use_threads=False):
-            for row in batch.to_pylist():
+            for row in batch.rename_columns([*map(reader.spelling, batch.schema.names)]).to_pylist():
                 number += 1
                 yield reader.read(row | others, f"row {number}")
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:

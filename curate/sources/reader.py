@@ -8,7 +8,7 @@ from curate.records import Kind, Record, Skipped, bad_record
 from curate.settings import InputSettings
 from curate.sources.fields import FieldReader, refuse_if_all_bad
 from curate.sources.inputs import InputFile
-from curate.sources.json_lines import looks_like_json_lines, read_json_lines
+from curate.sources.json_lines import has_field, looks_like_json_lines, read_json_lines
 from curate.sources.layout import find_layout
 from curate.sources.parquet import read_parquet
 from curate.sources.streams import HEAD_BYTES, Unreadable, open_stream, read_lines, text_encoding, too_long
@@ -76,6 +76,7 @@ def _read_text(
     elif _JSON_DOCUMENT.match(start):
         raise Unreadable("it is one JSON document, not JSON Lines. Write one object per line, as `jq -c '.[]'` does")
     elif looks_like_json_lines(sample[:2] if file.in_folder else sample):
+        fields.holds_text = has_field(sample, settings.text_field)
         yield from refuse_if_all_bad(read_json_lines(lines, fields, limit))
     elif len(_BINARY.findall(start)) > len(start) / 50 + 2:
         raise Unreadable("it is not a Reddit dump, a list or table of links, WARC, JSON Lines, Parquet or text")

@@ -34,10 +34,7 @@ def read_list(lines: Lines, layout: Layout, settings: InputSettings) -> Iterator
 def read_table(
     lines: Lines, layout: Layout, reader: FieldReader, settings: InputSettings
 ) -> Iterator[Record | Skipped]:
-    names = [name.lower() for name in layout.names]
-    # Fields are looked up as the settings spell them.
-    spelling = {name.lower(): name for name in (settings.text_field, settings.id_field)}
-    names = [spelling.get(name, name) for name in names]
+    names = [reader.spelling(name) for name in layout.names]
     url_name = settings.url_field or URL_FIELDS[0]
     for number, row in _rows(lines, layout, settings.max_record_bytes):
         where = f"line {number}"
@@ -54,7 +51,7 @@ def read_table(
         fields = dict(zip(names, cells, strict=False))
         if layout.url_column is not None:
             fields[url_name] = cells[layout.url_column] if layout.url_column < len(cells) else ""
-            if "\n" in fields[url_name]:
+            if "\n" in fields[url_name] and str(layout.separator) in fields[url_name]:
                 yield bad_record(where, "a stray quote joins this line to the next ones")
                 continue
         yield reader.read(fields, where)

@@ -71,14 +71,13 @@ class LocalWorkers:
     def abort(self, job: threading.Thread) -> None:
         """Kill the workers, then answer in their place, so that Beam's threads stop waiting."""
         give_up = time.monotonic() + 3
-        with mock.patch.object(threading, "excepthook", lambda _: None):  # of the threads that read from workers
-            while True:
-                self._kill()
-                for handler in self._handlers:
-                    handler.fail_requests()
-                job.join(0.02)
-                if not job.is_alive() or time.monotonic() > give_up:
-                    return
+        while True:
+            self._kill()
+            for handler in self._handlers:
+                handler.fail_requests()
+            job.join(0.02)
+            if not job.is_alive() or time.monotonic() > give_up:
+                return
 
     def close(self) -> None:
         _running.pop(self._name, None)
@@ -125,6 +124,12 @@ class _Handler(worker_handlers.GrpcWorkerHandler):
     def __init__(self, name: bytes, state: Any, provision_info: Any, grpc_server: Any) -> None:
         super().__init__(state, provision_info, grpc_server)
         self._workers = _running[name]
+        # Beam's own thread ends with a traceback when a worker is lost, which check_workers reports in one line.
+        self.control_conn._read_thread = threading.Thread(target=self._read_answers, daemon=True)
+
+    def _read_answers(self) -> None:
+        with contextlib.suppress(grpc.RpcError):
+            self.control_conn._read()
 
     def host_from_worker(self) -> str:
         return "127.0.0.1"

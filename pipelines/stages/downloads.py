@@ -14,7 +14,7 @@ from curate.fetch.replies import RedirectRules
 from curate.fetch.store import Download, PageStore, Segment
 from curate.links.urls import MalformedUrl, parse_url
 from curate.records import Drop, Kind, Reason, hash_key
-from curate.settings import CurationSettings
+from curate.settings import CurationSettings, FetchSettings, FilterSettings
 from curate.text.media import too_large
 from pipelines.blobs import Blob
 from pipelines.exchange import Span, batches, range_units
@@ -60,7 +60,7 @@ def look_up(
     """Passing failures from rounds before `retry_before` count as still to do."""
     by_round = (group for _, group in groupby(segments, lambda segment: segment.round))
     groups = [batch for group in by_round for batch in batches(group, lambda _: 1, _SEGMENTS_PER_UNIT)]
-    relevant = CurationSettings(links=settings.links, fetch=settings.fetch, filter=settings.filter)
+    relevant = _relevant(settings)
     known = run.step(
         "index pages", "segments", _index, [Unit((group,), len(group)) for group in groups], relevant, minor=True
     )
@@ -69,6 +69,18 @@ def look_up(
     )
     used = {name for result in results for name in result.notes}
     return State(blobs_of(results, "records"), blobs_of(results, "to_do"), used)
+
+
+def _relevant(settings: CurationSettings) -> CurationSettings:
+    """Keep only the settings that can change the verdict on a stored download."""
+    fetch, filters = settings.fetch, settings.filter
+    return CurationSettings(
+        links=settings.links,
+        fetch=FetchSettings(
+            fetch.allow_private, deadline=fetch.deadline, max_bytes=fetch.max_bytes, user_agent=fetch.user_agent
+        ),
+        filter=FilterSettings(wikipedia=filters.wikipedia, dead_pages=filters.dead_pages),
+    )
 
 
 def drop_duplicate_targets(run: Run, records: tuple[Blob, ...]) -> tuple[Blob, ...]:

@@ -46,7 +46,7 @@ class Sources:
 
 def read_sources(run: Run, inputs: Sequence[InputFile], settings: CurationSettings) -> Sources:
     groups = list(_groups(inputs))
-    chains = _chains(groups, run)
+    chains = _chains(groups) if run.runner.is_local else {}
     units = [Unit((files,), sum(file.size for file in files), chains.get(files)) for files in groups]
     results = run.step(
         "read", "bytes", _read, units, settings.input, settings.links.min_score, settings.fetch.max_bytes
@@ -86,7 +86,7 @@ def _groups(inputs: Sequence[InputFile]) -> Iterator[tuple[InputFile, ...]]:
         yield tuple(group)
 
 
-def _chains(groups: list[tuple[InputFile, ...]], run: Run) -> dict[tuple[InputFile, ...], int]:
+def _chains(groups: list[tuple[InputFile, ...]]) -> dict[tuple[InputFile, ...], int]:
     """A Reddit dump needs a 2 GiB window while it is decoded, so decode only as many at once as memory allows."""
     windows = {}
     for files in groups:
@@ -94,7 +94,7 @@ def _chains(groups: list[tuple[InputFile, ...]], run: Run) -> dict[tuple[InputFi
             with files[0].location.open() as file:
                 windows[files] = window_bytes(file.read(18))
     big = sorted((files for files in windows if windows[files] >= _BIG_WINDOW_BYTES), key=lambda files: -files[0].size)
-    if not big or not run.runner.is_local:
+    if not big:
         return {}
     at_once = max(int(0.7 * memory_at_hand()) // max(windows.values()), 1)
     return {files: number % at_once for number, files in enumerate(big)}

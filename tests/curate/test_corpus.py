@@ -1,0 +1,113 @@
+import contextlib
+import json
+import struct
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from curate.corpus.shards import Shard, index_bytes, token_type
+from curate.corpus.split import choose_split
+from curate.corpus.storage import Location
+from curate.corpus.tokenizer import Tokenizer, find_tokenizer
+from curate.errors import UsageError, WebtextError
+from curate.records import hash_key
+
+
+@contextlib.contextmanager
+def written(documents, vocab_size=50257):
+    dtype = token_type(vocab_size)
+    with tempfile.TemporaryDirectory() as folder:
+        prefix = Path(folder) / "shard"
+        prefix.with_suffix(".bin").write_bytes(np.array([t for d in documents for t in d], dtype).tobytes())
+        prefix.with_suffix(".idx").write_bytes(index_bytes(np.array([len(d) for d in documents], int), dtype))
+        yield prefix
+
+
+def test_the_index_is_megatron_s_byte_for_byte():
+    expected = b"MMIDIDX\0\0" + struct.pack("<QBQQ 2i 2q 3q", 1, 8, 2, 3, 3, 1, 0, 6, 0, 1, 2)
+    assert index_bytes(np.array([3, 1]), token_type(65536)) == expected
+    assert index_bytes(np.array([3, 1]), token_type(65537))[17] == 4
+
+
+@given(st.lists(st.lists(st.integers(0, 65535), max_size=9), max_size=9), st.sampled_from([65536, 200_000]))
+def test_shards_read_back(documents, vocab_size):
+    with written(documents, vocab_size) as prefix:
+        assert [document.tolist() for document in Shard(prefix)] == documents
+
+
+@given(st.sampled_from([".idx", ".bin"]), st.integers(0, 200), st.integers(0, 255))
+def test_any_change_of_the_index_or_cut_of_the_tokens_is_named(suffix, place, change):
+    with written([[1, 2, 3], [4], [5, 6]]) as prefix:
+        data = bytearray(prefix.with_suffix(suffix).read_bytes())
+        if change and suffix == ".idx":
+            data[place % len(data)] ^= change
+        else:
+            del data[place % len(data) :]
+        prefix.with_suffix(suffix).write_bytes(data)
+        with pytest.raises(WebtextError, match=r"shard\.\w+ is damaged"):
+            Shard(prefix)
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):
+    file = Location.parse(tmp_path) / "file"
+    file.write_bytes(b"old")
+    with contextlib.suppress(KeyboardInterrupt), file.create() as draft:
+        draft.write(b"new")
+        raise KeyboardInterrupt
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("file", b"old")]
+
+
+def test_the_split_has_its_share_and_follows_the_seed():
+    def chosen(share, seed):
+        return {n for n in range(20_000) if choose_split(hash_key(str(n)), share, seed) == "validation"}
+
+    assert len(chosen(0.05, 0)) == pytest.approx(1000, abs=100)
+    assert chosen(0.05, 0) != chosen(0.05, 1)
+    assert (len(chosen(0, 0)), len(chosen(1, 0))) == (0, 20_000)
+
+
+@pytest.fixture(scope="module")
+def gpt2():
+    definition = find_tokenizer("openai-community/gpt2")
+    return Tokenizer(definition), tokenizers.Tokenizer.from_str(definition.decode())
+
+
+pieces = st.sampled_from([" ", "  ", "\n", "\t", "'s", "'LL", "the", " 2019", "é", "中", "...", "\xa0", "\x1f", "🙂"])
+
+
+@given(st.lists(pieces | st.characters(max_codepoint=0x52F), max_size=30).map("".join))
+def test_tiktoken_gives_the_library_s_tokens(gpt2, text):
+    ours, library = gpt2
+    assert ours._tiktoken is not None
+    assert ours.encode(text).tolist() == library.encode(text).ids
+
+
+def test_a_megabyte_of_blanks(gpt2):
+    ours, library = gpt2
+    assert library.decode(ours.encode(text := "a" + " " * 10**6 + "b").tolist()) == text
+
+
+def test_a_page_cannot_spell_the_end_of_text(gpt2):
+    for tokenizer in (gpt2[0], Tokenizer(find_tokenizer("bytes"))):
+        for text in ("a <|endoftext|> b", "<|endoftext|>" + " " * 30_000):
+            assert tokenizer.end_of_text not in tokenizer.encode(text)
+
+
+def test_bytes_are_their_own_tokens_and_the_library_decodes_them():
+    text, definition = "naïve \t\x7f\xad 中🙂", find_tokenizer("bytes")
+    assert Tokenizer(definition).encode(text).tolist() == list(text.encode())
+    assert tokenizers.Tokenizer.from_str(definition.decode()).decode(list(text.encode())) == text
+
+
+def test_a_tokenizer_of_another_kind(tmp_path):
+    model = {"type": "WordLevel", "vocab": {"?": 0, "river": 1, "[END]": 70_000}, "unk_token": "?"}
+    (tmp_path / "tokenizer.json").write_text(json.dumps({"model": model, "pre_tokenizer": {"type": "Whitespace"}}))
+    with pytest.raises(UsageError, match=r"tokenizer\.end_of_text"):
+        Tokenizer(find_tokenizer(str(tmp_path)))
+    tokenizer = Tokenizer(find_tokenizer(str(tmp_path)), "[END]")
+    assert (tokenizer.encode("river sea").tolist(), tokenizer.end_of_text, tokenizer.dtype) == ([1, 0], 70_000, "<i4")

@@ -1,0 +1,256 @@
+"""The downloader against a web of misbehaviours. Every address here is one of our own loopback servers."""
+
+import email.utils
+import gzip
+import socket
+import ssl
+import struct
+import threading
+import time
+
+import pytest
+import trustme
+from warcio.archiveiterator import ArchiveIterator
+
+from curate.corpus.storage import Location
+from curate.errors import WebtextError
+from curate.fetch import addresses, client, connections
+from curate.fetch.crawler import Crawler, Lane
+from curate.fetch.frontier import Frontier, Link
+from curate.fetch.outage import StartOver
+from curate.fetch.store import PageStore, SegmentWriter
+from curate.links.urls import parse_url
+from curate.settings import CurationSettings, FetchSettings
+from tests.support.web import HOSTS, Web, drip, in_turn, redirect, response
+
+OK = response("<p>Words.</p>")
+
+
+@pytest.fixture
+def crawl(tmp_path):
+    store = PageStore(Location.parse(tmp_path / "pages"))
+
+    def run(urls, **changes):
+        fetch = FetchSettings(**{"allow_private": True, "host_delay": 0, "max_retry_after": 0.05, **changes})
+        frontier = Frontier(Link(parse_url(url).site, url, url) for url in urls)
+        lane = Lane(0, owns=lambda _: True, should_go_on=lambda: True, advance=lambda _: None)
+        Crawler(
+            frontier, CurationSettings(fetch=fetch), store, SegmentWriter(store, 1 + len(store.segments()), 0), lane
+        ).run()
+        return run.stored()
+
+    run.stored = lambda: {d.url: d for segment in store.segments() for d in store.downloads(segment)}
+    return run
+
+
+def reasons(downloads):
+    return {
+        url: download.reason or ("stored" if download.page else "redirected") for url, download in downloads.items()
+    }
+
+
+def reset(connection):
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+def test_each_misbehaviour_gets_its_reason(web, crawl):
+    cases = [
+        (OK, "stored"),
+        (response(gzip.compress(b"<p>Words.</p>"), Content_Encoding="gzip"), "stored"),
+        (response(b"3\r\n<p>\r\n0\r\n\r\n", Content_Length=None, Transfer_Encoding="chunked"), "stored"),
+        (response("<p>No length, no type.", content_type=None, Content_Length=None), "stored"),
+        (in_turn(response(status=500), b"", OK), "stored"),
+        (response(status=404), "http_error"),
+        (response(status=500), "http_error"),
+        (response(status=302), "http_error"),
+        (redirect("/x"), "http_error"),
+        (response("not gzip", Content_Encoding="gzip"), "http_error"),
+        (redirect("ftp://a.example/"), "malformed_url"),
+        (redirect("http://[broken"), "malformed_url"),
+        (response("x", content_type="image/png"), "not_text"),
+        (response(b"%PDF-1.4"), "not_text"),
+        (response("x", X_Robots_Tag="noindex, noai"), "opted_out"),
+        (response("x", TDM_Reservation="1"), "opted_out"),
+        (response("x", Content_Length=10**12), "too_large"),
+        (response("x" * 200_000, Content_Length=None), "too_large"),
+        (response(gzip.compress(b"x" * 10**8), Content_Encoding="gzip"), "too_large"),
+        (lambda _: time.sleep(5), "timeout"),
+        (drip(b"HTTP/1.1 200 OK\r\nX-Slow: "), "timeout"),
+        (drip(response(Content_Length=None)), "timeout"),
+        (response("cut", Content_Length=100), "unreachable"),
+        (b"not HTTP at all\r\n\r\n", "unreachable"),
+        (reset, "unreachable"),
+    ]
+    expected = {web.add(host, "/x", reply): reason for host, (reply, reason) in enumerate(cases)}
+    assert reasons(crawl(expected, deadline=2, max_bytes=100_000)) == expected
+    assert (web.paths(5).count("/x"), web.paths(6).count("/x"), web.paths(8).count("/x")) == (1, 3, 11)
+
+
+def test_the_deadline_covers_all_redirects_together(web, crawl):
+    web.latency = 0.4
+    urls = [web.add(0, f"/{hop}", redirect(f"/{hop + 1}")) for hop in range(5)]
+    web.add(0, "/5", OK)
+    assert reasons(crawl(urls[:1], deadline=1, retries=0)) == {urls[0]: "timeout"}
+
+
+def test_pages_are_stored_as_warc_that_warcio_accepts(web, crawl, tmp_path):
+    final = web.add(1, "/caf%C3%A9", response(gzip.compress(b"<p>Hi"), Content_Encoding="gzip"))
+    first = web.add(0, "/x", redirect(web.url(1, "/café")))
+    assert crawl([first])[first].final_url == final
+    (file,) = (tmp_path / "pages").glob("*.warc.gz")
+    with file.open("rb") as stream:
+        records = ArchiveIterator(stream, check_digests="raise")
+        assert [(r.rec_headers["WARC-Target-URI"], r.content_stream().read()) for r in records] == [(final, b"<p>Hi")]
+
+
+def test_robots_txt(web, crawl):
+    files = [
+        (response("\ufeffUser-agent: *\nDisallow: /x"), "robots"),
+        (response("User-agent: *\nDisallow: /\nAllow: /x$"), "stored"),
+        (response("User-agent: *\nAllow: /\n\nUser-agent: WebText\nDisallow: /"), "robots"),
+        (response("User-agent: other\nDisallow: /"), "stored"),
+        (response("User-agent: *\nDisallow: /x\n" + "# padding\n" * 100_000), "robots"),
+        (response(status=403), "stored"),
+        (response(status=500), "robots"),
+        (response(status=429), "robots"),
+        (redirect(web.url(0, "/robots.txt")), "robots"),
+        (redirect("/robots.txt"), "stored"),
+        (reset, "unreachable"),
+    ]
+    expected = {web.add(host, "/x", OK): reason for host, (_, reason) in enumerate(files)}
+    for host, (reply, _) in enumerate(files):
+        web.add(host, "/robots.txt", reply)
+    expected[web.add(20, "/y", redirect(web.url(0, "/x")))] = "robots"
+    assert reasons(crawl(expected)) == expected
+    assert {host for host, path in web.pages_asked() if path == "/x"} == {HOSTS[n] for n in (1, 3, 5, 9)}
+
+
+def test_the_pause_covers_robots_txt_redirects_and_crawl_delay_up_to_its_cap(web, crawl):
+    urls = [web.add(host, f"/{n}", OK) for host in range(3) for n in range(3)]
+    urls += [web.add(host, "/hop", redirect(web.add(0, f"/from{host}", OK))) for host in range(3, 7)]
+    web.add(1, "/robots.txt", response("User-agent: *\nCrawl-delay: 0.4"))
+    web.add(2, "/robots.txt", response("User-agent: *\nCrawl-delay: 86400"))
+    assert set(reasons(crawl(urls, host_delay=0.2, max_crawl_delay=0.6)).values()) == {"stored"}
+    assert web.shortest_gap() >= 0.2
+    assert (web.shortest_gap(1) >= 0.4, web.shortest_gap(2) >= 0.6) == (True, True)
+    assert web.paths(0).count("/robots.txt") == 1
+
+
+def test_the_biggest_site_starts_first(web, crawl):
+    crawl([web.add(host, f"/{n}", OK) for host, count in enumerate([1, 5, 3]) for n in range(count)], connections=1)
+    assert list(dict.fromkeys(request.host for request in web.log)) == [HOSTS[1], HOSTS[2], HOSTS[0]]
+
+
+def test_retry_after_holds_back_the_whole_site_up_to_its_cap(web, crawl):
+    far_off = email.utils.formatdate(time.time() + 86400, usegmt=True)
+    urls = [
+        web.add(0, "/x", in_turn(response(status=429, Retry_After=1), OK)),
+        web.add(0, "/y", OK),
+        web.add(1, "/x", in_turn(response(status=503, Retry_After=far_off), OK)),
+    ]
+    assert set(reasons(crawl(urls, host_delay=0.01, max_retry_after=1.5)).values()) == {"stored"}
+    for host, wait in ((0, 1), (1, 1.5)):
+        _, refused, after = [request.at for request in web.log if request.host == HOSTS[host]][:3]
+        assert after - refused >= wait
+
+
+def test_a_site_that_only_throttles_is_left_alone(web, crawl):
+    downloads = crawl(
+        [web.add(0, f"/{n}", response(status=429)) for n in range(100)], host_delay=0.001, max_retry_after=0
+    )
+    assert (len(downloads), len(web.pages_asked())) == (100, 30)
+    assert all(download.passing for download in downloads.values())
+
+
+@pytest.mark.parametrize(
+    "address",
+    "127.0.0.1 10.1.2.3 172.16.0.1 192.168.0.1 169.254.0.1 100.64.0.1 0.0.0.0 224.0.0.1 :: ::1 fe80::1%eth0 fd00::1 "  # noqa: SIM905
+    "fec0::1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::7f00:1 2002:7f00:1::".split(),
+)
+def test_private_addresses(address):
+    assert addresses.is_private(address)
+
+
+def test_no_spelling_of_a_private_address_is_connected_to(web, crawl):
+    hosts = ["127.0.2.1", "127.513", "0x7f000201", "2130706945", "0177.0.2.1", "[::ffff:127.0.2.1]", "localhost"]
+    urls = [f"http://{host}:{web.port}/{n}" for n, host in enumerate(hosts)]
+    assert reasons(crawl(urls, allow_private=False)) == dict.fromkeys(urls, "private_address")
+    assert not web.log
+
+
+def test_the_address_rule_holds_at_a_redirect_and_names_are_looked_up_once(web, crawl, monkeypatch):
+    asked = []
+    names = {"public.example": [HOSTS[1], HOSTS[0]], "inside.example": [HOSTS[1]]}
+    monkeypatch.setattr(addresses, "look_up", lambda host: asked.append(host) or names[host])
+    monkeypatch.setattr(connections, "is_private", lambda address: address != HOSTS[0])
+    web.add(0, "/out", redirect(f"http://inside.example:{web.port}/secret"))
+    web.add(0, "/fine", OK)
+    out, fine = (f"http://public.example:{web.port}{path}" for path in ("/out", "/fine"))
+    assert reasons(crawl([out, fine], allow_private=False)) == {out: "private_address", fine: "stored"}
+    assert (web.paths(1), sorted(asked)) == ([], sorted(names))
+
+
+def test_a_proxy_is_exempt_but_its_targets_are_not(web, crawl, monkeypatch):
+    names = {"public.example": [HOSTS[2]], "inside.example": [HOSTS[1]], HOSTS[0]: [HOSTS[0]], HOSTS[1]: [HOSTS[1]]}
+    monkeypatch.setattr(addresses, "look_up", names.__getitem__)
+    monkeypatch.setattr(client, "is_private", lambda address: address != HOSTS[2])
+    monkeypatch.setenv("http_proxy", web.url(0, ""))
+    monkeypatch.setenv("no_proxy", "")
+    web.add(0, "http://public.example/x", OK)
+    expected = {"http://public.example/x": "stored", "http://inside.example/x": "private_address"}
+    expected[web.url(1, "/x")] = "private_address"
+    assert reasons(crawl(expected, allow_private=False)) == expected
+    assert web.paths() == ["http://public.example/robots.txt", "http://public.example/x"]
+
+
+def test_no_credentials_are_sent(web, crawl, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login me password secret\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    web.add(0, "/x", response(status=302, Location="/y", Set_Cookie="a=b"))
+    crawl([web.url(0, "/x").replace("//", "//me:secret@")], user_agent="labbot/1 (lab.example)")
+    assert web.paths() == ["/robots.txt", "/x", "/y"]
+    for request in web.log:
+        assert request.headers.keys() == {"host", "user-agent", "accept", "accept-encoding", "connection"}
+        assert request.headers["user-agent"] == "labbot/1 (lab.example)"
+
+
+def test_tls_is_verified_and_has_the_deadline_too(crawl, tmp_path, monkeypatch):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert(HOSTS[0]).configure_cert(context)
+    with Web(context) as web:
+        good, slow, other = web.add(0, "/x", OK), web.add(0, "/slow", drip(b"HTTP/1.1 200 ")), web.add(1, "/x", OK)
+        assert "TLS" in crawl([good])[good].detail
+        authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "authority.pem"))
+        downloads = crawl([good, slow, other], deadline=2, retries=0)
+    assert reasons(downloads) == {good: "stored", slow: "timeout", other: "unreachable"}
+    assert "mismatch" in downloads[other].detail
+
+
+def outage(web):
+    """Return links, one of which takes the whole web down when it is asked for."""
+    urls = [web.add(host, f"/{n}", OK) for host in range(30) for n in range(4)]
+    web.add(0, "/1", lambda _: web.stop())
+    return urls
+
+
+def test_links_are_not_recorded_as_dead_while_the_network_is_down(web, crawl):
+    with pytest.raises(WebtextError, match="network seems to be down"):
+        crawl(outage(web), host_delay=0.2, outage_links=10, outage_wait=0.3)
+    assert set(reasons(crawl.stored()).values()) == {"stored"}
+
+
+def test_the_crawl_starts_over_when_the_network_returns(web, crawl):
+    returns = threading.Timer(3, web.start)
+    returns.start()
+    with pytest.raises(StartOver):
+        crawl(outage(web), host_delay=0.2, outage_links=10, retries=0)
+    returns.join()
+
+
+def test_many_dead_sites_are_no_outage_while_another_answers(web, crawl):
+    with socket.socket() as closed:
+        closed.bind((HOSTS[0], 0))
+        dead = [f"http://{HOSTS[0]}:{closed.getsockname()[1]}/{n}" for n in range(100)]
+        found = reasons(crawl([alive := web.add(1, "/x", OK), *dead], outage_links=10, outage_wait=0))
+    assert found == {alive: "stored", **dict.fromkeys(dead, "unreachable")}

@@ -1,0 +1,89 @@
+import itertools
+import random
+import re
+
+import numpy as np
+import pytest
+from datasketch import MinHash
+from hypothesis import given
+from hypothesis import strategies as st
+
+from curate.dedup.bands import CROWDED, band_hashes, candidate_sets, choose_banding
+from curate.dedup.groups import find_duplicates
+from curate.dedup.matches import find_matches
+from curate.dedup.shingles import jaccard, shingles
+from curate.dedup.signatures import signature
+from tests.support.texts import prose, similar_pair
+
+
+def plain_shingles(text):
+    words = re.findall(r"\w+", text.lower())
+    return {tuple(words[start : start + 5]) for start in range(max(len(words) - 4, 1))} if words else set()
+
+
+texts = st.lists(st.sampled_from(["a", "B", "ab", "ba", "é_1", "İ", " ", " ", ", ", "-", "\n"]), max_size=60).map(
+    "".join
+)
+
+
+@given(texts, texts, texts)
+def test_hashed_shingles_give_the_exact_similarity(common, one, other):
+    first, second = plain_shingles(common + one), plain_shingles(common + other)
+    assert len(shingles(common + one)) == len(first)
+    assert jaccard(shingles(common + one), shingles(common + other)) == len(first & second) / max(
+        len(first | second), 1
+    )
+
+
+def test_scripts_without_spaces_are_compared_by_characters():
+    text = "".join(map(chr, random.Random(0).choices(range(0x4E00, 0x5200), k=300)))
+    assert jaccard(shingles(text), shingles(text[:-1] + "新")) == 295 / 297
+
+
+def test_the_signature_is_datasketch_s():
+    found = shingles(prose(1, 6000))
+    plain = MinHash(128, seed=1, hashfunc=lambda shingle: shingle & 0xFFFFFFFF)
+    for shingle in found.tolist():
+        plain.update(shingle)
+    assert signature(found).tolist() == plain.hashvalues.tolist()
+
+
+@pytest.mark.parametrize("threshold", [0.1, 0.5, 0.7, 0.8, 0.9, 0.95, 1.0])
+def test_bands_miss_about_one_pair_in_ten_thousand(threshold):
+    bands, rows = choose_banding(threshold)
+    assert bands * rows <= 128
+    assert (1 - threshold**rows) ** bands < 2e-4
+
+
+def test_bands_collide_as_often_as_theory_says():
+    pairs = [[signature(shingles(text)) for text in similar_pair(seed, 90, 5)] for seed in range(500)]
+    first, second = (band_hashes(np.array(side), choose_banding(0.9)) for side in zip(*pairs, strict=True))
+    assert (first == second).mean() == pytest.approx(0.9**8, abs=0.03)
+    assert (first == second).any(axis=1).sum() >= 499
+
+
+def test_a_crowded_bucket_takes_linear_work_and_leaves_no_one_out():
+    assert list(candidate_sets(list(range(CROWDED)))) == [list(range(CROWDED))]
+    for size in range(1000, 1007):
+        pairs = {pair for members in candidate_sets(list(range(size))) for pair in itertools.combinations(members, 2)}
+        assert len(pairs) < 5 * size
+        assert {(0, member) for member in range(1, size)} <= pairs
+
+
+def test_the_threshold_itself_is_a_match():
+    sets = [shingles(text) for text in similar_pair(0, 90, 5) + similar_pair(1, 179, 10)]
+    assert list(find_matches([[0, 1, 2, 3]], sets.__getitem__, 0.9)) == [(0, 1, 0.9)]
+
+
+@given(st.lists(st.tuples(st.integers(0, 15), st.integers(0, 15)).filter(lambda pair: pair[0] != pair[1])))
+def test_groups_keep_their_lowest_member_and_name_direct_matches(pairs):
+    lowest = {member: member for pair in pairs for member in pair}
+    for _ in lowest:
+        for a, b in pairs:
+            lowest[a] = lowest[b] = min(lowest[a], lowest[b])
+    first, second = np.array(pairs, np.int64).reshape(-1, 2).T
+    found = find_duplicates(first, second, (first * second + first + second).astype(float))
+    assert dict(zip(found.document, found.kept, strict=True)) == {m: low for m, low in lowest.items() if m != low}
+    for document, matched, similarity, _ in zip(*found, strict=True):
+        assert (document, matched) in pairs or (matched, document) in pairs
+        assert similarity == document * matched + document + matched

@@ -1,0 +1,167 @@
+import bz2
+import gzip
+import io
+import json
+import lzma
+import tempfile
+import zipfile
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from curate.errors import UsageError
+from curate.sources.inputs import find_inputs
+from curate.sources.streams import Damaged, Unreadable, window_bytes, zstd
+from tests.support.runs import read
+from tests.support.texts import prose, warc, write_jsonl
+
+LINKS = [f"http://site{n}.example/story/{n}" for n in range(300)]
+FORMATS = {
+    "list": "\n".join([*LINKS, ""]).encode(),
+    "csv": "\n".join(["id,url", *(f"{n},{url}" for n, url in enumerate(LINKS)), ""]).encode(),
+    "reddit": "".join(json.dumps({"url": url, "score": 5}) + "\n" for url in LINKS).encode(),
+    "text": "".join(json.dumps({"url": url, "text": "words"}) + "\n" for url in LINKS).encode(),
+    "warc": warc([(url, "<p>words</p>") for url in LINKS], gzip=False),
+}
+COMPRESSORS = {"gzip": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zstd": zstd.compress}
+
+
+def read_bytes(data, **settings):
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "misleading.txt.gz").write_bytes(data)
+        return read(Path(folder) / "misleading.txt.gz", **settings)
+
+
+@given(st.sampled_from(list(FORMATS)), st.sampled_from([None, *COMPRESSORS]), st.integers(0, 3000))
+def test_format_and_compression_are_told_by_content_across_frames(kind, compression, cut):
+    data = FORMATS[kind]
+    if compression:
+        data = COMPRESSORS[compression](data[:cut]) + COMPRESSORS[compression](data[cut:])
+    records = read_bytes(data)
+    assert [record.url for record in records] == LINKS
+    assert {record.kind for record in records} == {{"text": "text", "warc": "page"}.get(kind, "link")}
+
+
+@given(st.sampled_from(list(FORMATS)), st.sampled_from(list(COMPRESSORS)), st.floats(0.05, 0.9999))
+def test_a_cut_file_never_ends_quietly(kind, compression, share):
+    data = COMPRESSORS[compression](FORMATS[kind])
+    with pytest.raises(Damaged, match="byte"):
+        read_bytes(data[: int(len(data) * share)])
+
+
+@pytest.mark.parametrize("compress", COMPRESSORS.values())
+def test_a_corrupt_second_frame_is_noticed(compress):
+    frame = compress(FORMATS["list"])
+    with pytest.raises(Damaged, match="corrupt"):
+        read_bytes(frame + b"\x01" + frame[1:])
+
+
+def test_zstd_with_a_window_of_2_gib():
+    compressor = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})
+    data = compressor.compress(FORMATS["reddit"]) + compressor.flush()
+    assert window_bytes(data) == 1 << 31
+    assert len(read_bytes(data + data)) == 2 * len(LINKS)
+
+
+def test_reddit_fields_of_every_vintage(tmp_path):
+    posts = {
+        "link": [{"score": 3}, {"score": "12"}, {"score": 3.0, "is_self": None, "over_18": "false"}],
+        "low_score": [{"score": 2}, {"score": "-4"}, {"score": None}, {"subreddit": "x"}],
+        "self_post": [{"score": 9, "is_self": True, "url": None}, {"score": 9, "domain": "self.x"}],
+        "over_18": [{"score": 9, "over_18": 1}, {"score": 9, "over_18": "True"}],
+        "bad_record": [{"score": "many"}, {"score": 9, "url": None}, {"score": 9, "url": 7}, {"score": [1]}],
+    }
+    lines = [{"id": 36, "url": "http://a.com/?x=1&amp;y=2", **post} for group in posts.values() for post in group]
+    records = read(write_jsonl(tmp_path / "posts", lines))
+    found = [r if isinstance(r, str) else r.drop.reason if r.drop else r.kind for r in records]
+    assert found == [name for name, group in posts.items() for _ in group]
+    assert (records[0].url, records[0].source_id) == ("http://a.com/?x=1&y=2", "36")
+
+
+def test_a_bad_record_names_its_line_and_spoils_no_other():
+    lines = [b"{broken", b'{"text": "one"}', b"[1]", b'{"text": 5}', b'{"text": "\xff"}', b'{"url": "http://a.com/"}']
+    lines += [b'{"a":' * 100_000, b"", b'\0\0{"text": "lone \\ud83d", "x": NaN}']
+    records = read_bytes(b"\n".join(lines))
+    bad = [record.drop.detail.partition(":")[0] for record in records if record.drop]
+    assert bad == [f"line {number}" for number in (1, 3, 4, 5, 6, 7)]
+    assert [record.body.decode() for record in records if not record.drop] == ["one", "lone \ufffd"]
+
+
+def test_plain_json_lines_cut_in_a_record():
+    with pytest.raises(Damaged, match="line 300"):
+        read_bytes(FORMATS["text"][:-9])
+
+
+def test_a_record_past_the_limit_is_refused_and_the_next_is_read():
+    data = b'{"text": "a"}\n{"text": "%s"}\n{"text": "b"}\n' % (b"x" * 300_000)
+    first, huge, last = read_bytes(data, max_record_bytes=1000)
+    assert (first.body, last.body) == (b"a", b"b")
+    assert huge.drop == ("bad_record", "line 2: longer than input.max_record_bytes (1,000)")
+
+
+def test_field_names_are_settable_and_never_guessed(tmp_path):
+    file = write_jsonl(tmp_path / "a", [{"content": prose(1), "url": "http://a.com/", "meta": {"key": "k"}}])
+    with pytest.raises(Unreadable, match=r"input\.text_field=content"):
+        read(file)
+    (record,) = read(file, text_field="content", id_field="meta.key")
+    assert (record.kind, record.source_id, record.body.decode()) == ("text", "k", prose(1))
+    with pytest.raises(Unreadable, match=r"story.*input\.text_field"):
+        read(write_jsonl(tmp_path / "b", [{"story": "words"}]))
+
+
+def test_parquet(tmp_path):
+    pq.write_table(pa.table({"ID": [1, 2], "Text": ["one", None], "other": [0, 0]}), tmp_path / "data")
+    good, bad = read(tmp_path / "data")
+    assert (good.source_id, good.body, bad.drop.detail[:5]) == ("1", b"one", "row 2")
+    with pytest.raises(Damaged, match="Parquet"):
+        read_bytes((tmp_path / "data").read_bytes()[:-20])
+
+
+def test_a_folder_of_documents_lists_and_pages(tmp_path):
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "a.txt").write_text("Text, links, and more\nSee\nhttp://a.com/x\nfor the rest of it.\n")
+    (tmp_path / "inner" / "b.txt").write_text("Café\r\nau lait", "utf-16")
+    (tmp_path / "links.txt").write_text("http://a.com/x\n")
+    (tmp_path / "saved.html").write_text("<!DOCTYPE html><p>Words")
+    (tmp_path / ".DS_Store").write_bytes(bytes(100))
+    records = read(tmp_path)
+    expected = [("text", "a.txt"), ("text", "inner/b.txt"), ("link", None), ("page", "saved.html")]
+    assert [(record.kind, record.source_id) for record in records] == expected
+    assert records[1].body.decode() == "Café\nau lait"
+
+
+def zipped():
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("links.txt", FORMATS["list"])
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (zipped(), "ZIP"),
+        (b'[{"url": "http://a.com/"}]', "one JSON document"),
+        (bytes(range(256)) * 9, "not a Reddit dump"),
+        (b"Dear diary,\nnothing happened.\n", "give their folder"),
+    ],
+    ids=["zip", "json", "binary", "prose"],
+)
+def test_other_files_are_refused_with_a_remedy(data, cause):
+    with pytest.raises(Unreadable, match=cause):
+        read_bytes(data)
+
+
+def test_names_globs_and_repeats(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("b.txt", "a.txt", "year=2005", "odd[1].csv"):
+        Path(name).write_text("http://a.com/")
+    found = find_inputs(["year=2005", "news=*.txt", "news=b.txt", "odd[1].csv"])
+    expected = [("main", "year=2005"), ("news", "a.txt"), ("news", "b.txt"), ("main", "odd[1].csv")]
+    assert [(file.source, file.location.name) for file in found] == expected
+    for wrong, cause in [("a.txd", "Did you mean a.txt"), ("*.warc", "No file matches"), ("http://a.com", "list them")]:
+        with pytest.raises(UsageError, match=cause):
+            find_inputs([wrong])

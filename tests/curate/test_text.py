@@ -1,0 +1,120 @@
+import os
+import signal
+import unicodedata
+
+import ftfy
+import pytest
+import trafilatura
+from hypothesis import given
+from hypothesis import strategies as st
+
+from curate.settings import ExtractSettings
+from curate.text.charset import decode
+from curate.text.extract import extract_page
+from curate.text.repair import fix_text, repair
+from curate.text.sandbox import Sandbox
+from tests.support.texts import page, prose
+
+RUSSIAN = "Утром над рекой ещё лежал туман, когда первые торговцы вышли на площадь. " * 4
+ARTICLE = page(f"{prose(1)}\n{prose(2)}")
+
+
+@pytest.mark.parametrize(
+    ("head", "encoding", "header"),
+    [
+        ("", "koi8-r", "text/html; charset=KOI8-R"),
+        ('<meta charset="cp1251">', "koi8-r", 'text/html; charset="koi8-r"'),
+        ('\ufeff<meta charset="cp1251">', "utf-8", "text/html; charset=koi8-r"),
+        ("\ufeff", "utf-16-le", "text/html"),
+        ('<!-- <meta charset="koi8-r"> --><meta charset=cp1251>', "cp1251", "text/html; charset=nonsense"),
+        ("<META HTTP-EQUIV='Content-Type' CONTENT='text/html; charset=ibm866'>", "cp866", ""),
+        ('<meta charset="utf-16">', "utf-8", ""),
+        ("", "utf-8", ""),
+        ("", "cp1251", ""),
+        ("", "cp1251", "text/html; charset=utf-8"),
+    ],
+)
+def test_mark_then_header_then_meta_tag_then_detection(head, encoding, header):
+    assert decode((head + RUSSIAN).encode(encoding), header) == head.removeprefix("\ufeff") + RUSSIAN
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (prose(1) + " It’s £5 at the café.", "cp1252"),
+        ("朝早く、川の上にはまだ霧がかかっていました。商人たちは広場に集まりました。" * 4, "shift_jis"),
+        ("朝早く、川の上にはまだ霧がかかっていました。商人たちは広場に集まりました。" * 4, "euc_jp"),
+        ("清晨河面上还笼罩着一层薄雾,商人们已经来到了广场上开始做生意。" * 4, "gbk"),
+        ("이른 아침 강 위에는 아직 안개가 끼어 있었고 상인들은 광장에 모였습니다. " * 4, "euc_kr"),
+    ],
+    ids=lambda value: value[:9],
+)
+def test_detection(text, encoding):
+    assert decode(text.encode(encoding)) == text
+
+
+pieces = st.sampled_from(["\n", "\r\n", "plain ", "<", "&amp;", "&lt;b", "&", "Ã©", "â€™", "“", "\x1b[1m", "\x85", "ﬁ"])
+
+
+@given(st.lists(pieces | st.characters(), max_size=25).map("".join))
+def test_the_fast_path_equals_ftfy(text):
+    assert fix_text(text) == ftfy.fix_text(text)
+
+
+@given(st.text(st.characters(max_codepoint=0xFF) | st.characters(categories=["Cs"])))
+def test_repaired_text_is_utf8_without_control_characters(text):
+    repaired = repair(text).encode().decode()
+    assert not [c for c in repaired if unicodedata.category(c) == "Cc" and c not in "\n\t"]
+
+
+def extract(html, content_type="text/html", engine="trafilatura"):
+    return extract_page(html.encode() if isinstance(html, str) else html, content_type, engine)
+
+
+def test_the_text_is_trafilatura_s_repaired():
+    html = page(f"{prose(1)} The cafÃ© closed.", footer="<a href='/'>Imprint</a>")
+    assert extract(html).text == ftfy.fix_text(trafilatura.extract(html, include_comments=False))
+    assert extract(html).text.endswith("The café closed.")
+
+
+def test_resiliparse():
+    assert extract(ARTICLE, engine="resiliparse").text.split() == f"{prose(1)} {prose(2)}".split()
+
+
+def test_plain_text_and_fragments():
+    assert extract("a < b\nand b > c", "text/plain").text == "a < b\nand b > c"
+    assert extract(f"<p>{prose(1)}</p>").text == extract(page(prose(1)), "").text == prose(1)
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type"),
+    [(ARTICLE, "image/png"), (b"%PDF-1.4 words", "text/html"), (bytes(range(256)), ""), ("<rss/>", "text/xml")],
+    ids=range(4),
+)
+def test_not_text(body, content_type):
+    assert extract(body, content_type).drop.reason == "not_text"
+
+
+MONSTERS = {
+    "deep": "<div>" * 5000 + prose(1),
+    "many tags": "<p>a</p>" * 60_000,
+    "attributes": "<p " + " ".join(f"a{n}=1" for n in range(50_000)) + ">words</p>",
+    "spans": "<table>" + "<tr><td colspan=9999 rowspan=9999>a</td></tr>" * 3000 + "</table>",
+}
+
+
+@pytest.mark.parametrize("name", MONSTERS)
+def test_structure_past_the_limits_is_refused(name):
+    assert extract(f"<html><body>{MONSTERS[name]}</body></html>").drop.reason == "too_large"
+
+
+def test_the_watchdog_stops_one_page_and_not_the_next():
+    sandbox = Sandbox()
+    slow = page("\n".join(prose(n, 20) for n in range(5000))).encode()
+    stopped = sandbox.extract(slow, "text/html", ExtractSettings(watchdog=0.02))
+    assert stopped.drop.reason == "extract_failed"
+    assert "watchdog" in stopped.drop.detail
+    assert sandbox.extract(ARTICLE.encode(), "text/html", ExtractSettings()) == extract(ARTICLE)
+
+    os.kill(sandbox._child.pid, signal.SIGKILL)  # not the next page's fault
+    assert sandbox.extract(ARTICLE.encode(), "text/html", ExtractSettings()) == extract(ARTICLE)

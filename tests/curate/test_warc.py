@@ -1,0 +1,63 @@
+import gzip
+import io
+import zlib
+
+import pytest
+
+from curate.sources.streams import Damaged
+from curate.sources.warc import read_warc
+from tests.support.texts import warc
+
+BODY = b"<p>Some words.</p>" * 20
+
+
+def records(data, max_record_bytes=10**6):
+    return list(read_warc(io.BytesIO(data), max_record_bytes, max_page_bytes=10_000))
+
+
+def one(body, status="200 OK", **headers):
+    headers = [(name.replace("_", "-"), value) for name, value in headers.items()]
+    return records(warc([("http://a.com/", body, headers, status)], gzip=False))[0]
+
+
+def chunked(data):
+    return b"".join(b"%x\r\n%s\r\n" % (len(part), part) for part in (data[:7], data[7:], b""))
+
+
+def test_bodies_are_decoded():
+    assert one(chunked(BODY), Transfer_Encoding="Chunked").body == BODY
+    assert one(chunked(gzip.compress(BODY)), Transfer_Encoding="chunked", Content_Encoding="gzip").body == BODY
+    assert one(zlib.compress(BODY), Content_Encoding="deflate").body == BODY
+
+
+def test_a_body_that_its_writer_already_decoded():
+    assert one(BODY, Transfer_Encoding="chunked", Content_Encoding="gzip").body == BODY
+
+
+def test_records_that_hold_no_page_get_a_reason():
+    assert one(BODY, status="404 Not Found").drop.reason == "http_error"
+    assert one(BODY, X_Robots_Tag="noai").drop.reason == "opted_out"
+    assert one(gzip.compress(bytes(10**7)), Content_Encoding="gzip").drop.reason == "too_large"
+    assert one(gzip.compress(BODY)[:12] + bytes(30), Content_Encoding="gzip").drop.reason == "bad_record"
+
+
+def test_bare_records_and_wet():
+    page = b"WARC/1.1\nwarc-type: response\ncontent-length: 24\n\nHTTP/1.0 200\n\n<p>Hi.</p>\n\n"
+    text = (
+        b"WARC/1.0\r\nWARC-Type: conversion\r\nWARC-Target-URI: <http://a.com/>\r\nContent-Length: 2\r\n\r\nHi\r\n\r\n"
+    )
+    other = b"WARC/1.0\r\nWARC-Type: request\r\nContent-Length: 0\r\n\r\n\r\n\r\n"
+    found = [(record.kind, record.url, record.body) for record in records(page + other + text)]
+    assert found == [("page", None, b"<p>Hi.</p>"), ("text", "http://a.com/", b"Hi")]
+
+
+def test_a_huge_record_is_passed_over():
+    huge, small = records(warc([("http://a.com/", bytes(10**6)), ("http://b.com/", BODY)], gzip=False), 1000)
+    assert (huge.drop.reason, small.body) == ("too_large", BODY)
+
+
+def test_a_cut_anywhere_inside_a_record_is_noticed():
+    data = warc([("http://a.com/", BODY)] * 2, gzip=False)
+    for cut in range(len(data) // 2 + 1, len(data) - 4):
+        with pytest.raises(Damaged, match="record 2"):
+            records(data[:cut])

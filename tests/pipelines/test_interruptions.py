@@ -1,0 +1,103 @@
+"""Real worker processes, and what happens when they or their driver are stopped."""
+
+import contextlib
+import os
+import random
+import resource
+import signal
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.runs import LOOPBACK, corpus_bytes, dataset, start_dataset, wait_for
+from tests.support.texts import prose, write_lines, write_texts
+from tests.support.web import drip
+
+
+def is_gone(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@pytest.fixture
+def stuck(web, tmp_path):
+    """A run whose worker is in the middle of a download, with that worker."""
+    links = write_lines(tmp_path / "links", [web.add(0, "/x", drip(b"HTTP/1.1 200 "))])
+    with start_dataset(tmp_path / "out", links, *LOOPBACK) as driver:
+        try:
+            wait_for(web.pages_asked)
+            yield driver, psutil.Process(driver.pid).children()[0]
+        finally:
+            driver.kill()
+
+
+def test_beam_listens_on_loopback_only_and_a_second_run_is_refused(stuck, tmp_path, capsys):
+    driver, worker = stuck
+    sockets = psutil.Process(driver.pid).net_connections() + worker.net_connections()
+    assert {s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    assert dataset(tmp_path / "out", tmp_path / "links") == 1
+    assert "Another run is using" in capsys.readouterr().err
+
+    driver.kill()
+    driver.wait()
+    assert dataset(tmp_path / "out", tmp_path / "links", "--until", "links") == 0
+    wait_for(lambda: is_gone(worker), seconds=10)
+
+
+@pytest.mark.parametrize(("victim", "message"), [(0, "Interrupted"), (1, "A worker was killed by signal 9")])
+def test_ctrl_c_or_a_dead_worker_ends_the_run_with_one_line(stuck, victim, message):
+    stuck[victim].send_signal(signal.SIGKILL if victim else signal.SIGINT)
+    error = stuck[0].communicate(timeout=15)[1]
+    assert stuck[0].returncode == 1
+    assert error.splitlines()[-1].startswith(f"webtext: {message}")
+    assert "Traceback" not in error
+    assert is_gone(stuck[1])
+
+
+def test_a_full_disk_is_named_and_the_same_command_carries_on(tmp_path):
+    texts = write_texts(tmp_path / "texts", map(prose, range(300)))
+    full = start_dataset(
+        tmp_path / "out", texts, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300_000,) * 2)
+    )
+    assert "The disk is full" in full.communicate(timeout=90)[1].splitlines()[-1]
+    assert dataset(tmp_path / "out", texts) == dataset(tmp_path / "unbroken", texts) == 0
+    assert corpus_bytes(tmp_path / "out") == corpus_bytes(tmp_path / "unbroken")
+
+
+def test_a_space_in_the_interpreter_s_path_a_proxy_and_a_user_s_own_modules(web, tmp_path):
+    (tmp_path / "my env").symlink_to(sys.prefix)
+    python = tmp_path / "my env" / Path(sys.executable).relative_to(sys.prefix)
+    for name in ("train", "curate", "pipelines"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('shadowed')")
+    environment = os.environ | {"http_proxy": web.url(0, ""), "https_proxy": web.url(0, ""), "no_proxy": ""}
+    links = write_lines(tmp_path / "links", ["http://a.example/x"])
+    run = start_dataset("out", links, "--until", "links", python=python, cwd=tmp_path, env=environment)
+    assert "pending" in run.communicate(timeout=90)[0]
+    assert not web.log
+
+
+@pytest.mark.slow
+def test_runs_killed_at_random_moments_resume_to_the_same_bytes(mixed_inputs, tmp_path):
+    arguments = [*mixed_inputs, *LOOPBACK, "--workers", 2, "--set", "output.shard_bytes=200kB"]
+    started = time.monotonic()
+    start_dataset(tmp_path / "unbroken", *arguments).communicate(timeout=300)
+    seconds, expected = time.monotonic() - started, corpus_bytes(tmp_path / "unbroken")
+
+    runs = int(os.environ.get("WEBTEXT_KILLED_RUNS", 6))
+    for seed in range(runs):
+        chance, out = random.Random(seed), tmp_path / str(seed)
+        driver = start_dataset(out, *arguments)
+        time.sleep(seconds * 0.9 * (seed + chance.random()) / runs)
+        family = psutil.Process(driver.pid).children(recursive=True)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            (chance.choice(family) if seed % 2 and family else driver).kill()
+        driver.communicate(timeout=300)
+        wait_for(lambda family=family: all(map(is_gone, family)), seconds=10)
+        rerun = start_dataset(out, *arguments)
+        error = rerun.communicate(timeout=300)[1]
+        assert rerun.returncode == 0, error
+        assert corpus_bytes(out) == expected, seed

@@ -1,0 +1,83 @@
+"""Running the command, and reading what it wrote."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import webtext
+from curate.corpus.storage import Location
+from curate.settings import InputSettings
+from curate.sources.inputs import find_inputs
+from curate.sources.reader import read_records
+
+BYTES = ("--set", "tokenizer.name=bytes")
+LOOPBACK = ("--set", "fetch.allow_private=true", "--set", "fetch.host_delay=0")
+UNFILTERED = ("--set", "filter.languages=[]", "--set", "filter.min_tokens=0")
+# Beam's workers as threads of the test, which spares seconds where the workers are not the point.
+IN_PROCESS = ("--workers", "1", "--", "--direct_running_mode=in_memory")
+
+
+def dataset(out, *arguments, beam=IN_PROCESS):
+    return webtext.main(["dataset", "--out", str(out), *BYTES, *map(str, arguments), *beam])
+
+
+def start_dataset(out, *arguments, python=sys.executable, **options):
+    command = [python, "-P", "-m", "webtext", "dataset", "--out", str(out), *BYTES, *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def ledger(out):
+    return pq.read_table(Path(out) / "ledger").to_pylist()
+
+
+def fates(out, by="url"):
+    """Map each row to its reason, or to "kept" or "pending"."""
+    return {row[by]: row["reason"] or ("pending" if row["outcome"] == "pending" else "kept") for row in ledger(out)}
+
+
+def documents(out):
+    files = sorted([*Path(out).glob("train/*.parquet"), *Path(out).glob("validation/*.parquet")])
+    return [row for file in files for row in pq.read_table(file).to_pylist()]
+
+
+def manifest(out):
+    return json.loads((Path(out) / "manifest.json").read_text())
+
+
+def corpus_bytes(out):
+    """Return everything that must not depend on how the corpus was made."""
+    top = Location.parse(out)
+    files = [file for name in ("train", "validation", "tokens", "ledger") for file in (top / name).files()]
+    return {file.relative_to(top): file.sha256() for file in [*files, top / "manifest.json", top / "README.md"]}
+
+
+def steps_run(out):
+    timings = json.loads((Path(out) / "work" / "timings.json").read_text())
+    return {f"{step['stage']}: {step['step']}": step["units_run"] for step in timings if step["units_run"]}
+
+
+def read(path, max_page_bytes=10**7, **settings):
+    files = find_inputs([str(path)])
+    return [r for file in files for r in read_records(file, InputSettings(**settings), 3, max_page_bytes, lambda _: 0)]
+
+
+def wait_for(condition, seconds=90):
+    give_up = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < give_up, "waited in vain"
+        time.sleep(0.02)
+    return result
+
+
+def program(name):
+    """Find a program that a test needs. In CI a missing one is a failure."""
+    if found := shutil.which(name, path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])):
+        return found
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")

@@ -1,0 +1,18 @@
+import dataclasses
+from pathlib import Path
+
+from curate.records import Reason
+from curate.report.explain import MEANINGS
+from curate.settings import CurationSettings
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def test_every_setting_is_documented():
+    page, sections = (DOCS / "settings.md").read_text(), dataclasses.asdict(CurationSettings())
+    assert not [f"{name}.{key}" for name, keys in sections.items() for key in keys if f"`{name}.{key}`" not in page]
+
+
+def test_every_reason_is_documented_and_explained():
+    assert not [reason for reason in Reason if f"`{reason}`" not in (DOCS / "corpus.md").read_text()]
+    assert MEANINGS.keys() == set(Reason)

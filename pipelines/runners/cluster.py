@@ -11,6 +11,7 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOpt
 from apache_beam.runners.runner import PipelineResult, PipelineState, create_runner
 
 from curate.errors import UsageError, WebtextError
+from pipelines.runners.local import loopback_only
 
 
 class Cluster:
@@ -31,7 +32,8 @@ class Cluster:
         naming.job_name = f"{naming.job_name or 'webtext'}-{uuid.uuid4().hex[:8]}"  # each step is a job
         pipeline = beam.Pipeline(create_runner(self._runner_name), options)
         pipeline | graph
-        self._job = pipeline.run()
+        with loopback_only():  # --environment_type=LOOPBACK starts a worker pool in this process
+            self._job = pipeline.run()
         state = self._job.wait_until_finish()
         if state != PipelineState.DONE:
             raise WebtextError(f"the job ended as {state}")

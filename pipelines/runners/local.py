@@ -46,7 +46,7 @@ class LocalWorkers:
         self._handlers = []
         options = PipelineOptions([*self._flags, f"--direct_num_workers={min(self.workers, elements)}"])
         runner = FnApiRunner(None if self._in_this_process else _Environment(self._name))
-        with _loopback_only():
+        with loopback_only():
             pipeline = beam.Pipeline(runner, options)
             pipeline | graph
             pipeline.run().wait_until_finish()
@@ -146,7 +146,7 @@ class _Handler(worker_handlers.GrpcWorkerHandler):
 
 
 @contextlib.contextmanager
-def _loopback_only() -> Iterator[None]:
+def loopback_only() -> Iterator[None]:
     make_server = grpc.server
 
     def server(*args: Any, **options: Any) -> grpc.Server:

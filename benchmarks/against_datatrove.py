@@ -1,0 +1,46 @@
+"""The same pages, from WARC to GPT-2 tokens, through datatrove and through us, with one worker.
+
+python -m benchmarks.against_datatrove [--peer-env out/datatrove]
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.measure import PAGE_SETS, data_folder, measure, measure_dataset
+from curate.corpus.tokenizer import find_tokenizer
+
+PEER = ("datatrove[processing,io]==0.10.1", "langdetect", "lxml_html_clean", "spacy")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer-env", type=Path, default=Path("out/datatrove"), help="made if it is not there")
+    python = (environment := parser.parse_args().peer_env) / "bin" / "python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER], check=True)
+
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        (pages := scratch / "pages").mkdir()
+        for archive in (f"{name}.warc.gz" for name in PAGE_SETS):
+            (pages / archive).symlink_to((data_folder() / "pages" / archive).resolve())
+        (tokenizer := scratch / "tokenizer.json").write_bytes(find_tokenizer("openai-community/gpt2"))
+
+        peer = measure([python, Path(__file__).with_name("datatrove_recipe.py"), pages, scratch / "peer", tokenizer])
+        _, extractor, written = json.loads((scratch / "peer" / "counts.json").read_text())
+        print(f"datatrove: {peer}; extractor {extractor}; {written['tokens']:,} tokens")
+        for engine in ("trafilatura", "resiliparse"):
+            cost, counts = measure_dataset(scratch / engine, pages, "--workers", 1, "--set", f"extract.engine={engine}")
+            if counts["records"] != extractor["total"]:
+                sys.exit(f"datatrove extracted {extractor['total']} of {counts['records']} pages: no fair comparison.")
+            ratio = peer.cpu / max(cost.cpu, cost.wall)
+            print(f"{engine}: {cost}; {sum(counts['tokens'].values()):,} tokens; {ratio:.2f} times datatrove's speed")
+
+
+if __name__ == "__main__":
+    main()

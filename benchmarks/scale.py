@@ -1,0 +1,74 @@
+"""How curation grows with the input, with skew and with workers. All but `workers` use two workers.
+
+python -m benchmarks.scale documents|links|skew|workers
+"""
+
+import itertools
+import sys
+import tempfile
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from benchmarks.generated import PLANTED_EVERY, Writer, write_distinct_pages, write_links, write_texts
+from benchmarks.measure import Cost, measure_dataset
+
+
+def run(scratch: Path, name: str, *arguments: object, workers: int = 2) -> Cost:
+    cost, counts = measure_dataset(scratch / name, *arguments, "--workers", workers)
+    print(f"{name}: {cost}; {counts['records']:,} records, dropped {counts['reasons']}", flush=True)
+    return cost
+
+
+def documents(scratch: Path) -> None:
+    costs = []
+    for count in (100_000, 1_000_000):
+        costs.append(run(scratch, f"{count}", write_texts(scratch / f"{count}.jsonl", Writer().with_pairs(count))))
+        duplicates = pq.read_table(scratch / f"{count}/ledger", filters=[("reason", "=", "duplicate")])
+        dropped = [divmod(int(number), 2 * PLANTED_EVERY) for number in duplicates["source_id"].to_pylist()]
+        found = {block for block, place in dropped if place in (PLANTED_EVERY - 2, PLANTED_EVERY - 1)}
+        planted = count // (2 * PLANTED_EVERY)
+        print(f"  found {len(found):,} of {planted:,} planted pairs; {len(dropped) - len(found)} false drops")
+    print(f"ten times the documents took {costs[1].wall / costs[0].wall:.1f} times as long")
+
+
+def links(scratch: Path) -> None:
+    run(scratch, "links", write_links(scratch / "links.txt", 10_000_000), "--until", "links")
+
+
+def skew(scratch: Path) -> None:
+    writer, until_links = Writer(), ("--until", "links")
+
+    def texts(name: str, generated: object) -> Cost:
+        return run(scratch, name, write_texts(scratch / f"{name}.jsonl", generated))
+
+    parts = [write_texts(scratch / f"part{n}.jsonl", writer.distinct(5000), 5000 * n) for n in range(20)]
+    (scratch / "whole.jsonl").write_bytes(b"".join(part.read_bytes() for part in parts))
+    even, half = run(scratch, "even", *parts), run(scratch, "half", *parts[:10])
+    even_links = run(scratch, "even links", write_links(scratch / "even.txt", 10**6), *until_links)
+    pairs = {
+        "100,000 identical": (texts("identical", itertools.repeat(writer.text(), 100_000)), even),
+        "50,000 near-copies that match": (texts("matching", writer.near_copies(50_000, 4)), half),
+        "50,000 near-copies that do not": (texts("not matching", writer.near_copies(50_000, 16)), half),
+        "one file of 100,000": (run(scratch, "one file", scratch / "whole.jsonl"), even),
+        "half of 1,000,000 links on one host": (
+            run(scratch, "one host", write_links(scratch / "skewed.txt", 10**6, one_host=0.5), *until_links),
+            even_links,
+        ),
+    }
+    for name, (skewed, plain) in pairs.items():
+        print(f"{name}: {skewed.wall / plain.wall:.2f} times the time, {skewed.cpu / plain.cpu:.2f} times the CPU")
+
+
+def workers(scratch: Path) -> None:
+    pages = write_distinct_pages(scratch / "pages.warc.gz", copies=10)
+    one, two = (run(scratch, f"{count} workers", pages, workers=count) for count in (1, 2))
+    print(f"two workers are {one.wall / two.wall:.2f} times as fast as one")
+
+
+if __name__ == "__main__":
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (documents, links, skew, workers)}
+    if len(sys.argv) != 2 or sys.argv[1] not in benchmarks:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as folder:
+        benchmarks[sys.argv[1]](Path(folder))

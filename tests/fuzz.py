@@ -1,0 +1,89 @@
+"""Coverage-guided fuzzing of the parsers that we wrote. A parser may fail only with its own clear error.
+
+pip install atheris
+python -m tests.fuzz urls|lists|warc|charset|shards -max_total_time=600 -timeout=10
+"""
+
+import contextlib
+import gzip
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+import numpy as np
+
+with atheris.instrument_imports(include=["curate", "csv"]):
+    from curate.corpus.shards import Shard, index_bytes, token_type
+    from curate.errors import WebtextError
+    from curate.fetch.client import Reply
+    from curate.fetch.replies import redirect_target, retry_after
+    from curate.links.urls import MalformedUrl, parse_url
+    from curate.sources.streams import Damaged, Unreadable, window_bytes, zstd
+    from curate.text.charset import decode
+    from tests.support.runs import read
+    from tests.support.texts import warc
+
+FOLDER = Path(tempfile.mkdtemp())
+
+
+def urls(data):
+    reply = Reply(302, dict.fromkeys(("location", "retry-after"), data.decode("latin-1")))
+    redirect_target(parse_url("http://a.example/b/c"), reply)
+    assert retry_after(reply) >= 0
+    with contextlib.suppress(MalformedUrl):
+        url = parse_url(data.decode(errors="replace"))
+        assert parse_url(str(url)) == url
+
+
+def inputs(data):
+    (FOLDER / "in").mkdir(exist_ok=True)
+    (FOLDER / "in" / "file").write_bytes(data)
+    window_bytes(data)
+    with contextlib.suppress(Damaged, Unreadable):
+        for record in read(FOLDER / ("in" if len(data) % 2 else "in/file"), max_page_bytes=5000, max_record_bytes=900):
+            if not isinstance(record, str):  # all of it must be storable
+                f"{record.url}{record.source_id}{record.content_type}{record.drop and record.drop.detail}".encode()
+
+
+def charset(data):
+    header, _, body = data.partition(b"\n")
+    decode(body, header.decode("latin-1")).encode()
+
+
+def shards(data):
+    (FOLDER / "shard.idx").write_bytes(data)
+    (FOLDER / "shard.bin").write_bytes(bytes(8))
+    with contextlib.suppress(WebtextError):
+        assert sum(map(len, shard := Shard(FOLDER / "shard"))) == len(shard.tokens)
+
+
+LISTS = [
+    b"# list\nhttp://a.example/1,2\nb.example/x\n",
+    b'Title\n\nid;URL;score;text\n1;"http://a.example/";3;"a\nb"\n',
+    "sep=\t\nx\thttp://a.example/\t5\n".encode("utf-16"),
+    b'{"url": "http://a.example/", "score": "3", "is_self": false, "id": 1}\n{"text": "a\\ud83d"}\n',
+]
+CHUNKED = [("Transfer-Encoding", "chunked"), ("Content-Encoding", "gzip")]
+PAGES = [("http://a.example/", b"17\r\n%s\r\n0\r\n\r\n" % gzip.compress(b"<p>"), CHUNKED, "200 OK"), ("x", "<p>")]
+TARGETS = {
+    "urls": (
+        urls,
+        [b"http://u@www.B\xc3\xbc.example:80/a/../%7e?utm_a=1&amp;b#c", b"//[::1]", b"Sun, 6 Nov 1994 08:49 GMT"],
+    ),
+    "lists": (inputs, [*LISTS, gzip.compress(LISTS[0]), zstd.compress(LISTS[3])]),
+    "warc": (inputs, [warc(PAGES, gzip=False), warc(PAGES)]),
+    "charset": (
+        charset,
+        [b"charset=gbk\n\xb0\xa1", b"\n<!-- --><meta http-equiv=content-type content='charset=koi8-r'>\xe9"],
+    ),
+    "shards": (shards, [index_bytes(np.array([3, 1]), token_type(10))]),
+}
+
+if __name__ == "__main__":
+    target, seeds = TARGETS[sys.argv[1]]
+    (FOLDER / "seeds").mkdir()
+    for number, seed in enumerate(seeds):
+        (FOLDER / "seeds" / str(number)).write_bytes(seed)
+    atheris.Setup([sys.argv[0], str(FOLDER / "seeds"), f"-artifact_prefix={FOLDER}/", *sys.argv[2:]], target)
+    atheris.Fuzz()

@@ -1,0 +1,140 @@
+"""Quality on public data, which is no part of the project: these skip where it is absent."""
+
+import collections
+import gzip
+import json
+import re
+
+import ftfy
+import pytest
+import webencodings
+
+from benchmarks.extraction import f1_score, read_labels, read_pages
+from curate.fetch.client import Reply
+from curate.fetch.robots import Robots
+from curate.filters.language import detect_language
+from curate.links.urls import parse_url
+from curate.sources.streams import Damaged
+from curate.text.charset import find_encoding
+from curate.text.extract import extract_page
+from curate.text.repair import repair
+from tests.support.runs import LOOPBACK, UNFILTERED, dataset, documents, fates, ledger, read
+from tests.support.texts import write_lines
+from tests.support.web import HOSTS, response
+
+
+def serve(web, pages, folder):
+    """Serve pages under addresses of our own. Return the list, and each page's first address by its new one."""
+    urls = {
+        web.add(n % len(HOSTS), f"/{n}", response(body, content_type="text/html")): url
+        for n, (url, body) in enumerate(pages)
+    }
+    return write_lines(folder / "links", urls), urls
+
+
+def test_news_over_http(real_data, web, tmp_path):
+    links, urls = serve(web, read_pages(real_data / "pages/news.warc.gz"), tmp_path)
+    assert dataset(tmp_path / "out", links, *LOOPBACK, *UNFILTERED) == 0
+    assert [row["url"] for row in ledger(tmp_path / "out")] == list(urls)
+    texts = {urls[document["url"]]: document["text"] for document in documents(tmp_path / "out")}
+    assert f1_score(texts, read_labels(real_data / "pages/news.gold.jsonl.gz")) >= 0.965
+
+
+def test_wikipedia_under_its_own_and_other_addresses(real_data, web, tmp_path):
+    archive = real_data / "pages/wikipedia.warc.gz"
+    pages = read_pages(archive)
+    # A mirror that has taken out Wikipedia's address is still known by its words.
+    pages += [(url, body.replace(b"wikipedia.org", b"mirror.example")) for url, body in pages]
+    links, _ = serve(web, pages, tmp_path)
+    assert dataset(tmp_path / "out", archive, links, *LOOPBACK, "--set", "extract.engine=resiliparse") == 1
+    assert collections.Counter(fates(tmp_path / "out").values()) == {"wikipedia": 3 * 111}
+
+
+def brute_force_groups(texts):
+    """Compare every two texts that share a 5-gram, with plain sets."""
+    sets, holders = {}, collections.defaultdict(list)
+    group = {name: {name} for name in texts}
+    for name, text in texts.items():
+        words = re.findall(r"\w+", text.lower())
+        sets[name] = {" ".join(words[start : start + 5]) for start in range(max(len(words) - 4, 1))}
+        for other, shared in collections.Counter(o for gram in sets[name] for o in holders[gram]).items():
+            if shared / (len(sets[name]) + len(sets[other]) - shared) >= 0.9:
+                joined = group[name] | group[other]
+                group.update(dict.fromkeys(joined, joined))
+        for gram in sets[name]:
+            holders[gram].append(name)
+    return set(map(frozenset, group.values()))
+
+
+@pytest.mark.slow
+def test_reuters_groups_equal_brute_force(real_data, tmp_path):
+    stories = real_data / "text/reuters.jsonl.gz"
+    assert dataset(tmp_path / "out", stories, *UNFILTERED, beam=()) == 0
+    groups = collections.defaultdict(set)
+    for row in ledger(tmp_path / "out"):
+        groups[row["kept_id"] or row["id"]].add(row["source_id"])
+    with gzip.open(stories) as lines:
+        texts = {str(story["id"]): ftfy.fix_text(story["text"]) for story in map(json.loads, lines)}
+    assert set(map(frozenset, groups.values())) == brute_force_groups(texts)
+
+
+def test_the_2005_dumps(real_data, tmp_path):
+    assert dataset(tmp_path / "out", real_data / "reddit/RS_v2_*", "--until", "links") == 0
+    counts = json.loads((tmp_path / "out/work/counts.json").read_text())
+    assert (counts["read"], counts["records"], len(ledger(tmp_path / "out"))) == (1182, 840, 840)
+
+
+def test_warc_files_of_other_writers(real_data):
+    for file in real_data.glob("warc/*/*"):
+        if "trunc" in file.name:
+            with pytest.raises(Damaged):
+                read(file)
+        else:
+            records = read(file)
+            assert bool(records) != (".wat" in file.name), file
+            assert all(record.body and not record.drop for record in records), file
+
+
+def test_robots_files(real_data):
+    files = [
+        Robots.from_outcome(Reply(200, {}, file.read_bytes()), "webtext") for file in real_data.glob("robots/*.txt")
+    ]
+    verdicts = collections.Counter(bool(robots.judge(parse_url("http://a.example/search?q=x"))) for robots in files)
+    assert (len(files), len(verdicts)) == (200, 2)
+    assert all(robots.rules is not None and robots.crawl_delay >= 0 for robots in files)
+
+
+def test_charsets(real_data):
+    cases = [case for file in real_data.glob("charset/*.dat") for case in file.read_bytes().split(b"#data\n")[1:]]
+    assert len(cases) == 82
+    for body, label in (case.split(b"\n#encoding\n") for case in cases):
+        assert find_encoding(body) == webencodings.lookup(label.decode()).name, body[:200]
+
+
+def test_mojibake(real_data):
+    cases = [case for file in real_data.glob("mojibake/*.json") for case in json.loads(file.read_bytes())]
+    assert len(cases) == 161
+    wrong = [
+        case["label"]
+        for case in cases
+        if case["expect"] == "pass" and repair(case["original"]) != case["fixed"].strip()
+    ]
+    # That case expects a control character to stay, and stored text has none.
+    assert ["0x1A" in label for label in wrong] == [True]
+
+
+def test_languages(real_data):
+    with gzip.open(real_data / "language/udhr-paragraphs.jsonl.gz") as lines:
+        english = collections.Counter(p["code"] for p in map(json.loads, lines) if detect_language(p["text"]) == "en")
+    assert english.pop("eng") == 60
+    assert sum(count for code, count in english.items() if code not in ("sco", "pcm", "tpi")) <= 10
+
+
+@pytest.mark.slow
+def test_english_pages_are_rarely_taken_for_dead_or_foreign(real_data):
+    names = ("news", "modern", "legacy")
+    pages = [body for name in names for _, body in read_pages(real_data / f"pages/{name}.warc.gz")]
+    found = [page for body in pages if (page := extract_page(body, "text/html", "trafilatura")).text]
+    # Both counts take every such drop for a mistake, though the pages hold real soft 404s.
+    assert sum(bool(page.dead_page) for page in found) < len(found) / 100
+    assert sum(detect_language(page.text) == "und" for page in found) < len(found) / 100

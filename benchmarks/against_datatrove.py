@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.measure import PAGE_SETS, data_folder, measure, measure_dataset
 from curate.corpus.tokenizer import find_tokenizer
 
-PEER = ("datatrove[processing,io]==0.10.1", "langdetect", "lxml_html_clean", "spacy")
+PEER = ("datatrove[processing,io]==0.10.1", "langdetect", "lxml_html_clean", "spacy", "tokenizers<1")
 
 
 def main() -> None:

@@ -22,6 +22,7 @@ _ENGLISH_WORDS = frozenset(
 )
 # Share of known 3-grams, plus twice the share of those words. Prose reaches 1.5 and Gaelic 0.65.
 _MIN_ENGLISH_FIT = 0.8
+_PLAINLY_ENGLISH = 0.2  # a share of those words that spares the count of 3-grams
 _MIN_KNOWN_LETTERS = 0.5
 # langdetect folds each of these scripts into one letter.
 _HANGUL, _KANA, _HAN = re.compile("\uac00"), re.compile("[\u3042\u30a2]"), re.compile("[\u4e00-\u9fff]")
@@ -38,8 +39,8 @@ def detect_language(text: str) -> str:
         return _by_script(words) or max(("zh-cn", "zh-tw"), key=scores.__getitem__)
     if language == "en":
         words = words.lower()
-        common = np.mean([word in _ENGLISH_WORDS for word in words.split()])
-        fits = profiles.coverage(n_grams(words)[2], "en") + 2 * common >= _MIN_ENGLISH_FIT
+        common = sum(map(_ENGLISH_WORDS.__contains__, words.split())) / (words.count(" ") + 1)
+        fits = common >= _PLAINLY_ENGLISH or profiles.coverage(n_grams(words)[2], "en") + 2 * common >= _MIN_ENGLISH_FIT
     else:
         fits = profiles.coverage(letters, language) >= _MIN_KNOWN_LETTERS
     return language if fits else UNDETERMINED

@@ -91,7 +91,7 @@ def normalize(text: str) -> str:
             text = _LATIN.sub("", text)
     words = text.translate(_NORMALIZED).split()
     # langdetect skips words in capitals, and is left with nothing when a whole text is in them.
-    return " ".join(word.capitalize() if word.isupper() else word for word in words)
+    return " ".join([word.capitalize() if word.isupper() else word for word in words])
 
 
 def n_grams(words: str) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:

@@ -4,13 +4,13 @@ import re
 
 import ftfy
 
-from curate.records import valid_unicode
-
 _CONFIG = ftfy.TextFixerConfig(explain=False)
-# ftfy leaves a line alone if it is printable ASCII without an HTML entity.
-_COULD_CHANGE = re.compile(r"[^\t\n -~]|&#?[0-9A-Za-z]{1,24};")
-_PAGE_BREAK = re.compile(r"[\x0b\x0c\r\x85]")
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
+# Mojibake takes two characters outside ASCII in a row. One of these between ASCII ones is what it seems.
+TYPOGRAPHY = "‘’“”–—…•·°£€©®™×«»\xa0áàäçéèêíïñóöúü"
+# In a line of printable ASCII and such typography, without an HTML entity, ftfy only straightens the quotes.
+_COULD_CHANGE = re.compile(rf"[^\t\n -%'-~](?:(?<![&{TYPOGRAPHY}])|(?<=&)#?[0-9A-Za-z]{{1,24}};|(?<!&)[^\x00-\x7f])")
+_PAGE_BREAKS = "\x0b\x0c\r\x85"
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
 def repair(text: str) -> str:
@@ -18,7 +18,7 @@ def repair(text: str) -> str:
     >>> repair("  sch\\xc3\\xb6n &amp; \\u201cgut\\u201d\\x03\\r\\n")
     'schön & "gut"'
     """
-    return valid_unicode(_CONTROL.sub("", _PAGE_BREAK.sub("\n", fix_text(text)))).strip()
+    return _CONTROL.sub(lambda found: "\n" * (found[0] in _PAGE_BREAKS), fix_text(text)).strip()
 
 
 def fix_text(text: str) -> str:
@@ -31,6 +31,10 @@ def fix_text(text: str) -> str:
         start = max(text.rfind("\n", done, found.start()) + 1, done)
         end = text.find("\n", found.start()) + 1 or len(text)
         config = _CONFIG._replace(unescape_html=False) if start > markup_from else _CONFIG
-        parts += [text[done:start], ftfy.fix_text(text[start:end], config)]
+        parts += [_straighten(text[done:start]), ftfy.fix_text(text[start:end], config)]
         done = end
-    return "".join([*parts, text[done:]])
+    return "".join([*parts, _straighten(text[done:])])
+
+
+def _straighten(text: str) -> str:
+    return text.replace("‘", "'").replace("’", "'").replace("“", '"').replace("”", '"')

@@ -1,6 +1,7 @@
 """A local worker process: Beam's SDK harness, once for each job that the driver names on standard input."""
 
 import contextlib
+import gc
 import logging
 import os
 import queue
@@ -16,10 +17,13 @@ def main() -> None:
     threading.Thread(target=_listen, args=(orders,), daemon=True).start()
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # we are a background process to the terminal
 
+    gc.disable()  # collecting while Beam is imported is slow, and finds nothing
     import grpc
     from apache_beam.runners.portability.fn_api_runner.worker_handlers import FNAPI_RUNNER_CAPABILITIES
     from apache_beam.runners.worker.sdk_worker import SdkHarness
 
+    gc.freeze()
+    gc.enable()
     logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # failures reach the driver as exceptions
     while True:
         address, worker_id = orders.get().split()

@@ -21,7 +21,6 @@ from curate.dedup.bands import (
     choose_banding,
     shared_buckets,
 )
-from curate.dedup.groups import find_duplicates
 from curate.dedup.matches import find_matches
 from curate.dedup.shingles import shingles
 from curate.records import Reason
@@ -141,6 +140,8 @@ def _check(out: Output, span: Span, roster: tuple[Blob, ...], threshold: float) 
 
 
 def _group(out: Output, matches: tuple[Blob, ...]) -> None:
+    from curate.dedup.groups import find_duplicates  # likewise SciPy
+
     table = out.store.read(matches, _MATCHES)
     duplicates = find_duplicates(*(table[name].to_numpy() for name in _MATCHES.names))
     out.table("duplicates", pa.table(list(duplicates[1:]), schema=_DUPLICATES), duplicates.document)

@@ -1,3 +1,4 @@
+import itertools
 import os
 import signal
 import unicodedata
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from curate.settings import ExtractSettings
 from curate.text.charset import decode
 from curate.text.extract import extract_page
-from curate.text.repair import fix_text, repair
+from curate.text.repair import TYPOGRAPHY, fix_text, repair
 from curate.text.sandbox import Sandbox
 from tests.support.texts import page, prose
 
@@ -56,9 +57,15 @@ def test_detection(text, encoding):
 pieces = st.sampled_from(["\n", "\r\n", "plain ", "<", "&amp;", "&lt;b", "&", "Ã©", "â€™", "“", "\x1b[1m", "\x85", "ﬁ"])
 
 
-@given(st.lists(pieces | st.characters(), max_size=25).map("".join))
+@given(st.lists(pieces | st.sampled_from(TYPOGRAPHY) | st.characters(), max_size=25).map("".join))
 def test_the_fast_path_equals_ftfy(text):
     assert fix_text(text) == ftfy.fix_text(text)
+
+
+def test_lone_typography_is_never_mojibake_to_ftfy():
+    contexts = ["", " ", "a", "Z", "?", ".", "1", "a ", " a", "aZ", ". "]
+    for before, character, after in itertools.product(contexts, TYPOGRAPHY, contexts):
+        assert fix_text(line := before + character + after) == ftfy.fix_text(line)
 
 
 @given(st.text(st.characters(max_codepoint=0xFF) | st.characters(categories=["Cs"])))

@@ -86,7 +86,7 @@ class _Run:
         with self.display.progress("train", last, "steps", state.step) as bar:
             while True:
                 started = time.perf_counter()
-                result = self.trainer.step(next(batches), stop.requested)
+                result = self.trainer.step(next(batches), lambda: stop.requested)
                 note = self._record(result, time.perf_counter() - started)
                 if bar:
                     bar.update(state.step, note)

@@ -90,6 +90,8 @@ def _model(given: dict[str, Any], start: StoredModel | None, corpus: Corpus, say
                 f"model.{field.replace('width', 'hidden')} is {ours}, but the weights in {start.folder} have {theirs}. "
                 "Leave the model's shape to them, or start a run of its own in another --out.",
             )
+            if ours != theirs and field != "name":
+                say(f"model.{field} was {theirs} in {start.folder.name}, and is now {ours}.")
     return model
 
 

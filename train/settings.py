@@ -72,7 +72,7 @@ class ModelConfig:
 
 @dataclass(frozen=True)
 class TrainConfig:
-    steps: int = 200
+    steps: int = 120
     batch_size: int = 8
     micro_batch_size: int = 8
     sequence_length: int = 128

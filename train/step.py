@@ -1,7 +1,7 @@
 """The whole training step, as one rank of any layout takes it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import torch
@@ -58,7 +58,7 @@ class Trainer:
         # This rank's terms of the loss, the balancing loss, the squared gradient norm and the vote to stop.
         self._sums = torch.zeros(4, dtype=torch.float64, device=mesh.device)
 
-    def step(self, batch: Tensor, stop: bool = False) -> StepResult:
+    def step(self, batch: Tensor, wants_to_stop: Callable[[], bool] = lambda: False) -> StepResult:
         """Train on this replica's share of the next batch: [sequences, length + 1] token ids."""
         train, state, loss_scale = self.settings.train, self.state, self._loss_scale()
         state.step += 1
@@ -68,7 +68,7 @@ class Trainer:
 
         # One small collective, and the step's only wait for the device, give every rank the same four numbers.
         self._sums[2] = self.replicas.squared_norm()
-        self._sums[3].fill_(stop)
+        self._sums[3].fill_(wants_to_stop())
         loss, balance, squared_norm, votes = self.mesh.world.all_reduce(self._sums).tolist()
         norm = math.sqrt(squared_norm) / loss_scale
 

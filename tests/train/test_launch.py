@@ -77,14 +77,14 @@ def fail_on_rank_one(settings, mesh, how):
         if how == "killed":
             os.kill(os.getpid(), signal.SIGKILL)
         raise ValueError("a planted fault")
-    if how == "unnoticed":
-        time.sleep(90)
-    mesh.world.barrier()
+    if how == "killed":
+        mesh.world.barrier()  # which breaks, so that the others have errors of their own
+    time.sleep(70)  # as in a collective of NCCL, which never learns of a failure
 
 
 @pytest.mark.parametrize(
     ("how", "message"),
-    [("raises", "Rank 1 failed.*a planted fault"), ("unnoticed", "a planted fault"), ("killed", "Rank 1 .* SIGKILL")],
+    [("raises", "Rank 1 failed.*a planted fault"), ("killed", "Rank 1 .* SIGKILL")],
 )
 def test_when_one_rank_fails_all_stop_with_its_error(how, message):
     started = time.monotonic()
@@ -116,8 +116,8 @@ def test_a_signal_saves_and_exits(corpus, run, start, tmp_path, flags, number, w
     process = start([sys.executable, "-P", *command(corpus, run, *flags, **ENDLESS)[1:]], cwd=tmp_path)
     wait_for(lambda: logged(run), process)
     (os.killpg if whole_group else os.kill)(process.pid, number)
-    output = finish(process)
-    assert "The same command carries on" in output and "Warning" not in output
+    output = finish(process, 1 if number == signal.SIGINT else 0)
+    assert "same command" in output and "Warning" not in output and "Traceback" not in output
     assert saved_steps(run) == [logged(run)[-1][0]]
 
 

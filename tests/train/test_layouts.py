@@ -60,7 +60,9 @@ def reference_curve(settings):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_gradients_in_float64_and_twenty_losses_equal_one_process(layout):
-    settings = small(**layout | {"train": {"micro_batch_size": 3} | layout.get("train", {})})
+    # Tensor ranks talk in every layer of every pass, which is slow over gloo, so they get fewer passes.
+    size = 6 if "tp" in layout and "pp" not in layout else 3
+    settings = small(**layout | {"train": {"micro_batch_size": size} | layout.get("train", {})})
     gradients, curves = zip(*on_ranks(gradient_and_curve, settings), strict=True)
 
     assert_same_gradient(gradients, changed(settings, precision="fp64"))

@@ -11,6 +11,7 @@ from tests.train.rig import (
     batch_for,
     curve,
     first_gradient,
+    gradient_runs,
     new_trainer,
     on_ranks,
     small,
@@ -129,6 +130,21 @@ def test_validation_drops_nothing():
     batch = batch_for(without)
     assert with_dropout.evaluate([batch]) == without.evaluate([batch])
     assert with_dropout.step(batch).loss != without.step(batch).loss
+
+
+def sums_after_opposite_orders(settings, mesh):
+    trainer = new_trainer(settings, mesh)
+    parameters = list(enumerate(trainer.stages[0].parameters()))
+    for index, parameter in reversed(parameters) if mesh.data.rank else parameters:
+        (index * parameter.sum()).backward()
+    trainer.replicas.finish()
+    found = {name: set(values) for name, _, values in gradient_runs(trainer)}
+    return [found[name] for name, _ in trainer.stages[0].named_parameters()]
+
+
+def test_replicas_may_produce_their_gradients_in_different_orders():
+    for sums in on_ranks(sums_after_opposite_orders, small(train={"micro_batch_size": 6}, dp=2, bucket_bytes=1)):
+        assert sums == [{2 * index} for index in range(len(sums))]
 
 
 def strided_sum(settings, mesh):

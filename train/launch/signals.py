@@ -1,5 +1,6 @@
 """SIGTERM and Ctrl-C ask a run to save and exit."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable
@@ -7,10 +8,10 @@ from typing import Any
 
 
 class StopRequest:
-    """While it is entered, a signal only sets `requested`. A second Ctrl-C does not wait for the save."""
+    """While it is entered, a signal only sets `requested`. Ctrl-C takes effect on leaving, or when it is repeated."""
 
     def __init__(self, on_request: Callable[[], None] | None = None) -> None:
-        self.requested = False
+        self.requested = self._interrupted = False
         self._on_request = on_request
         self._earlier: dict[int, Any] = {}
 
@@ -21,13 +22,19 @@ class StopRequest:
                 self._earlier[signal.SIGINT] = signal.signal(signal.SIGINT, self._handle)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         for number, handler in self._earlier.items():
             signal.signal(number, handler)
+        if self._interrupted and failure is None:
+            raise KeyboardInterrupt
 
     def _handle(self, number: int, _: object) -> None:
-        if self.requested and number == signal.SIGINT:
-            raise KeyboardInterrupt
+        if number == signal.SIGINT:
+            if self._interrupted:
+                raise KeyboardInterrupt
+            self._interrupted = True
+            # The signal may have come in the middle of a print, which cannot be entered twice.
+            os.write(2, b"\nSaving after this step. Press Ctrl-C again to stop at once.\n")
         self.requested = True
         if self._on_request:
             self._on_request()

@@ -70,9 +70,9 @@ class GPT(nn.Module):
     def __init__(self, config: ModelConfig, mesh: Mesh, stage: Stage = _WHOLE, recompute: str = "none") -> None:
         super().__init__()
         self.mesh, self.stage, self.recompute_blocks = mesh, stage, recompute == "full"
-        if stage.is_first or stage.is_last:  # it is the output layer too
-            self.embedding = VocabParallelEmbedding(config.vocab_size, config.hidden, mesh.tensor, config.init_std)
+        embedding = VocabParallelEmbedding(config.vocab_size, config.hidden, mesh.tensor, config.init_std)
         if stage.is_first:
+            self.embedding = embedding
             table = Placement((config.context, config.hidden), partial=mesh.layout.sequence, std=config.init_std)
             self.positions = PlacedModule(weight=table)
             self.dropout = Dropout(config, mesh, "embedding")
@@ -81,6 +81,7 @@ class GPT(nn.Module):
         )
         if stage.is_last:
             self.final_norm = LayerNorm(config, mesh)
+            self.embedding = embedding  # it is the output layer too
 
     def forward(self, x: Tensor, length: int, key: int = 0) -> tuple[Tensor, Tensor | float]:
         """Take token ids [batch, length] on the first stage, and [tokens, hidden] on the others.

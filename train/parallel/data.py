@@ -9,7 +9,7 @@ to sum it in the background. The loss is already divided by the whole batch, so 
     ZeRO-2     its even shard      its even shard           after each micro-batch, by reduce-scatter
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -129,27 +129,35 @@ class DataParallel:
             buckets = [Bucket(members, mesh, dtype) for members in _fill_buckets(stage.placements(), capacity)]
             homes = {name: bucket for bucket in buckets for name in bucket.placements}
             stage.load_state_dict({name: home.view(home.weights, name) for name, home in homes.items()}, assign=True)
+            turns = deque(buckets)
             for name, parameter in stage.named_parameters():
-                parameter.register_post_accumulate_grad_hook(partial(self._collect, homes[name], name))
+                parameter.register_post_accumulate_grad_hook(partial(self._collect, turns, homes[name], name))
             self.buckets += buckets
 
     def clear(self) -> None:
         for bucket in self.buckets:
             bucket.clear()
 
-    def _collect(self, bucket: Bucket, name: str, parameter: Tensor) -> None:
+    def _collect(self, turns: deque[Bucket], home: Bucket, name: str, parameter: Tensor) -> None:
         """Runs in the backward pass, once for each parameter and micro-batch."""
         assert parameter.grad is not None
-        bucket.add(name, parameter.grad)
+        home.add(name, parameter.grad)
         parameter.grad = None
-        bucket.arrivals += 1
-        if bucket.arrivals == len(bucket.placements) * (1 if bucket.zero == 2 else self._micro_batches):
+        home.arrivals += 1
+        # Replicas can fill their buckets in different orders, as when their experts take different kernels.
+        # A collective has no name, so a full bucket must wait for its turn.
+        while self._is_full(bucket := turns[0]):
+            turns.rotate(-1)
             bucket.arrivals = 0
             if bucket.replicas.size > 1:
                 self._in_flight.append(bucket.start_sum())
             # A reduce-scatter holds buffers until it is finished, and ZeRO is there to save memory.
             while bucket.zero and len(self._in_flight) > 2:
                 self._in_flight.pop(0)()
+
+    def _is_full(self, bucket: Bucket) -> bool:
+        passes = 1 if self._mesh.layout.zero == 2 else self._micro_batches
+        return bucket.arrivals == passes * len(bucket.placements)
 
     def finish(self) -> None:
         """Wait for the sums over replicas, then add the terms that other tensor ranks and stages hold."""
@@ -170,17 +178,22 @@ class DataParallel:
 
 
 def _fill_buckets(placements: dict[str, Placement], capacity: int) -> list[dict[str, Placement]]:
-    """Group parameters of one kind, in the order of the backward pass. One that exceeds the capacity stands alone."""
-    buckets: dict[Kind, list[dict[str, Placement]]] = defaultdict(list)
+    """Group parameters of one kind, and list the groups in the order in which the backward pass completes them.
+
+    A parameter that exceeds the capacity stands alone.
+    """
+    buckets: list[dict[str, Placement]] = []
+    filling: dict[Kind, dict[str, Placement]] = {}
     room: dict[Kind, int] = defaultdict(int)
     for name, placement in reversed(placements.items()):
         kind, size = Kind.of(placement), len(placement.elements)
         if size > room[kind]:
-            buckets[kind].append({})
-            room[kind] = capacity
-        buckets[kind][-1][name] = placement
+            filling[kind], room[kind] = {}, capacity
+            buckets.append(filling[kind])
+        filling[kind][name] = placement
         room[kind] -= size
-    return [bucket for of_kind in buckets.values() for bucket in of_kind]
+    depth = {name: index for index, name in enumerate(placements)}
+    return sorted(buckets, key=lambda members: -min(map(depth.__getitem__, members)))
 
 
 def _round_up(number: int, multiple: int) -> int:

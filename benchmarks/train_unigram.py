@@ -1,0 +1,43 @@
+"""Train on a corpus, and compare the validation loss with that of a unigram model of its train set.
+
+python benchmarks/train_unigram.py CORPUS [flags of webtext pretrain]
+"""
+
+import argparse
+import sys
+import tempfile
+
+import numpy as np
+
+from curate.corpus.shards import Shard
+from train.checkpoint.locate import locate_model
+from train.data.corpus import Corpus
+from webtext import main as webtext
+
+
+def token_counts(corpus, split):
+    shards = (Shard(corpus.folder / shard.prefix) for shard in corpus.manifest.shards if shard.split == split)
+    return sum(np.bincount(shard.tokens, minlength=corpus.manifest.tokenizer.vocab_size) for shard in shards)
+
+
+def unigram_loss(corpus):
+    """Give the unigram model the smoothing that suits the validation set best."""
+    train, validation = token_counts(corpus, "train"), token_counts(corpus, "validation")
+    models = ((train + extra) / (train + extra).sum() for extra in (0.03, 0.1, 0.3, 1, 3))
+    return min(-(validation * np.log(model)).sum() / validation.sum() for model in models)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("corpus")
+    args, flags = parser.parse_known_args()
+    with tempfile.TemporaryDirectory() as run:
+        whole_split = ["--set=train.validation_sequences=0", "--set=train.validate_every=1000000"]
+        if status := webtext(["pretrain", f"--data={args.corpus}", f"--out={run}", *whole_split, *flags]):
+            sys.exit(status)
+        trained = locate_model(run).state.best_loss
+    print(f"validation loss: {trained:.3f} trained, {unigram_loss(Corpus.open(args.corpus)):.3f} unigram")
+
+
+if __name__ == "__main__":
+    main()

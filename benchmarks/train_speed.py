@@ -4,7 +4,7 @@ Each trainer has a process of its own, for a true peak memory. On a CPU they tak
 machine slows all of them alike. megatron-core joins in if it can be imported, on a CPU only.
 
     python benchmarks/train_speed.py
-    python benchmarks/train_speed.py --model gpt2-xl --batch 64 --micro-batch 8 --compile    # on a GPU
+    python benchmarks/train_speed.py --model gpt2-xl --batch 64 --micro-batch 4 --compile    # on a GPU
 """
 
 import argparse

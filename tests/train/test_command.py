@@ -7,13 +7,16 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 from curate.errors import UsageError
-from tests.train.rig import learnable_tokens, logged, pretrain, write_corpus
+from tests.train.rig import learnable_tokens, logged, pretrain, small, write_corpus
 from train.checkpoint.description import Checkpoint, saved_steps
 from train.launch.machine import Machine
+from train.metrics import throughput
 from train.parallel.layout import Constraints
 from train.presets import PRESETS, default_training, preset_model
 from train.run_folder import claim
@@ -129,6 +132,29 @@ def test_the_default_micro_batch_shrinks_to_fit(corpus, run, monkeypatch):
     monkeypatch.setattr(Machine, "detect", lambda: Machine(memory=1_000_000))
     assert pretrain(corpus, run, "--steps=1") == 0
     assert Checkpoint.read(run / "checkpoints/step-1").settings.train.micro_batch_size == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "major", "precision", "peak"),
+    [
+        ("NVIDIA H100 80GB HBM3", 9, "bf16", 989),
+        ("Tesla V100-SXM2-32GB", 7, "fp16", 125),
+        ("Tesla T4", 7, "fp16", None),
+    ],
+)
+def test_a_gpus_properties_choose_the_precision_and_the_peak(monkeypatch, name, major, precision, peak):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: name)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(major=major, total_memory=9))
+    assert Machine.detect() == Machine(9, 2, precision)
+    measures = throughput(small(train={"precision": precision}), torch.device("cuda"), 1e-6)
+    assert measures.get("mfu") == (peak and measures["tflops_per_device"] / peak)
+
+
+def test_more_ranks_than_gpus_are_refused():
+    with pytest.raises(UsageError, match="takes 4 GPUs, and this machine has 2"):
+        Constraints(preset_model("gpt2"), 512, 1024, gpus=2).check(Layout(tp=2, dp=2))
 
 
 def test_a_corpus_too_small_for_one_batch_is_refused(tmp_path, run, capsys):

@@ -122,6 +122,14 @@ def test_a_signal_saves_and_exits(corpus, run, start, tmp_path, flags, number, w
 
 
 @pytest.mark.slow
+def test_a_script_needs_no_main_guard_to_start_ranks(corpus, run, start, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text("import sys, webtext; print('the script runs'); sys.exit(webtext.main())")
+    output = finish(start([sys.executable, script, *command(corpus, run, "--dp=2", "--steps=1")[3:]]))
+    assert output.count("the script runs") == 1
+
+
+@pytest.mark.slow
 def test_ranks_end_when_their_parent_is_killed(corpus, run, start):
     process = start(command(corpus, run, "--tp=2", **ENDLESS))
     wait_for(lambda: logged(run), process)

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from tests.train.rig import VOCAB, batch_for, changed, curve, learnable_tokens, new_trainer, on_ranks, small
 from train.checkpoint.huggingface import HuggingFaceModel
 from train.checkpoint.huggingface_weights import HuggingFaceWeights
+from train.checkpoint.locate import locate_model
 from train.model import matmul
 from train.model.gpt import GPT
 from train.model.randomness import InitialWeights
@@ -35,6 +36,25 @@ def test_logits_equal_those_of_transformers(hugging_face):
     logits = ours(tokens, 16)[0] @ ours.embedding.weight.t()
     assert logits.std() > 0.5
     torch.testing.assert_close(logits.view(2, 16, VOCAB), theirs(tokens).logits, rtol=0, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_the_real_gpt2_from_the_hub_gives_the_logits_of_transformers():
+    from transformers import AutoTokenizer, GPT2LMHeadModel
+
+    name = "openai-community/gpt2"
+    model = locate_model(name)
+    ours, weights = GPT(model.config, Mesh()).eval(), HuggingFaceWeights(model)
+    whole = {key: weights.read(key, place.elements).view(place.shape) for key, place in ours.placements().items()}
+    ours.load_state_dict(whole, assign=True)
+    tokens = AutoTokenizer.from_pretrained(name)(
+        "A model is only as good as the text that it was trained on. " * 3, return_tensors="pt"
+    ).input_ids[:, :32]
+    # These logits reach 100 and more, where fp32's own rounding is near 1e-4.
+    with torch.no_grad():
+        logits = ours.double()(tokens, 32)[0] @ ours.embedding.weight.t()
+        expected = GPT2LMHeadModel.from_pretrained(name).double()(tokens).logits[0]
+    torch.testing.assert_close(logits, expected, rtol=0, atol=1e-8)
 
 
 def test_steps_equal_a_plain_loop_over_transformers_and_torchs_adamw(hugging_face):

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 
 from tests.train.rig import assert_same_curve, learnable_tokens, logged, pretrain, write_corpus
 from train.checkpoint import save
-from train.checkpoint.description import Checkpoint, saved_steps
+from train.checkpoint.description import Checkpoint, _checksum, saved_steps
 from train.checkpoint.locate import locate_model
 from webtext import main
 
@@ -142,9 +142,12 @@ def test_with_no_intact_checkpoint_nothing_is_overwritten(corpus, stopped, capsy
     assert (saved_steps(stopped), len(logged(stopped))) == ([12, 10, 5], 12)
 
 
-def test_a_newer_format_is_refused_and_not_taken_for_damage(corpus, stopped, capsys):
+@pytest.mark.parametrize("news", [{"format_version": 2}, {"state": {"step": 12, "unheard_of": 1}}])
+def test_a_newer_format_is_refused_and_not_taken_for_damage(corpus, stopped, capsys, news):
     file = stopped / "checkpoints/step-12/checkpoint.json"
-    file.write_text(json.dumps({"format_version": 2}))
+    content = json.loads(file.read_text()) | news
+    del content["checksum"]
+    file.write_text(json.dumps(content | {"checksum": _checksum(content)}))
     assert pretrain(corpus, stopped) == 1
     assert "Upgrade webtext" in capsys.readouterr().err
     assert file.exists()

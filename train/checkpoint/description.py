@@ -61,17 +61,20 @@ class Checkpoint:
             checksum, version = stored.pop("checksum", None), stored["format_version"]
             if version > FORMAT_VERSION:
                 check_version(version, FORMAT_VERSION, str(file))
-            if checksum != _checksum(stored):
-                raise Damaged(file, "does not match its checksum")
+        except FileNotFoundError as error:
+            raise Damaged(file, "is missing") from error
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise Damaged(file, f"cannot be read ({type(error).__name__}: {error})") from error
+        if checksum != _checksum(stored):
+            raise Damaged(file, "does not match its checksum")
+        try:
             files = {name: StoredFile(**entry) for name, entry in stored["files"].items()}
             if any(Path(name).name != name for name in files):
                 raise Damaged(file, "names a file outside its folder")
             settings, state = Settings.from_json(stored["settings"]), RunState(**stored["state"])
             return cls(folder, stored["corpus_id"], stored["end_of_text"], settings, state, stored["shapes"], files)
-        except FileNotFoundError as error:
-            raise Damaged(file, "is missing") from error
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise Damaged(file, f"cannot be read ({type(error).__name__}: {error})") from error
+        except (KeyError, TypeError) as error:  # the checksum holds, so this is no damage
+            raise WebtextError(f"{file} comes from a newer release ({error}). Upgrade webtext.") from error
 
 
 def _checksum(content: dict[str, Any]) -> str:

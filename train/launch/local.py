@@ -4,8 +4,10 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import sys
 import tempfile
 import threading
+import types
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -41,7 +43,7 @@ def run_local(work: Callable[[Mesh], Result], layout: Layout, machine: Machine) 
             for rank in range(layout.ranks):
                 ours, theirs = context.Pipe()
                 process = context.Process(target=_rank, args=(work, rank, layout, machine, f"{folder}/store", theirs))
-                with theirs, _safe_path():
+                with theirs, _without_user_code(work):
                     process.start()
                 processes.append(process)
                 pipes.append(ours)
@@ -56,14 +58,17 @@ def run_local(work: Callable[[Mesh], Result], layout: Layout, machine: Machine) 
 
 
 @contextlib.contextmanager
-def _safe_path() -> Iterator[None]:
-    """Keep a user's own train.py, in the current folder, from shadowing our package in the fork server."""
-    was_set = "PYTHONSAFEPATH" in os.environ
+def _without_user_code(work: Callable[[Mesh], Any]) -> Iterator[None]:
+    """Keep a new rank from importing a user's train.py in place of ours, and from running the calling script again."""
+    main, was_safe = sys.modules["__main__"], "PYTHONSAFEPATH" in os.environ
     os.environ.setdefault("PYTHONSAFEPATH", "1")
+    if getattr(work, "func", work).__module__ != "__main__":
+        sys.modules["__main__"] = types.ModuleType("__main__")
     try:
         yield
     finally:
-        if not was_set:
+        sys.modules["__main__"] = main
+        if not was_safe:
             del os.environ["PYTHONSAFEPATH"]
 
 

@@ -32,7 +32,7 @@ def main() -> None:
         (tokenizer := scratch / "tokenizer.json").write_bytes(find_tokenizer("openai-community/gpt2"))
 
         peer = measure([python, Path(__file__).with_name("datatrove_recipe.py"), pages, scratch / "peer", tokenizer])
-        _, extractor, written = json.loads((scratch / "peer" / "counts.json").read_text())
+        extractor, written = json.loads((scratch / "peer" / "counts.json").read_text())
         print(f"datatrove: {peer}; extractor {extractor}; {written['tokens']:,} tokens")
         for engine in ("trafilatura", "resiliparse"):
             cost, counts = measure_dataset(scratch / engine, pages, "--workers", 1, "--set", f"extract.engine={engine}")

@@ -9,6 +9,8 @@ from typing import Any, Literal
 from curate.errors import require
 from curate.links import block_lists
 
+Engine = Literal["trafilatura", "resiliparse"]
+
 
 @dataclass(frozen=True)
 class InputSettings:
@@ -76,7 +78,7 @@ class FetchSettings:
 
 @dataclass(frozen=True)
 class ExtractSettings:
-    engine: Literal["trafilatura", "resiliparse"] = "trafilatura"
+    engine: Engine = "trafilatura"
     watchdog: float = 60.0
 
     def __post_init__(self) -> None:

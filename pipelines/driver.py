@@ -3,22 +3,21 @@
 import contextlib
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from curate.corpus.storage import Location
 from curate.demo.web import serve_demo
 from pipelines.folders import claim_folders
 from pipelines.forecast import Forecast, forecast
 from pipelines.publish import publish_corpus, publish_ledger
-from pipelines.recipe import Plan, build
+from pipelines.recipe import Plan, Product, build
 from pipelines.run import Display, Run
 from pipelines.runners.flags import make_runner
 
 
 class Outcome(NamedTuple):
-    counts: dict[str, Any]
+    product: Product
     ledger: Location
-    is_corpus: bool
     forecast: Forecast | None
 
 
@@ -48,8 +47,8 @@ def curate_into(
         (out / "work" / "timings.json").write_json([timing._asdict() for timing in run.timings])
         predicted = forecast(run, product, plan.settings.fetch) if plan.sample else None
         if product.manifest is None:
-            return Outcome(product.counts, publish_ledger(out, run.store, product.files), False, predicted)
+            return Outcome(product, publish_ledger(out, run.store, product.files), predicted)
         publish_corpus(out, run.store, product.files, product.manifest)
         if not plan.sample:
             run.remove_unused()
-        return Outcome(product.counts, out / "ledger", True, predicted)
+        return Outcome(product, out / "ledger", predicted)

@@ -26,6 +26,8 @@ def claim_folders(out: Location, work_dir: Location | None) -> Iterator[Location
         _require_empty(own_work)
     remembered = Location(**marker["work_dir"]) if marker and marker.get("work_dir") else own_work
     work = work_dir or remembered
+    if not work_dir and work != own_work and _marker(work) is None:
+        raise UsageError(f"The work folder of {out} is missing from {work}. Bring it back, or give --work-dir again.")
     if work != own_work:
         require(work != out and not f"{out}/".startswith(f"{work}/"), "--work-dir cannot be --out, or hold it.")
         if _marker(work) is None:

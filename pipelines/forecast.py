@@ -65,4 +65,5 @@ def _downloads(run: Run, product: Product, settings: FetchSettings, scale: float
     per_worker = len(downloads) * max(seconds / settings.connections, _CPU_SECONDS_PER_REQUEST) / run.runner.workers
     page_bytes = sum(s.warc_bytes for s in segments) / max(sum(s.pages for s in segments if s.warc_bytes), 1)
     pages = sum(download.page is not None for download in downloads)
-    return scale * max(per_worker, biggest * per_request), scale * pages * page_bytes
+    biggest_in_full = (biggest - 1) * scale + 1  # one link in a sample says nothing of its site's size
+    return max(scale * per_worker, biggest_in_full * per_request), scale * pages * page_bytes

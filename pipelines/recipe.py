@@ -16,7 +16,7 @@ from pipelines.exchange import count_rows
 from pipelines.run import Run
 from pipelines.stages.clean import clean
 from pipelines.stages.dedup import deduplicate
-from pipelines.stages.fetch import fetch_pages
+from pipelines.stages.fetch import Fetched, fetch_pages
 from pipelines.stages.ledger import write_ledger
 from pipelines.stages.links import filter_links
 from pipelines.stages.shards import Shards, split_and_write
@@ -37,6 +37,7 @@ class Product:
     counts: dict[str, Any]
     files: dict[str, Blob]  # by their path in the corpus
     manifest: Manifest | None  # None after --until, or if no document is left
+    passing: int  # failed downloads that --retry-failed would try again
 
 
 def build(run: Run, plan: Plan) -> Product:
@@ -47,7 +48,7 @@ def build(run: Run, plan: Plan) -> Product:
     sources = read_sources(run.at("sources"), plan.inputs, settings)
     total = count_rows(blob for _, blob in sources.records)
     links = filter_links(run.at("links"), sources, settings, plan.sample)
-    records, shards, crowded = links.records, Shards((), [], {}), 0
+    records, fetched, shards, crowded = links.records, Fetched((), []), Shards((), [], {}), 0
 
     if plan.until != "links":
         fetched = fetch_pages(run.at("fetch"), links, settings, plan.retry_failed)
@@ -66,10 +67,11 @@ def build(run: Run, plan: Plan) -> Product:
     skipped = sources.skipped + Counter({str(Skipped.OUTSIDE_SAMPLE): total - count_rows(records)})
     counts = summarize(ledger.tally, skipped, shards.shards, crowded, sources.damaged)
     if not (tokenizer and shards.shards):
-        return Product(counts, ledger.files, None)
+        return Product(counts, ledger.files, None, fetched.passing)
     files = dict(sorted((shards.files | ledger.files | {TOKENIZER_FILE: tokenizer.file}).items()))
     hashes = {path: blob.name for path, blob in files.items()}
-    return Product(counts, files, Manifest(settings.for_manifest(), tokenizer.info, counts, shards.shards, hashes))
+    manifest = Manifest(settings.for_manifest(), tokenizer.info, counts, shards.shards, hashes)
+    return Product(counts, files, manifest, fetched.passing)
 
 
 class _SharedTokenizer(NamedTuple):

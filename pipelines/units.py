@@ -10,6 +10,7 @@ import hashlib
 import importlib.metadata
 import json
 import re
+import sqlite3
 import time
 import traceback
 import unicodedata
@@ -33,6 +34,19 @@ _LIBRARIES = "charset-normalizer datasketch ftfy langdetect lxml pyarrow resilip
 _FAILURE = re.compile(r"<webtext-failure ([0-9a-f]+)>")
 
 
+@dataclass(frozen=True)
+class Conditions:
+    """Settings that few units depend on. They are no part of a fingerprint: a result lists those that it rests on."""
+
+    values: dict[str, Any] = field(repr=False)
+
+    def hold_for(self, result: "Result") -> bool:
+        return result.rests_on.items() <= self.values.items()
+
+    def record(self, result: "Result", **mattered: object) -> None:
+        result.rests_on |= {name: self.values[name] for name, did in mattered.items() if did}
+
+
 class Unit(NamedTuple):
     """The arguments of one call of a step's function. Their repr must hold all that the result depends on."""
 
@@ -47,18 +61,25 @@ class Result:
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[Any] = field(default_factory=list)
     seconds: float = 0.0
+    rests_on: dict[str, Any] = field(default_factory=dict)  # the conditions that made a difference
 
     def all_blobs(self) -> list[Blob]:
         return [blob for blobs in self.blobs.values() for blob in blobs]
 
     def to_json(self) -> dict[str, Any]:
         blobs = {name: [dataclasses.astuple(blob) for blob in blobs] for name, blobs in self.blobs.items()}
-        return {"blobs": blobs, "counts": self.counts, "notes": self.notes, "seconds": self.seconds}
+        return {
+            "blobs": blobs,
+            "counts": self.counts,
+            "notes": self.notes,
+            "seconds": self.seconds,
+            "rests_on": self.rests_on,
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Result":
         blobs = {name: [Blob(*blob) for blob in blobs] for name, blobs in stored["blobs"].items()}
-        return cls(blobs, Counter(stored["counts"]), stored["notes"], stored["seconds"])
+        return cls(blobs, Counter(stored["counts"]), stored["notes"], stored["seconds"], stored["rests_on"])
 
 
 def blobs_of(results: Iterable[Result], name: str) -> tuple[Blob, ...]:
@@ -161,6 +182,11 @@ def _check_worker(work: Location, bulletin: Bulletin, code: str) -> None:
 def _describe(error: Exception) -> dict[str, Any]:
     if isinstance(error, WebtextError):
         return {"message": str(error), "usage": isinstance(error, UsageError)}
+    if isinstance(error, sqlite3.OperationalError):
+        return {
+            "message": f"Cannot keep the links to do in the temporary folder ({error}). Set TMPDIR.",
+            "usage": False,
+        }
     if isinstance(error, OSError):
         return {"message": describe_os_error(error), "usage": False}
     return {"message": f"A worker failed:\n{''.join(traceback.format_exception(error))}", "usage": False}

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import re
 import socket
 import ssl
 import time
@@ -20,6 +21,7 @@ from curate.records import Drop, Reason
 from curate.settings import FetchSettings
 
 _BLOCK_BYTES = 1 << 17
+_UNKNOWN_ISSUER = 20  # OpenSSL's code; it may be our own roots that are missing
 _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 
 
@@ -90,6 +92,9 @@ class Client:
                 outcome = _failure(error)
             if time.monotonic() >= line.deadline:  # a cut line can look like the end of a body
                 outcome = self._timeout()
+        refusal = outcome.drop.detail if isinstance(outcome, Failure) else str(outcome.status)
+        if proxy and refusal.endswith("407"):
+            raise WebtextError("The proxy wants a password (HTTP 407). Name it as http://USER:PASSWORD@HOST:PORT.")
         if isinstance(outcome, Failure) and reply:
             outcome.status, outcome.silent = reply.status, outcome.drop.reason is Reason.TIMEOUT
         return outcome
@@ -142,12 +147,15 @@ def _failure(error: BaseException) -> Failure:
     if getattr(root, "errno", None) in _OUT_OF_RESOURCES and not isinstance(root, socket.gaierror | ssl.SSLError):
         raise WebtextError(f"This machine cannot open more connections ({words}). Lower fetch.connections.")
     if any(isinstance(cause, urllib3.exceptions.ProxyError) for cause in causes):
-        return Failure(Drop(Reason.UNREACHABLE, f"proxy: {words}"), passing=True, silent=True)
+        tunnel = re.match(r"Tunnel connection failed: (\d+)", str(root))  # the proxy did answer, for a TLS site
+        detail = f"the proxy answered HTTP {tunnel[1]}" if tunnel else f"proxy: {words}"
+        return Failure(Drop(Reason.UNREACHABLE, detail), passing=True, silent=True)
     if isinstance(root, socket.gaierror):
         return Failure(Drop(Reason.UNREACHABLE, f"DNS: {words}"), passing=not is_final(root), silent=True)
     if isinstance(root, ssl.SSLError | urllib3.util.ssl_match_hostname.CertificateError):
         words = getattr(root, "verify_message", None) or getattr(root, "reason", None) or type(root).__name__
-        return Failure(Drop(Reason.UNREACHABLE, f"TLS: {words}"), passing=isinstance(root, ssl.SSLEOFError))
+        passing = isinstance(root, ssl.SSLEOFError) or getattr(root, "verify_code", None) == _UNKNOWN_ISSUER
+        return Failure(Drop(Reason.UNREACHABLE, f"TLS: {words}"), passing)
     if any(isinstance(cause, urllib3.exceptions.DecodeError) for cause in causes):
         return Failure(Drop(Reason.HTTP_ERROR, "the body does not fit its Content-Encoding"))
     if isinstance(root, OSError):

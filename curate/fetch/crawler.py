@@ -24,6 +24,8 @@ from curate.settings import CurationSettings, FetchSettings
 
 _TICK_SECONDS = 0.25
 _GIVE_UP_AFTER = 30  # requests in a row that a site throttles or leaves unanswered
+# All of a site's links hang on its robots.txt, so a big site gets some minutes to stop answering 5xx.
+_BIG_SITE, _BIG_SITE_TRIES = 500, 6
 _QUEUED_REDIRECTS = 32  # per site; more wait for the next round, on disk
 
 
@@ -159,6 +161,8 @@ class Crawler:
                 self._writer.add(confirmed)
             target = replies.redirect_target(visit.url, outcome)
             failure = None if record or target else replies.judge_reply(outcome, self._settings.max_bytes)
+        elif outcome.silent:
+            self._guard.note_silence(visit.url, outcome)
 
         if self._back_off(site, visit, outcome, failure):
             (site.visits if visit.link else site.robots_visits).appendleft(visit)
@@ -184,7 +188,8 @@ class Crawler:
             return False
         # A time-out has held a connection for the whole deadline, so it uses up two tries.
         visit.faults += 2 if failure.drop.reason is Reason.TIMEOUT else 1
-        again = visit.faults <= self._settings.retries
+        is_vital = visit.link is None and site.size >= _BIG_SITE and self._settings.retries > 0
+        again = visit.faults <= self._settings.retries + _BIG_SITE_TRIES * (is_vital and not failure.silent)
         wait = 2.0 ** min(visit.faults - 1, 20) if again else 0.0
         throttled = isinstance(outcome, Reply) and outcome.status in replies.THROTTLED
         site.failures = site.failures + 1 if throttled or failure.silent else 0
@@ -224,9 +229,11 @@ class Crawler:
 
     def _fail(self, visit: Visit, failure: Failure) -> None:
         download = self._download(visit, failure.status)
+        if failure.drop.reason is Reason.TIMEOUT:
+            download.seconds = self._settings.deadline  # also if it was the robots.txt that took it
         download.reason, download.detail, download.passing = *failure.drop, failure.passing
         download.setting = deciding_setting(download.reason, self._settings)
-        if not self._guard.hold(download, failure, visit.url):
+        if not self._guard.hold(download, failure):
             self._writer.add(download)
 
     def _download(self, visit: Visit, status: int | None) -> Download:

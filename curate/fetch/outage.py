@@ -31,14 +31,22 @@ class OutageGuard:
         self._held: list[Download] = []
         self._silent: dict[str, Url] = {}  # by origin
         self._witnesses: dict[str, None] = {}  # origins that answered, the latest last
-        self._alive_at = self._saved_at = -float("inf")
+        self._only_refused, self._proxy_failed = True, False
+        self._believed_until = self._saved_at = -float("inf")
 
-    def hold(self, download: Download, failure: Failure, url: Url) -> bool:
+    def note_silence(self, url: Url, failure: Failure) -> None:
+        """Note a request that got no answer, whether or not it will be tried again."""
+        if len(self._silent) < _SITES_WITHOUT_WITNESS:
+            self._silent[url.origin] = url
+        # A refusal, or a name server's "no such host", at least came from somewhere.
+        self._only_refused &= not failure.passing or "refused" in failure.drop.detail
+        self._proxy_failed |= failure.drop.detail.startswith("proxy: ")
+
+    def hold(self, download: Download, failure: Failure) -> bool:
         """Take a download that cannot be believed yet. Return False if it can."""
-        if not self._settings.outage_links or not failure.silent or failure.at <= self._alive_at:
+        if not self._settings.outage_links or not failure.silent or failure.at <= self._believed_until:
             return False
         self._held.append(download)
-        self._silent[url.origin] = url
         return True
 
     def heard_from(self, url: Url) -> list[Download]:
@@ -50,7 +58,7 @@ class OutageGuard:
         if time.monotonic() - self._saved_at > _SAVE_SECONDS:
             self._saved_at = time.monotonic()
             self._store.save_witnesses(self._lane, list(self._witnesses))
-        return self._release()
+        return self._confirm()
 
     @property
     def is_suspicious(self) -> bool:
@@ -58,11 +66,10 @@ class OutageGuard:
 
     def settle(self, keep_waiting: Callable[[], bool]) -> list[Download]:
         """Return the held downloads if the network is up. Otherwise wait for it, and raise either way."""
-        by_proxy = any("proxy: " in (download.detail or "") for download in self._held)
-        if not (self.is_suspicious or by_proxy) or self._is_up():
+        if not self._could_be_ours():
             return self._release()
-        if not (by_proxy or self._known_origins()) and len(self._silent) < _SITES_WITHOUT_WITNESS:
-            return self._release()  # a few dead sites, and no sign that the fault is ours
+        if self._is_up():
+            return self._confirm()
         give_up = time.monotonic() + self._settings.outage_wait
         while time.monotonic() < give_up:
             time.sleep(min(2.0, self._settings.outage_wait))
@@ -75,8 +82,19 @@ class OutageGuard:
             "same command when the network is back. If they really are all dead, add --set fetch.outage_links=0."
         )
 
+    def _could_be_ours(self) -> bool:
+        if not self._held or self._proxy_failed or self._witnesses:
+            return bool(self._held)
+        # Nothing has answered this worker yet, which is also what a short list of dead sites looks like.
+        is_widespread = len(self._silent) >= _SITES_WITHOUT_WITNESS or not self._only_refused
+        return self.is_suspicious and (is_widespread or bool(self._known_origins()))
+
+    def _confirm(self) -> list[Download]:
+        self._silent, self._only_refused, self._proxy_failed = {}, True, False
+        return self._release()
+
     def _release(self) -> list[Download]:
-        held, self._held, self._silent, self._alive_at = self._held, [], {}, time.monotonic()
+        held, self._held, self._believed_until = self._held, [], time.monotonic()
         return held
 
     def _known_origins(self) -> list[str]:

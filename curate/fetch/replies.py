@@ -14,7 +14,7 @@ from curate.text import media
 
 MAX_REDIRECTS = 10
 THROTTLED = (429, 503)
-_PASSING = (408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524)
+_PASSING = (408, 425, 429, *range(500, 600))
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 

@@ -14,6 +14,8 @@ from curate.records import Drop, Reason
 MAX_BYTES = 512_000  # the RFC's least parsing limit; the rest of a longer file is ignored
 MAX_REDIRECTS = 5
 _LIFE_SECONDS = 24 * 3600
+_AGENT_LINE = re.compile(r"^[ \t]*user[ -]?agent[ \t:]+(.*)", re.IGNORECASE | re.MULTILINE)
+_ALLOWED_INDEX = re.compile(r"^[ \t]*allow[ \t:]++[^\s#]*/index\.html(?![^\s#])", re.IGNORECASE | re.MULTILINE)
 
 
 def product_token(user_agent: str) -> str:
@@ -23,6 +25,17 @@ def product_token(user_agent: str) -> str:
     ('webtext', 'LabBot')
     """
     return re.split(r"[^\w-]", user_agent.split("compatible;")[-1].strip())[0]
+
+
+def _parse(text: str, agent: str) -> Protego:
+    """Undo two liberties that Protego takes: it matches agents by prefix, and lets "Allow: /index.html" open "/"."""
+
+    def exactly(line: re.Match[str]) -> str:
+        name = product_token(line[1]) or line[1][:1]
+        return f"User-agent: {name if name.lower() in (agent.lower(), '*') else '-'}"
+
+    text = _AGENT_LINE.sub(exactly, "\n".join(text.splitlines()))
+    return Protego.parse(_ALLOWED_INDEX.sub(r"\g<0>*", text))
 
 
 @dataclass(frozen=True)
@@ -44,7 +57,7 @@ class Robots:
         if 200 <= outcome.status < 300:
             body = outcome.body if outcome.is_whole else outcome.body.rpartition(b"\n")[0]
             encoding = "utf-16" if body.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-            return cls(agent, Protego.parse(body.decode(encoding, "replace")))
+            return cls(agent, _parse(body.decode(encoding, "replace"), agent))
         if outcome.status >= 500 or outcome.status == 429:  # a server that says "slow down" has not said "go on"
             return cls(agent, failure=Failure(Drop(Reason.ROBOTS, f"robots.txt: HTTP {outcome.status}"), passing=True))
         return cls(agent)

@@ -96,7 +96,10 @@ def parse_url(text: str) -> Url:
     while "&amp;" in query:  # copied from HTML, sometimes more than once
         query = query.replace("&amp;", "&")
     path = _without_dot_segments(_ESCAPE.sub(_respell, path.replace("\\", "/")))
-    return Url(scheme, _host(host), int(port or _DEFAULT_PORTS[scheme]), path, _ESCAPE.sub(_respell, query))
+    url = Url(scheme, _host(host), int(port or _DEFAULT_PORTS[scheme]), path, _ESCAPE.sub(_respell, query))
+    if len(text) > _MAX_LENGTH // 16 and len(str(url)) > _MAX_LENGTH:  # an emoji takes 12 characters
+        raise MalformedUrl(f"longer than {_MAX_LENGTH:,} characters once escaped")
+    return url
 
 
 def normal_form(text: str) -> str | None:

@@ -14,7 +14,7 @@ _REDDIT_FIELDS = ("score", "is_self", "over_18", "subreddit", "domain")
 URL_FIELDS = ("url", "link", "href", "uri")
 _OTHER_TEXT_FIELDS = ("content", "raw_content", "body", "article", "document", "markdown")
 _PATIENCE = 1000  # bad records at the start of a file, before we conclude that we are misreading it
-_THOUSANDS = re.compile(r"(?<=\d)[,.' \xa0\u202f](?=\d{3}(?:\D|$))")
+_THOUSANDS = re.compile(r"(?<=\d)(?<!^0)[,.' \xa0\u202f](?=\d{3}(?:\D|$))")
 _TRUE = frozenset({"true", "t", "1", "1.0", "yes", "y", "wahr", "vrai", "verdadero"})
 
 
@@ -35,7 +35,7 @@ class FieldReader:
 
     def read(self, fields: Mapping[str, Any], where: str) -> Record | Skipped:
         settings = self._settings
-        if settings.text_field not in fields and self._url_fields[0] not in fields:
+        if settings.text_field not in fields and not ("subreddit" in fields and "url" in fields):  # spares a dump
             fields = _with_aliases(fields, self._names)
         source_id = _identifier(_lookup(fields, settings.id_field))
         url = next((value for name in self._url_fields if (value := _lookup(fields, name)) is not None), None)
@@ -74,7 +74,12 @@ class FieldReader:
             return Skipped.SELF_POST
         if _is_true(post.get("over_18")):
             return Skipped.OVER_18
-        return Skipped.LOW_SCORE if _score(post.get("score")) < self._min_score else None
+        score = _score(post.get("score"))
+        if 0 < score % 1 < 1 and self._min_score > 0:
+            raise Unreadable(
+                f"its score {score} is no Reddit karma. To keep links whatever their score, set links.min_score=0"
+            )
+        return Skipped.LOW_SCORE if score < self._min_score else None
 
 
 @functools.lru_cache(maxsize=1024)

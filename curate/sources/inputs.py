@@ -4,7 +4,7 @@ import fnmatch
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from curate.corpus.storage import Entry, Location
@@ -76,6 +76,7 @@ def _expand(path: str) -> Iterator[tuple[Entry, Location, bool]]:
 def _matches(pattern: Location, top: Location) -> list[Entry]:
     if pattern.is_local:
         paths = sorted(glob.glob(pattern.path, recursive=True))
+        _refuse_broken_links(paths)
         return [entry for path in paths if (entry := Location(path.rstrip("/")).stat())]
     return [entry for entry in _files_under(top) if fnmatch.fnmatchcase(entry.location.path, pattern.path)]
 
@@ -83,11 +84,20 @@ def _matches(pattern: Location, top: Location) -> list[Entry]:
 def _files_under(folder: Location) -> list[Entry]:
     """Leave out hidden files, and what other tools leave beside their output."""
 
+    for inner, _, names in os.walk(folder.path) if folder.is_local else ():
+        _refuse_broken_links(os.path.join(inner, name) for name in names if not name.startswith("."))
+
     def is_data(entry: Entry) -> bool:
         parts = entry.location.relative_to(folder).split("/")
         return not any(part.startswith(".") or part in ("_SUCCESS", "__MACOSX", "Thumbs.db") for part in parts)
 
     return [entry for entry in folder.entries(recursive=True) if not entry.is_folder and is_data(entry)]
+
+
+def _refuse_broken_links(paths: Iterable[str]) -> None:
+    """A listing leaves them out, so a dump on a disk that is not mounted would quietly go missing."""
+    for path in paths:
+        require(os.path.exists(path), f"The input {path} is a link to a missing file.")
 
 
 def _stamp(entry: Entry) -> int:

@@ -17,9 +17,10 @@ _PADDING = " \t\n\0\ufeff\x1e\x1a"
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-def looks_like_json_lines(lines: list[str]) -> bool:
-    """Look at the first few lines, since the very first can be a bad record."""
-    return any(re.match(r'\{\s*["}]', line.lstrip(_PADDING)) for line in lines[:20])
+def looks_like_json_lines(lines: list[str], share: float) -> bool:
+    """Look past the first line, which can be a bad record: at least this share of the lines must be objects."""
+    objects = [bool(re.match(r'\{\s*["}]', line.lstrip(_PADDING))) for line in lines if line.strip(_PADDING)]
+    return any(objects) and (objects[0] or sum(objects) >= share * len(objects))
 
 
 def has_field(lines: list[str], name: str) -> bool:
@@ -44,11 +45,15 @@ def read_json_lines(
         try:
             value = _parse(text)
         except ValueError as error:
-            if not line.endswith("\n") and text.startswith("{") and not text.endswith("}"):
+            if not line.endswith("\n") and text.startswith("{") and (text[-1] != "}" or _is_open(text)):
                 raise Damaged(f"it ends in the middle of line {number:,}") from error
             yield bad_record(where, str(error))
         else:
             yield reader.read(value, where) if isinstance(value, dict) else bad_record(where, "not a JSON object")
+
+
+def _is_open(text: str) -> bool:
+    return text.count("{") > text.count("}")
 
 
 def _parse(text: str) -> Any:

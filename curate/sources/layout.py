@@ -54,16 +54,33 @@ def find_layout(lines: list[str], settings: InputSettings, link_share: float) ->
     if rows and (hint := re.fullmatch(r'"?sep=(.)"?', rows[0][1].strip("\ufeff\n"), re.IGNORECASE)):  # Excel's
         rows, separators = rows[1:], separators if settings.separator else hint[1]
     if not rows:
-        return Layout(None, 1)
-    if layout := _by_header(rows, separators, settings):
-        return layout
+        return None if link_share else Layout(None, 1)
     linked = [(number, line) for number, line in rows if _has_link(line, separators)]
+    if layout := _by_header(rows, {number for number, _ in linked}, separators, settings):
+        below = sum(number >= layout.first_line for number, _ in rows)
+        is_linked = len(linked) >= link_share * below and (layout.url_column is not None or not link_share)
+        if is_linked or _is_steady(lines[layout.first_line - 1 :], layout):
+            return layout
     if not linked or len(linked) < link_share * len(rows):
         return None
     for separator in separators:
         if layout := _by_values(rows, linked, separator, settings):
             return layout
+    if not settings.separator and sum(" " in whole_line(line) for _, line in linked) > len(linked) / 2:
+        raise _whole_or_split(whole_line(linked[0][1]), " ")
     return Layout(None, rows[0][0])
+
+
+def _is_steady(lines: list[str], layout: Layout) -> bool:
+    """Tell whether the rows have as many cells as the header, as those of a table do and the lines of prose do not."""
+    if layout.separator is None:
+        return False
+    try:
+        widths = [len(row) for row in csv.reader((f"{line}\n" for line in lines), delimiter=layout.separator) if row]
+    except csv.Error:
+        return False
+    widths = widths[:-1] if len(widths) > 2 else widths  # the sample can end inside a row
+    return widths.count(len(layout.names)) >= 0.9 * max(len(widths), 1)
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
@@ -80,16 +97,21 @@ def _has_link(line: str, separators: str) -> bool:
     return any(is_link(cell) for separator in (None, *separators) for cell in _cells(line, separator))
 
 
-def _by_header(rows: list[tuple[int, str]], separators: str, settings: InputSettings) -> Layout | None:
+def _by_header(
+    rows: list[tuple[int, str]], linked: set[int], separators: str, settings: InputSettings
+) -> Layout | None:
     """Find the last line above the data that names a column of links or texts. A title can be "Links" too."""
-    found = None
+    found, links_above = None, 0
     for index, (number, line) in enumerate(rows[:_HEADER_WITHIN]):
-        if _FULL_LINK.search(line) and found:
-            break
+        if number in linked or _FULL_LINK.search(line):
+            links_above += 1
+            if found or links_above > 1:  # one may be a title that names where the table came from
+                break
+            continue
         splits = [(_cells(line, separator), separator) for separator in (None, *separators)]
         for cells, separator in sorted(splits, key=lambda split: -len(split[0])):
-            if any(_FULL_LINK.match(cell) for cell in cells):
-                return found
+            if links_above and len(cells) == 1:
+                continue
             layout = _header(cells, separator, number, [line for _, line in rows[index + 1 :]], settings)
             if layout and (found is None or len(layout.names) >= len(found.names)):
                 if layout.url_column is None:
@@ -125,11 +147,15 @@ def _by_values(
     """Find the column of links in a table whose header, if it has one, does not name it."""
     table = [_cells(line, separator) for _, line in linked]
     split = [row for row in table if len(row) > 1]
-    if not settings.separator and (len(split) < 0.9 * len(table) or not _really_split(split, separator)):
+    # No link holds a tab or a space, so either shows a table in which some rows lack their last cells.
+    has_tab = separator == "\t" and any("\t" in whole_line(line) for _, line in linked)
+    is_sure = has_tab or sum(" " in whole_line("".join(row)) for row in split) > max(len(split) / 2, len(table) / 10)
+    is_common = len(split) >= (1 if is_sure else 0.9 * len(table)) and (has_tab or separator != "\t")
+    if not settings.separator and not (is_common and _really_split(split, separator)):
         return None
     columns: list[int] = []
     for looks_right in (_FULL_LINK.match, is_link):
-        counts = [sum(bool(looks_right(row[i])) for row in table if i < len(row)) for i in range(len(table[0]))]
+        counts = [sum(bool(looks_right(row[i])) for row in table if i < len(row)) for i in range(max(map(len, table)))]
         columns = columns or [i for i, count in enumerate(counts) if count > len(table) / 2]
     above = [_cells(line, separator) for number, line in rows if number < linked[0][0]]
     names = above[-1] if above and len(above[-1]) >= len(table[0]) else []
@@ -154,8 +180,12 @@ def _really_split(table: list[list[str]], separator: str) -> bool:
         return True
     if len({len(row) for row in table}) > 1 or most([bool(_LINK_TAIL.search(row[-1])) for row in table]):
         return False
-    raise Unreadable(
-        f'its lines, such as "{separator.join(table[0])[:100]}", could be whole links or rows of a table. '
+    raise _whole_or_split(separator.join(table[0]), separator)
+
+
+def _whole_or_split(line: str, separator: str) -> Unreadable:
+    return Unreadable(
+        f'its lines, such as "{line[:100]}", could be whole links or rows of a table. '
         f"Set input.separator=none or input.separator='{separator}'"
     )
 

@@ -17,7 +17,7 @@ from curate.sources.warc import read_warc
 
 _SAMPLE_LINES = 200
 _HTML = re.compile(r"\s*(?:<\?xml[^>]*>\s*)?(?:<!--[^>]*>\s*)*<(?:!doctype html|html|head|body)\b", re.IGNORECASE)
-_JSON_DOCUMENT = re.compile(r'\s*(?:\[\s*[{"\]]|\{ *\n\s*")')
+_JSON_DOCUMENT = re.compile(r'\s*(?:\[\s*(?:\{\s*"|"http)|\{ *\r?\n\s*")')
 _BINARY = re.compile(r"[\x00-\x08\x0e-\x19\x1c\x1d]")
 _OTHER_FORMATS = {
     b"PK\x03\x04": "it is a ZIP archive or a spreadsheet. Unpack it, or save it as CSV",
@@ -68,6 +68,8 @@ def _read_text(
     if len(sample) > 1 and (len(head) == HEAD_BYTES or len(sample) > _SAMPLE_LINES):
         del sample[-1]  # not a whole line
     lines = read_lines(stream, encoding, limit)
+    # A file that was named as an input is meant as records. One found in a folder can be prose that cites a few.
+    share = 0.5 if file.in_folder else 0
 
     if _HTML.match(start):
         body = stream.read(limit + 1)
@@ -75,13 +77,12 @@ def _read_text(
         yield page if len(body) <= limit else bad_record("the file", too_long(limit), file.relative_path)
     elif _JSON_DOCUMENT.match(start):
         raise Unreadable("it is one JSON document, not JSON Lines. Write one object per line, as `jq -c '.[]'` does")
-    elif looks_like_json_lines(sample[:2] if file.in_folder else sample):
+    elif looks_like_json_lines(sample, share):
         fields.holds_text = has_field(sample, settings.text_field)
         yield from refuse_if_all_bad(read_json_lines(lines, fields, limit))
     elif len(_BINARY.findall(start)) > len(start) / 50 + 2:
         raise Unreadable("it is not a Reddit dump, a list or table of links, WARC, JSON Lines, Parquet or text")
-    # A file that was named as an input is meant as a list. One found in a folder can be prose that cites a link.
-    elif layout := find_layout(sample, settings, link_share=0.5 if file.in_folder else 0):
+    elif layout := find_layout(sample, settings, share):
         if layout.separator is None:
             yield from read_list(lines, layout, settings)
         else:

@@ -167,8 +167,11 @@ def read_lines(stream: BinaryIO, encoding: str, limit: int) -> Iterator[tuple[in
     try:
         while line := text.readline(limit + 1):
             too_long = len(line) > limit and not line.endswith("\n")
-            while too_long and line and not line.endswith("\n"):
-                line = text.readline(_BLOCK_BYTES)
+            end = line
+            while too_long and not end.endswith("\n") and (more := text.readline(_BLOCK_BYTES)):
+                end = end[-64:] + more
+            if end.endswith("\0" * 64):
+                raise Damaged("it ends in zero bytes, as an unfinished download does")
             number += 1
             yield number, None if too_long else line
     except UnicodeError as error:

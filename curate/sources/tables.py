@@ -2,12 +2,14 @@
 
 import csv
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from curate.records import Kind, Record, Skipped, bad_record, valid_unicode
 from curate.settings import InputSettings
 from curate.sources.fields import URL_FIELDS, FieldReader
-from curate.sources.layout import PADDING, Layout, is_comment, whole_line
+from curate.sources.layout import PADDING, Layout, is_comment, is_link, whole_line
 from curate.sources.streams import Damaged, too_long
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -51,9 +53,6 @@ def read_table(
         fields = dict(zip(names, cells, strict=False))
         if layout.url_column is not None:
             fields[url_name] = cells[layout.url_column] if layout.url_column < len(cells) else ""
-            if "\n" in fields[url_name] and str(layout.separator) in fields[url_name]:
-                yield bad_record(where, "a stray quote joins this line to the next ones")
-                continue
         yield reader.read(fields, where)
 
 
@@ -61,35 +60,66 @@ def _rows(lines: Lines, layout: Layout, limit: int) -> Iterator[tuple[int, list[
     """Yield each row with its first line's number, or in place of a row, what is wrong with it."""
     assert layout.separator
     csv.field_size_limit(max(limit, csv.field_size_limit()))
-    lines = iter(lines)
-
-    def row_lines(start: int, first: str) -> Iterator[str]:
-        """The parser asks for another line only while it is inside quotes."""
-        yield as_windows_text(first)
-        size = len(first)
-        for _, line in lines:
-            size += limit if line is None else len(line)
-            if line is None or size > limit:
-                raise Damaged(f"the quoted cell that opens on line {start:,} is {too_long(limit)}")
-            yield as_windows_text(line)
-        raise Damaged(f"it ends inside the quoted cell that opens on line {start:,}")
-
+    lines = _Rereadable(lines)
     for number, line in lines:
         if line is None:
             yield number, too_long(limit)
-        elif number < layout.first_line or _is_remark(line, layout):
-            continue
-        elif '"' not in line:
-            yield number, as_windows_text(line).split(layout.separator)
-        else:
-            try:
-                spaces = layout.separator != " "
-                yield (
-                    number,
-                    next(csv.reader(row_lines(number, line), delimiter=layout.separator, skipinitialspace=spaces)),
-                )
-            except csv.Error as error:
-                yield number, str(error)
+        elif number >= layout.first_line and not _is_remark(line, layout):
+            taken: list[tuple[int, str | None]] = [(number, line)]
+            cells = _quoted_row(taken, lines, layout, limit) if '"' in line else None
+            if cells is None:  # no quotes, or one that is part of the text, as in an unquoted TSV
+                lines.again.extendleft(reversed(taken[1:]))
+            yield number, cells or as_windows_text(line).split(layout.separator)
+
+
+class _Rereadable(Iterator[tuple[int, str | None]]):
+    def __init__(self, lines: Lines) -> None:
+        self._lines, self.again = iter(lines), deque[tuple[int, str | None]]()
+
+    def __next__(self) -> tuple[int, str | None]:
+        return self.again.popleft() if self.again else next(self._lines)
+
+
+class _StrayQuote(Exception):
+    pass
+
+
+def _quoted_row(taken: list[tuple[int, str | None]], lines: Lines, layout: Layout, limit: int) -> list[str] | None:
+    """Parse the row that starts with the line in `taken`, and add any further lines that it takes."""
+    assert layout.separator
+    start, texts = taken[0][0], [as_windows_text(taken[0][1] or "")]
+
+    def row_lines() -> Iterator[str]:
+        """The parser asks for another line only while it is inside quotes."""
+        yield texts[0]
+        size = len(texts[0])
+        for number, line in lines:
+            taken.append((number, line))
+            size += len(line or "")
+            if line is None or size > limit or _is_row_of_its_own(line, layout):
+                raise _StrayQuote
+            texts.append(as_windows_text(line))
+            yield texts[-1]
+        if layout.separator == "\t" and texts[-1].endswith("\n"):
+            raise _StrayQuote
+        raise Damaged(f"it ends inside the quoted cell that opens on line {start:,}")
+
+    options: dict[str, Any] = {"delimiter": layout.separator, "skipinitialspace": layout.separator != " "}
+    try:
+        cells = next(csv.reader(row_lines(), **options))
+        return next(csv.reader(texts, strict=True, **options)) if len(texts) > 1 else cells
+    except (csv.Error, _StrayQuote):
+        return None
+
+
+def _is_row_of_its_own(line: str, layout: Layout) -> bool:
+    cells, column = line.split(layout.separator), layout.url_column
+    if column is None or len(cells) != (len(layout.names) or len(cells)) or len(cells) <= max(column, 1):
+        return False
+    # The last line of a quoted cell also has the rest of its row, the link included.
+    return is_link(cells[column].strip(PADDING)) and not any(
+        cell.endswith('"') and cell.count('"') % 2 for cell in cells[:column]
+    )
 
 
 def _is_remark(line: str, layout: Layout) -> bool:

@@ -45,8 +45,8 @@ def clean(
     tokenizer: Blob,
     retry_failed: bool,
 ) -> Cleaned:
-    extracted = extract_inputs(run, sources.bodies, links.sample, settings, retry_failed)
-    extracted.append(extract_downloads(run, fetched.segments, settings, retry_failed))
+    extracted = extract_inputs(run, sources.bodies, links.sample, settings.extract, retry_failed)
+    extracted.append(extract_downloads(run, fetched.segments, settings.extract, retry_failed))
 
     groups = (group for blobs in extracted for group in batches(blobs, lambda blob: blob.memory, _TEXT_BYTES_PER_UNIT))
     units = [Unit((group,), count_rows(group)) for group in groups]

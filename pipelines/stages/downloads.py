@@ -21,7 +21,7 @@ from pipelines.exchange import Span, batches, range_units
 from pipelines.run import Run
 from pipelines.stages.links import url_key
 from pipelines.tables import KEY, RECORDS, drop_repeats, from_rows, is_alive, join, mask, position_of, positions, update
-from pipelines.units import Output, Unit, blobs_of
+from pipelines.units import Output, Unit, blobs_of, counts_of
 
 TO_DO = pa.schema(
     {"site": pa.string(), "url": pa.string(), "target": pa.string(), "redirects": pa.int8(), "seconds": pa.float32()}
@@ -52,6 +52,7 @@ class State:
     records: tuple[Blob, ...]  # by the hash of their final URL; of use only if nothing is to do
     to_do: tuple[Blob, ...]  # by the hash of their site
     segments: set[str]  # that hold pages of these records
+    passing: int  # failures that may pass
 
 
 def look_up(
@@ -68,7 +69,7 @@ def look_up(
         "look up", "records", _look_up, range_units(run, records, blobs_of(known, "known")), retry_before, minor=True
     )
     used = {name for result in results for name in result.notes}
-    return State(blobs_of(results, "records"), blobs_of(results, "to_do"), used)
+    return State(blobs_of(results, "records"), blobs_of(results, "to_do"), used, counts_of(results)["passing"])
 
 
 def _relevant(settings: CurationSettings) -> CurationSettings:
@@ -143,6 +144,7 @@ def _look_up(out: Output, span: Span, known_span: Span, retry_before: int) -> No
     settled = applies & ~redirected
     _write_to_do(out, records, known, links & ~settled, redirected)
 
+    out.result.counts["passing"] = int((settled & mask(known["passing"])).sum())
     has_page = settled & is_alive(known)
     out.result.notes = pc.unique(known["segment"].filter(has_page)).to_pylist()
     records = update(records, settled, {name: known[name] for name in ("final_url", "http_status", "reason", "detail")})

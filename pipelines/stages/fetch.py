@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from curate.corpus.storage import Location
+from curate.errors import WebtextError
 from curate.fetch.crawler import Crawler, Lane
 from curate.fetch.frontier import Frontier, Link
 from curate.fetch.outage import StartOver
@@ -37,6 +38,7 @@ _PAGE_BYTES_PER_LINK, _OTHER_BYTES_PER_LINK = 34_000, 12_000
 class Fetched:
     records: tuple[Blob, ...]  # by the hash of their page or text
     segments: list[Segment]  # that hold any of their pages
+    passing: int = 0  # failures that --retry-failed would try again
 
 
 def fetch_pages(run: Run, links: Links, settings: CurationSettings, retry_failed: bool) -> Fetched:
@@ -46,21 +48,34 @@ def fetch_pages(run: Run, links: Links, settings: CurationSettings, retry_failed
     first_round = round_number = max((segment.round for segment in store.segments()), default=0) + 1
     # An earlier run may have asked a site a moment ago.
     rest = settings.fetch.host_delay if store.folder.entries() else 0.0
+    state = None
     while True:
         rest_until = time.monotonic() + rest
         segments = _usable_segments(run, store, settings, announce=round_number == first_round)
-        state = downloads.look_up(run, links.records, segments, settings, first_round if retry_failed else 0)
+        before, state = state, downloads.look_up(run, links.records, segments, settings, first_round * retry_failed)
+        if before:
+            _forget(run, before, state)
         used = [segment for segment in segments if segment.name in state.segments]
         if not settings.fetch.keep_pages:
-            extract.discard_pages(run, used, settings, retry_failed)
+            extract.discard_pages(run, used, settings.extract, retry_failed)
         if not state.to_do:
             used = [segment for segment in store.segments() if segment.name in state.segments]
-            return Fetched(downloads.drop_duplicate_targets(run, state.records), used)
+            return Fetched(downloads.drop_duplicate_targets(run, state.records), used, state.passing)
         if round_number == first_round:
             _warn_of_small_disk(run, count_rows(state.to_do), settings)
         time.sleep(max(rest_until - time.monotonic(), 0))
         rest = _download_round(run, state.to_do, settings, round_number, round_number == first_round)
         round_number += 1
+
+
+def _forget(run: Run, before: downloads.State, now: downloads.State) -> None:
+    """Each round writes all records again, and a run that discards its pages has hundreds of rounds."""
+    if before.to_do == now.to_do:
+        raise WebtextError(
+            f"A round of downloads settled none of {count_rows(now.to_do):,} links. Run the command again."
+        )
+    for blob in {*before.records, *before.to_do} - {*now.records, *now.to_do}:
+        run.store.location(blob.name).delete()
 
 
 def _usable_segments(run: Run, store: PageStore, settings: CurationSettings, announce: bool) -> list[Segment]:

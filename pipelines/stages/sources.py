@@ -4,7 +4,7 @@ import contextlib
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from pipelines.blobs import Blob
 from pipelines.exchange import ROWS_PER_UNIT
 from pipelines.run import Run
 from pipelines.tables import KEY, RECORDS, from_rows, only
-from pipelines.units import Output, Unit, blobs_of, counts_of
+from pipelines.units import Conditions, Output, Unit, blobs_of, counts_of
 
 READ = only(RECORDS, "key", "id", "kind", "input", "source_id", "url", "http_status", "reason", "detail")
 BODIES = pa.schema({"key": KEY, "kind": pa.string(), "content_type": pa.string(), "body": pa.large_binary()})
@@ -48,9 +48,15 @@ def read_sources(run: Run, inputs: Sequence[InputFile], settings: CurationSettin
     groups = list(_groups(inputs))
     chains = _chains(groups) if run.runner.is_local else {}
     units = [Unit((files,), sum(file.size for file in files), chains.get(files)) for files in groups]
-    results = run.step(
-        "read", "bytes", _read, units, settings.input, settings.links.min_score, settings.fetch.max_bytes
+    conditions = Conditions(
+        {
+            "min_score": settings.links.min_score,
+            "max_bytes": settings.fetch.max_bytes,
+            "keep": settings.input.keep_damaged,
+        }
     )
+    shared = replace(settings.input, keep_damaged=False), conditions
+    results = run.step("read", "bytes", _read, units, *shared, reusable=conditions.hold_for)
 
     damaged = [note for result in results for note in result.notes]
     for note in damaged:
@@ -109,7 +115,8 @@ def memory_at_hand() -> int:
     return min(limits)
 
 
-def _read(out: Output, files: tuple[InputFile, ...], settings: InputSettings, min_score: int, max_bytes: int) -> None:
+def _read(out: Output, files: tuple[InputFile, ...], settings: InputSettings, conditions: Conditions) -> None:
+    min_score, max_bytes, keep_damaged = conditions.values.values()
     cutter = _Cutter(out)
     for file in files:
         try:
@@ -118,12 +125,15 @@ def _read(out: Output, files: tuple[InputFile, ...], settings: InputSettings, mi
         except Unreadable as error:
             raise WebtextError(f"Cannot read {file.location}: {error}.") from error
         except Damaged as error:
-            if not settings.keep_damaged:
+            if not keep_damaged:
                 remedy = "Replace it, or keep its readable part with --set input.keep_damaged=true."
                 raise WebtextError(f"{file.location} is damaged: {error}. {remedy}") from error
             out.result.notes.append({"input": file.location.name, "damage": str(error)})
     cutter.cut_records()
     cutter.cut_bodies()
+    counts = out.result.counts
+    posts = counts[Kind.LINK] + counts[Skipped.LOW_SCORE]
+    conditions.record(out.result, min_score=posts, max_bytes=counts[Kind.PAGE], keep=out.result.notes)
 
 
 class _Cutter:

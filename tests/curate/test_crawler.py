@@ -67,6 +67,7 @@ def test_each_misbehaviour_gets_its_reason(web, crawl):
         (response("not gzip", Content_Encoding="gzip"), "http_error"),
         (redirect("ftp://a.example/"), "malformed_url"),
         (redirect("http://[broken"), "malformed_url"),
+        (redirect("/?q=" + "я" * 1400), "malformed_url"),
         (response("x", content_type="image/png"), "not_text"),
         (response(b"%PDF-1.4"), "not_text"),
         (response("x", X_Robots_Tag="noindex, noai"), "opted_out"),
@@ -116,8 +117,12 @@ def test_robots_txt(web, crawl):
         (redirect(web.url(0, "/robots.txt")), "robots"),
         (redirect("/robots.txt"), "stored"),
         (reset, "unreachable"),
+        (response("User-agent: *\nDisallow: /\n\nUser-agent: web\nAllow: /"), "robots"),
+        (response("User-agent: webtext/0.1 # from the log\nDisallow: /"), "robots"),
     ]
-    expected = {web.add(host, "/x", OK): reason for host, (_, reason) in enumerate(files)}
+    web.add(21, "/robots.txt", response("User-agent: *\nDisallow: /\nAllow: /d/index.html"))
+    expected = {web.add(21, "/d/", OK): "robots", web.add(21, "/d/index.html", OK): "stored"}
+    expected |= {web.add(host, "/x", OK): reason for host, (_, reason) in enumerate(files)}
     for host, (reply, _) in enumerate(files):
         web.add(host, "/robots.txt", reply)
     expected[web.add(20, "/y", redirect(web.url(0, "/x")))] = "robots"
@@ -238,6 +243,39 @@ def test_links_are_not_recorded_as_dead_while_the_network_is_down(web, crawl):
     with pytest.raises(WebtextError, match="network seems to be down"):
         crawl(outage(web), host_delay=0.2, outage_links=10, outage_wait=0.3)
     assert set(reasons(crawl.stored()).values()) == {"stored"}
+
+
+def test_a_network_that_is_down_from_the_start(web, crawl):
+    web.stop()
+    with pytest.raises(WebtextError, match="network seems to be down"):
+        crawl([web.url(host, f"/{n}") for host in range(30) for n in range(100)], outage_wait=0)
+    assert not crawl.stored()
+
+
+def test_a_network_that_goes_down_for_the_last_few_links(web, crawl):
+    urls = [web.add(0, "/0", OK), web.add(0, "/1", lambda _: web.stop()), web.add(0, "/2", OK)]
+    with pytest.raises(WebtextError, match="network seems to be down"):
+        crawl(urls, host_delay=0.01, outage_wait=0)
+    assert reasons(crawl.stored()) == {urls[0]: "stored"}
+
+
+def test_one_dead_site_alone_is_no_outage(web, crawl):
+    web.stop()
+    assert set(reasons(crawl([web.url(0, f"/{n}") for n in range(200)])).values()) == {"unreachable"}
+
+
+def test_a_big_site_gets_more_tries_for_its_robots_txt(web, crawl):
+    web.add(0, "/robots.txt", in_turn(*[response(status=500)] * 5, response("User-agent: *\nDisallow: /")))
+    assert {d.detail for d in crawl([web.url(0, f"/{n}") for n in range(500)]).values()} == {"disallowed by robots.txt"}
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_proxy_that_wants_a_password_stops_the_run(web, crawl, scheme):
+    for path in ("http://a.example/robots.txt", "a.example:443"):
+        web.add(0, path, response(status=407))
+    with pytest.raises(WebtextError, match="407"):
+        crawl([f"{scheme}://a.example/x"], proxy=web.url(0, ""))
+    assert not crawl.stored()
 
 
 def test_the_crawl_starts_over_when_the_network_returns(web, crawl):

@@ -91,9 +91,10 @@ def test_a_bad_record_names_its_line_and_spoils_no_other():
     assert [record.body.decode() for record in records if not record.drop] == ["one", "lone \ufffd"]
 
 
-def test_plain_json_lines_cut_in_a_record():
-    with pytest.raises(Damaged, match="line 300"):
-        read_bytes(FORMATS["text"][:-9])
+@pytest.mark.parametrize("end", [b'{"text": "wo', b'{"meta": {"a": 1}', bytes(5000)], ids=range(3))
+def test_plain_json_lines_that_are_cut(end):
+    with pytest.raises(Damaged, match=r"line 30[01]"):
+        read_bytes(FORMATS["text"] + end, max_record_bytes=1000)
 
 
 def test_a_record_past_the_limit_is_refused_and_the_next_is_read():
@@ -132,6 +133,30 @@ def test_a_folder_of_documents_lists_and_pages(tmp_path):
     expected = [("text", "a.txt"), ("text", "inner/b.txt"), ("link", None), ("page", "saved.html")]
     assert [(record.kind, record.source_id) for record in records] == expected
     assert records[1].body.decode() == "Café\nau lait"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Contact us\nWebsite\nhttp://a.com/\nWe are open daily.\nCome by.\nBring a friend.\n",
+        'Text, images, and video\nHe said "hello" to us.\nThen he left.\n',
+        "[ ] buy milk\n",
+        "",
+    ],
+    ids=range(4),
+)
+def test_prose_in_a_folder_is_one_document(tmp_path, text):
+    (tmp_path / "a.txt").write_text(text)
+    assert [(record.kind, record.body.decode()) for record in read(tmp_path)] == [("text", text)]
+
+
+def test_tables_and_json_lines_in_a_folder_are_records(tmp_path):
+    (tmp_path / "a").write_text('id,text\n1,"One\n\nlong\ntext"\n2,Two\n')
+    (tmp_path / "b").write_text('oops\n{"Text": "Three", "url": "http://a.com/"}\n{"text": "Four"}\n')
+    assert [record.body[:3] for record in read(tmp_path)] == [b"One", b"Two", b"", b"Thr", b"Fou"]
+    (tmp_path / "c").symlink_to(tmp_path / "unmounted")
+    with pytest.raises(UsageError, match="link to a missing file"):
+        read(tmp_path)
 
 
 def zipped():

@@ -15,6 +15,8 @@ LAYOUTS = {
     "bars": f"name|URL\nx|{A}\n# a comment\ny|{B}\n#3|{C}\n",
     "no header": f"one\t{A}\ntwo\t{B}\nthree\t{C}\n",
     "unknown header": f'Nom;Adresse du site\nun;{A}\ndeux;"{B}"\ntrois;{C}\n',
+    "a link in the title": f'Source:,https://export.example/\nid,url\n1,{A}\n2,"{B}"\n3,{C}\n',
+    "some titles missing": f"{A}\n{B}\tA title\n{C}\n",
     "empty columns": f'{A},,\n"{B}",,\n{C},,\n',
 }
 
@@ -70,6 +72,36 @@ def test_a_link_that_lacks_its_quotes_is_not_cut_short(tmp_path):
     assert drop.detail.startswith("line 3: 4 cells")
 
 
-def test_an_unclosed_quote_does_not_swallow_the_rest_quietly(tmp_path):
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("last_title", ["plain", 'a 5" disk', 'a 5"'])
+def test_a_stray_quote_swallows_no_row(tmp_path, separator, last_title):
+    text = f'url,title\n{A},"Hello he said\n{C},plain\n{A},{last_title}\n'
+    assert links(tmp_path, text.replace(",", separator)) == [A, C, A]
+
+
+def test_a_stray_quote_merges_no_texts(tmp_path):
+    (tmp_path / "table").write_text('id\ttext\n1\t"Hello\n2\tplain\n3\ta 5" disk\n')
+    assert [record.body for record in read(tmp_path / "table")] == [b'"Hello', b"plain", b'a 5" disk']
+
+
+def test_a_table_cut_inside_quotes(tmp_path):
     with pytest.raises(Damaged, match="line 3"):
-        links(tmp_path, f'url,note\n{A},a\n{C},"b\n{C},c\n')
+        links(tmp_path, f'url,note\n{A},a\n{C},"b\nand')
+
+
+@pytest.mark.parametrize("first", ["url\n", ""])
+def test_links_above_a_repeated_header_are_kept(tmp_path, first):
+    found = links(tmp_path, f"{first}a.example/1\nurl\nb.example/1\n")
+    assert [link for link in found if link != "url"] == ["a.example/1", "b.example/1"]
+
+
+def test_titles_after_a_space_need_a_choice(tmp_path):
+    text = f"{A} A title\n{C} Another\n"
+    with pytest.raises(Unreadable, match=r"input\.separator=' '"):
+        links(tmp_path, text)
+    assert links(tmp_path, text, separator=" ") == [A, C]
+
+
+def test_a_score_that_is_no_karma_needs_a_choice(tmp_path):
+    with pytest.raises(Unreadable, match=r"links\.min_score"):
+        links(tmp_path, f"url,score\n{A},0.875\n")

@@ -55,6 +55,23 @@ def test_each_change_redoes_only_what_follows_from_it(web, links, out, tmp_path)
     assert corpus_bytes(out) == first
 
 
+def test_a_setting_redoes_only_the_units_that_it_made_a_difference_to(links, out, tmp_path):
+    (tmp_path / "pages").write_bytes(warc([("http://a.example/x", page(prose(30)))]))
+    arguments = [links, tmp_path / "pages", write_texts(tmp_path / "texts", [prose(31)]), *LOOPBACK, "--until", "clean"]
+    assert dataset(out, *arguments) == 0
+    changes = {
+        "extract.watchdog=90": None,
+        "input.keep_damaged=true": None,
+        "links.min_score=9": 1,
+        "fetch.max_bytes=1MB": 1,
+    }
+    for change, files_read in changes.items():
+        arguments += ["--set", change]
+        assert dataset(out, *arguments) == 0
+        assert steps_run(out).get("sources: read") == files_read
+        assert not [step for step in steps_run(out) if "extract" in step]
+
+
 def test_an_edited_input_is_read_again_even_with_its_size_and_time_kept(out, tmp_path):
     texts = write_texts(tmp_path / "texts", [prose(1) + " Old."])
     assert dataset(out, texts) == 0
@@ -169,6 +186,8 @@ def test_a_work_dir_is_remembered(web, links, out, tmp_path, capsys):
     assert "Move its pages" in capsys.readouterr().err
     assert len(web.pages_asked()) == 20
     shutil.rmtree(tmp_path / "big")
+    assert dataset(out, links, *LOOPBACK) == 2
+    assert "is missing" in capsys.readouterr().err
     shutil.rmtree(out / "work")
     assert webtext.main(["verify", str(out)]) == 0
 

@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
 
     plan = Plan(inputs, settings, args.until, args.sample, args.retry_failed)
     outcome = curate_into(out, work_dir, plan, args.workers, args.beam_flags, _Display())
-    print(funnel_table(outcome.counts))
+    print(funnel_table(outcome.product.counts))
     if outcome.forecast:
         print(_describe(outcome.forecast, args.until))
     sys.stdout.flush()
@@ -81,14 +81,14 @@ def _describe(forecast: "Forecast", until: str | None) -> str:
 
 
 def _conclude(outcome: "Outcome", args: argparse.Namespace) -> None:
-    counts = outcome.counts
-    if not args.retry_failed and {"unreachable", "timeout", "extract_failed"} & counts["reasons"].keys():
-        say("Some failures may pass: --retry-failed tries those again.")
+    counts = outcome.product.counts
+    if passing := outcome.product.passing + counts["reasons"].get("extract_failed", 0):
+        say(f"{passing:,} of the failures may pass: --retry-failed tries those again.")
     if counts["crowded_buckets"]:
         say(
             f"{counts['crowded_buckets']:,} LSH buckets were too crowded to check in full; some near-copies may remain."
         )
-    if outcome.is_corpus:
+    if outcome.product.manifest:
         for split in ("train", "validation"):
             if not counts["outcomes"][split]:
                 say(f"Warning: the {split} split is empty. Add documents, or change split.validation.")

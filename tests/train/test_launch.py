@@ -17,6 +17,7 @@ from tests.train.rig import assert_same_curve, command, logged, on_ranks, pretra
 from train.checkpoint.description import saved_steps
 from train.launch.environment import Launcher, find_launcher
 
+ON_ONE_CPU = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
 ENDLESS = {"train__steps": 100_000, "train__validate_every": 0, "train__save_every": 0}
 
 
@@ -24,16 +25,17 @@ ENDLESS = {"train__steps": 100_000, "train__validate_every": 0, "train__save_eve
 def start():
     """Start a process, and end it and its descendants after the test."""
     started = []
+    # A shell's background job ignores Ctrl-C, and would pass that on.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def start(arguments, cwd=None, **variables):
-        environment = (
-            os.environ | {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""} | variables
-        )
+        environment = os.environ | ON_ONE_CPU | variables
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
         started.append(subprocess.Popen(arguments, env=environment, cwd=cwd, **options))
         return started[-1]
 
     yield start
+    signal.signal(signal.SIGINT, earlier)
     for process in started:
         if process.poll() is None:
             for member in [*psutil.Process(process.pid).children(recursive=True), process]:

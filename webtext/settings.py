@@ -64,8 +64,13 @@ def _keys(root: type) -> dict[str, Any]:
 
 
 def _nearest_key(key: str, known: dict[str, Any]) -> str:
-    in_another_section = [other for other in known if other.partition(".")[2] == key.rpartition(".")[2]]
-    return suggestion(key, in_another_section or known)
+    """Prefer the same name in another section, or one that it abbreviates, as "lr" does "learning_rate"."""
+    name, alike = key.rpartition(".")[2], []
+    for other in known:
+        words = other.partition(".")[2].split("_")
+        if name in ("_".join(words), "".join(word[0] for word in words)):
+            alike.append(other)
+    return suggestion(key, alike or known)
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The corpus's tokenizer: a tokenizer.json from the hub, from a file, or made here for plain bytes."""
 
 import functools
+import itertools
 import json
 import os
 import re
@@ -16,9 +17,11 @@ from curate.corpus.shards import token_type
 from curate.errors import UsageError, WebtextError
 
 _END_OF_TEXT = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[SEP]")
-# How a ByteLevel pre-tokenizer cuts text into pieces, from GPT-2's encoder.
-_PIECES = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
-_LONG_BLANK = re.compile(r"\s\s{255}")  # tiktoken's regular expressions take quadratic time on these, or overflow
+# How a ByteLevel pre-tokenizer cuts text into pieces. GPT-2's own pattern also looks ahead, to leave the last
+# blank of a run to the next word. That triples the time, so we cut the text at those blanks ourselves.
+_PIECES = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+"
+_BLANK = "[\t-\r \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"  # Unicode's \s; Python's is wider
+_BLANK_RUN = re.compile(f"{_BLANK}{_BLANK}+")
 
 
 def find_tokenizer(name: str) -> bytes:
@@ -51,17 +54,16 @@ class Tokenizer:
     """Encodes text as text: a page that spells out the end-of-text token does not get that token."""
 
     def __init__(self, definition: bytes, end_of_text: str = "") -> None:
+        self._definition = definition
         try:
             self._parts = json.loads(definition)
-            added = self._parts.get("added_tokens") or []
-            self._special = {token["content"]: token["id"] for token in added if token["special"]}
-            self._library = tokenizers.Tokenizer.from_str(definition.decode())
+            self._added = self._parts.get("added_tokens") or []
+            if self._is_like_gpt2():
+                vocabulary = self._parts["model"]["vocab"] | {token["content"]: token["id"] for token in self._added}
+            else:
+                vocabulary = self._library.get_vocab()
         except Exception as error:  # tokenizers raises the bare class
-            raise UsageError(f"tokenizer.name is not a valid tokenizer.json: {error}") from error
-        self._library.no_truncation()
-        self._library.no_padding()
-        self._library.encode_special_tokens = True
-        vocabulary = self._library.get_vocab()
+            raise UsageError(f"tokenizer.name is not a valid tokenizer.json: {error!r}") from error
         spellings = [end_of_text] if end_of_text else _END_OF_TEXT
         if not (found := [vocabulary[spelling] for spelling in spellings if spelling in vocabulary]):
             raise UsageError(f"The tokenizer has no {' or '.join(spellings)}. Set tokenizer.end_of_text to its token.")
@@ -71,24 +73,40 @@ class Tokenizer:
 
     def encode(self, text: str) -> NDArray[Any]:
         """Return the tokens of a text, with no end-of-text token."""
-        if self._tiktoken is None or (len(text) > 20_000 and _LONG_BLANK.search(text)):
+        if self._tiktoken is None:
             return np.array(self._library.encode(text, add_special_tokens=False).ids, self.dtype)
-        return self._tiktoken.encode_to_numpy(text, disallowed_special=()).astype(self.dtype)
+        cuts = [0, *(run.end() - 1 for run in _BLANK_RUN.finditer(text) if run.end() < len(text)), len(text)]
+        tokens: list[int] = []
+        for start, end in itertools.pairwise(cuts):
+            tokens += self._tiktoken.encode_ordinary(text[start:end])
+        return np.array(tokens, self.dtype)
+
+    @functools.cached_property
+    def _library(self) -> tokenizers.Tokenizer:
+        library = tokenizers.Tokenizer.from_str(self._definition.decode())
+        library.no_truncation()
+        library.no_padding()
+        library.encode_special_tokens = True
+        return library
+
+    def _is_like_gpt2(self) -> bool:
+        model, splitter = self._parts["model"], self._parts.get("pre_tokenizer") or {}
+        options = ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback")
+        return bool(
+            "merges" in model
+            and not any(model.get(option) for option in options)
+            and not self._parts.get("normalizer")
+            and all(token["special"] for token in self._added)
+            and (splitter.get("type"), splitter.get("add_prefix_space")) == ("ByteLevel", False)
+            and splitter.get("use_regex", True)
+        )
 
     @functools.cached_property
     def _tiktoken(self) -> tiktoken.Encoding | None:
-        """Build the same vocabulary in tiktoken, which is nine times as fast, if it is of GPT-2's kind."""
-        model, splitter = self._parts["model"], self._parts.get("pre_tokenizer") or {}
-        options = ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback")
-        if (
-            "merges" not in model
-            or any(model.get(option) for option in options)
-            or self._parts.get("normalizer")
-            or len(self._special) != len(self._parts.get("added_tokens") or [])
-            or (splitter.get("type"), splitter.get("add_prefix_space")) != ("ByteLevel", False)
-            or not splitter.get("use_regex", True)
-        ):
+        """Build the same vocabulary in tiktoken, which is many times as fast, if it is of GPT-2's kind."""
+        if not self._is_like_gpt2():
             return None
+        model = self._parts["model"]
         # tiktoken merges in the order of the ids, and knows no token but the bytes and what merges make.
         letters, vocabulary = _byte_letters(), model["vocab"]
         merged = ["".join(pair.split(" ") if isinstance(pair, str) else pair) for pair in model["merges"]]

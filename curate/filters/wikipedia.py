@@ -39,9 +39,12 @@ _PICTURE = re.compile(r"\b(?:photo|image|picture|map|logo|illustration|may)s?\b"
 _NOTICE_CHARACTERS = 400
 
 
-def judge_page(html: str, tree: HtmlElement) -> Drop | None:
-    if not any(spelling in html for spelling in ("ikipedia", "IKIPEDIA", "ikipédia")):
-        return None
+def is_mentioned(html: str) -> bool:
+    """Spare most pages the search."""
+    return any(spelling in html for spelling in ("ikipedia", "IKIPEDIA", "ikipédia"))
+
+
+def judge_page(tree: HtmlElement) -> Drop | None:
     for address in _OWN_ADDRESS(tree):
         if re.match(_WIKIPEDIA_URL, address.strip()):
             return Drop(Reason.WIKIPEDIA, f"a copy of {address.strip()[:200]}")

@@ -5,6 +5,7 @@ machine does not set it off.
 """
 
 import contextlib
+import gc
 import os
 import pickle
 import resource
@@ -67,6 +68,7 @@ def borrow_sandbox() -> Iterator[Sandbox]:
 def _start_child() -> subprocess.Popen[bytes]:
     # A fixed hash seed keeps the order of sets inside the extractor the same on every run.
     fixed = {"PYTHONHASHSEED": "0", "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
+    fixed["MALLOC_TOP_PAD_"] = str(32 << 20)  # glibc would hand each page's memory back, and fault it in again
     command = [sys.executable, "-P", "-m", __name__]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | fixed)
 
@@ -81,11 +83,16 @@ def _serve() -> None:
 
     from curate.text.extract import extract_page
 
+    warm: set[str] = set()
     while True:
         try:
             body, content_type, settings = pickle.load(sys.stdin.buffer)
         except (EOFError, pickle.UnpicklingError):  # the worker has ended
             return
+        if settings.engine not in warm:  # loading an engine is no page's fault, so it is not timed
+            warm.add(settings.engine)
+            extract_page(b"<p>", "text/html", settings.engine)
+            gc.freeze()
         signal.setitimer(signal.ITIMER_PROF, settings.watchdog)
         try:
             extracted = extract_page(body, content_type, settings.engine)

@@ -37,7 +37,8 @@ class LocalWorkers:
         self.workers = workers
         self._flags = [*flags] if in_this_process else [*flags, "--direct_running_mode=in_memory"]
         self._in_this_process = in_this_process
-        self._processes: list[subprocess.Popen[bytes]] = []
+        # The first starts now, so that it loads Beam while the driver plans.
+        self._processes = [] if in_this_process else [_start_worker()]
         self._handlers: list[_Handler] = []
         self._name = str(id(self)).encode()
         _running[self._name] = self
@@ -104,6 +105,7 @@ def _start_worker() -> subprocess.Popen[bytes]:
         "GRPC_VERBOSITY": "NONE",
         "GRPC_ENABLE_FORK_SUPPORT": "0",
         "OPENBLAS_NUM_THREADS": "1",
+        "MALLOC_TOP_PAD_": str(16 << 20),  # glibc would hand each document's memory back, and fault it in again
         "TOKENIZERS_PARALLELISM": "false",
     }
     command = [sys.executable, "-P", "-m", "pipelines.runners.worker"]

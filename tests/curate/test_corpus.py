@@ -77,7 +77,9 @@ def gpt2():
     return Tokenizer(definition), tokenizers.Tokenizer.from_str(definition.decode())
 
 
-pieces = st.sampled_from([" ", "  ", "\n", "\t", "'s", "'LL", "the", " 2019", "é", "中", "...", "\xa0", "\x1f", "🙂"])
+pieces = st.sampled_from(
+    [" ", "  ", "\n", "\t", "'s", "'LL", "the", " 2019", "é", "中", "...", "\xa0", "\x1f", "🙂", "\u2003", "\x85"]
+)
 
 
 @given(st.lists(pieces | st.characters(max_codepoint=0x52F), max_size=30).map("".join))

@@ -63,8 +63,9 @@ def test_wanted_languages():
         check_languages(["english"])
 
 
-def found(text=None, **parts):
-    return extract_page(page(text or prose(1), **parts).encode(), "text/html", "trafilatura")
+@pytest.fixture(params=["trafilatura", "resiliparse"])
+def found(request):
+    return lambda text=None, **parts: extract_page(page(text or prose(1), **parts).encode(), "text/html", request.param)
 
 
 @pytest.mark.parametrize(
@@ -79,11 +80,11 @@ def found(text=None, **parts):
         "Aus Wikipedia, der freien Enzyklopädie",
     ],
 )
-def test_copies_of_wikipedia(footer):
+def test_copies_of_wikipedia(found, footer):
     assert found(footer=footer).wikipedia
 
 
-def test_a_copy_that_names_wikipedia_as_its_own_address():
+def test_a_copy_that_names_wikipedia_as_its_own_address(found):
     assert found(head='<link rel="canonical" href="https://en.wikipedia.org/wiki/Bridge">').wikipedia
 
 
@@ -100,7 +101,7 @@ def test_a_copy_that_names_wikipedia_as_its_own_address():
         "Source: Wikipedia",
     ],
 )
-def test_a_page_that_only_cites_wikipedia_stays(remark):
+def test_a_page_that_only_cites_wikipedia_stays(found, remark):
     assert found(f"{prose(1)}\n{remark}").wikipedia is None
 
 
@@ -117,7 +118,7 @@ def test_a_page_that_only_cites_wikipedia_stays(remark):
     ],
     ids=range(7),
 )
-def test_dead_pages(title, text):
+def test_dead_pages(found, title, text):
     assert found(text, head=f"<title>{title}</title>").dead_page
 
 
@@ -133,7 +134,7 @@ def test_dead_pages(title, text):
     ],
     ids=range(6),
 )
-def test_articles_about_such_things_stay(title, text):
+def test_articles_about_such_things_stay(found, title, text):
     assert found(text, head=f"<title>{title}</title>").dead_page is None
 
 
@@ -163,5 +164,5 @@ def test_redirects_to_a_home_page(first, final, is_dead):
         ('<meta name="description" content="what noai means">', False),
     ],
 )
-def test_opting_out(tag, opted_out):
+def test_opting_out(found, tag, opted_out):
     assert bool(found(head=tag).drop) == opted_out

@@ -111,8 +111,9 @@ MONSTERS = {
 
 
 @pytest.mark.parametrize("name", MONSTERS)
-def test_structure_past_the_limits_is_refused(name):
-    assert extract(f"<html><body>{MONSTERS[name]}</body></html>").drop.reason == "too_large"
+@pytest.mark.parametrize("engine", ["trafilatura", "resiliparse"])
+def test_structure_past_the_limits_is_refused(name, engine):
+    assert extract(f"<html><body>{MONSTERS[name]}</body></html>", engine=engine).drop.reason == "too_large"
 
 
 def test_the_watchdog_stops_one_page_and_not_the_next():

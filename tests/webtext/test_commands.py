@@ -138,6 +138,7 @@ def test_verify_names_the_damage(demo, tmp_path, capsys, damage, message):
     [
         ("--set dedup.treshold=0.8", "Did you mean dedup.threshold?"),
         ("--set min_tokens=5", "Did you mean filter.min_tokens?"),
+        ("--set train.lr=1", "Did you mean train.learning_rate?"),
         ("--set dedup.threshold=90", "between 0.1 and 1"),
         ("--set dedup.threshold=nan", "must be a number"),
         ("--set filter.min_tokens=true", "must be a whole number"),

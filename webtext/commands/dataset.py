@@ -4,6 +4,7 @@ Run the same command again to carry on after any failure. Flags after -- go to A
 """
 
 import argparse
+import gc
 import sys
 from typing import TYPE_CHECKING
 
@@ -44,8 +45,12 @@ def run(args: argparse.Namespace) -> int:
     out, work_dir = Location.parse(args.out), Location.parse(args.work_dir) if args.work_dir else None
     inputs = find_inputs(args.inputs, [out, work_dir or out])
 
-    from pipelines.driver import curate_into
-    from pipelines.recipe import Plan
+    gc.disable()  # collecting while Beam is imported is slow, and finds nothing
+    try:
+        from pipelines.driver import curate_into
+        from pipelines.recipe import Plan
+    finally:
+        gc.enable()
 
     plan = Plan(inputs, settings, args.until, args.sample, args.retry_failed)
     outcome = curate_into(out, work_dir, plan, args.workers, args.beam_flags, _Display())

@@ -52,7 +52,7 @@ def write_texts(path: Path, texts: Iterable[str], first_id: int = 0) -> Path:
 
 
 def write_links(path: Path, count: int, one_host: float = 0.0) -> Path:
-    """One link in ten repeats an earlier one, with a tracking parameter."""
+    """One link in ten has a tracking parameter, and half of those repeat an earlier link."""
     with path.open("w") as file:
         for number in range(count):
             page, tracking = (number // 2, "?utm_source=feed") if number % 10 == 9 else (number, "")

@@ -32,19 +32,22 @@ class Profiles:
     grams: NDArray[np.int64]  # [gram], sorted; the code points of an n-gram in one number
     log_probability: NDArray[np.float32]  # [gram, language]
 
-    def rows(self, grams: NDArray[np.int64]) -> NDArray[np.intp]:
-        """Return the rows of those n-grams that any profile has."""
-        rows = np.searchsorted(self.grams, grams).clip(max=len(self.grams) - 1)
-        return rows[self.grams[rows] == grams]
-
     def scores(self, grams: NDArray[np.int64]) -> NDArray[np.float32]:
         """Return each language's log-likelihood."""
-        return np.asarray(self.log_probability[self.rows(np.sort(grams))].sum(axis=0))
+        rows, counts = self._count(grams)
+        return np.asarray(np.einsum("g,gl->l", counts.astype(np.float32), self.log_probability.take(rows, axis=0)))
 
     def coverage(self, grams: NDArray[np.int64], language: str) -> float:
         """Return the share of n-grams that a language's profile has."""
-        column = self.log_probability[self.rows(np.sort(grams)), self.languages.index(language)]
-        return int((column > _UNSEEN).sum()) / max(len(grams), 1)
+        rows, counts = self._count(grams)
+        is_known = self.log_probability[rows, self.languages.index(language)] > _UNSEEN
+        return int(counts[is_known].sum()) / max(len(grams), 1)
+
+    def _count(self, grams: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Return a row for each distinct n-gram, and how often it occurs, or 0 if no profile has it."""
+        distinct, counts = np.unique(grams, return_counts=True)
+        rows = np.searchsorted(self.grams, distinct).clip(max=len(self.grams) - 1)
+        return rows, counts * (self.grams[rows] == distinct)
 
 
 def language_names() -> list[str]:

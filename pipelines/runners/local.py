@@ -42,6 +42,7 @@ class LocalWorkers:
         self._handlers: list[_Handler] = []
         self._name = str(id(self)).encode()
         _running[self._name] = self
+        self._excepthook, threading.excepthook = threading.excepthook, self._report_thread_error
 
     def run(self, graph: beam.PTransform[Any, Any], elements: int) -> None:
         self._handlers = []
@@ -89,6 +90,12 @@ class LocalWorkers:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(5)
         self._kill()
+        threading.excepthook = self._excepthook
+
+    def _report_thread_error(self, failure: threading.ExceptHookArgs) -> None:
+        """Beam's threads end with tracebacks when a worker is lost, which check_workers reports in one line."""
+        if not isinstance(failure.exc_value, grpc.RpcError):
+            self._excepthook(failure)
 
     def _kill(self) -> None:
         for process in self._processes:
@@ -126,12 +133,6 @@ class _Handler(worker_handlers.GrpcWorkerHandler):
     def __init__(self, name: bytes, state: Any, provision_info: Any, grpc_server: Any) -> None:
         super().__init__(state, provision_info, grpc_server)
         self._workers = _running[name]
-        # Beam's own thread ends with a traceback when a worker is lost, which check_workers reports in one line.
-        self.control_conn._read_thread = threading.Thread(target=self._read_answers, daemon=True)
-
-    def _read_answers(self) -> None:
-        with contextlib.suppress(grpc.RpcError):
-            self.control_conn._read()
 
     def host_from_worker(self) -> str:
         return "127.0.0.1"

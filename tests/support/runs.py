@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -30,6 +31,8 @@ def dataset(out, *arguments, beam=IN_PROCESS):
 
 def start_dataset(out, *arguments, python=sys.executable, **options):
     command = [python, "-P", "-m", "webtext", "dataset", "--out", str(out), *BYTES, *map(str, arguments)]
+    # In a background job, a shell would have the command ignore Ctrl-C.
+    options.setdefault("preexec_fn", lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 

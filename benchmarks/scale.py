@@ -1,6 +1,6 @@
 """How curation grows with the input, with skew and with workers. All but `workers` use two workers.
 
-python -m benchmarks.scale documents|links|skew|workers
+python -m benchmarks.scale documents|links|skew|workers [--set KEY=VALUE]
 """
 
 import itertools
@@ -15,7 +15,7 @@ from benchmarks.measure import Cost, measure_dataset
 
 
 def run(scratch: Path, name: str, *arguments: object, workers: int = 2) -> Cost:
-    cost, counts = measure_dataset(scratch / name, *arguments, "--workers", workers)
+    cost, counts = measure_dataset(scratch / name, *arguments, "--workers", workers, *sys.argv[2:])
     print(f"{name}: {cost}; {counts['records']:,} records, dropped {counts['reasons']}", flush=True)
     return cost
 
@@ -68,7 +68,7 @@ def workers(scratch: Path) -> None:
 
 if __name__ == "__main__":
     benchmarks = {benchmark.__name__: benchmark for benchmark in (documents, links, skew, workers)}
-    if len(sys.argv) != 2 or sys.argv[1] not in benchmarks:
+    if len(sys.argv) < 2 or sys.argv[1] not in benchmarks:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
         benchmarks[sys.argv[1]](Path(folder))

@@ -71,7 +71,7 @@ def _as_declared(name: str) -> str:
 
 
 def _meta_tags(head: bytes) -> Iterator[dict[bytes, bytes]]:
-    last, position = head.rfind(b"charset"), 0
+    last, position = head.rfind(b"<meta", 0, head.rfind(b"charset") + 1), 0
     while position <= last and (markup := _MARKUP.search(head, position)):
         position, attributes = markup.end(), dict[bytes, bytes]()
         while (markup["meta"] or markup["tag"]) and (attribute := _ATTRIBUTE.match(head, position)):

@@ -23,6 +23,7 @@ def main() -> None:
     from apache_beam.runners.worker.sdk_worker import SdkHarness
 
     gc.freeze()
+    gc.set_threshold(50_000)  # units import more libraries, and make many small rows
     gc.enable()
     logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # failures reach the driver as exceptions
     while True:

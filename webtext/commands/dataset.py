@@ -50,6 +50,7 @@ def run(args: argparse.Namespace) -> int:
         from pipelines.driver import curate_into
         from pipelines.recipe import Plan
     finally:
+        gc.freeze()
         gc.enable()
 
     plan = Plan(inputs, settings, args.until, args.sample, args.retry_failed)

@@ -67,6 +67,8 @@ class Record:
     http_status: int | None = None
     drop: Drop | None = None
     note: str | None = None  # for the ledger, of one that stays
+    posted: int | None = None  # of a link: when, in seconds since 1970
+    offset: int | None = None  # of a WARC record: where its file can be opened to read it again
 
     def body_hash(self) -> bytes:
         """Hash all that the extracted text depends on."""
@@ -75,6 +77,10 @@ class Record:
     @property
     def has_body(self) -> bool:
         return self.kind is not Kind.LINK and not self.drop
+
+    @property
+    def is_bad(self) -> bool:
+        return self.drop is not None and self.drop.reason is Reason.BAD_RECORD
 
     def own_hash(self, body_hash: bytes) -> bytes:
         return hash_key(
@@ -88,6 +94,7 @@ class Record:
 class Skipped(StrEnum):
     """Something in an input that is no candidate. It is counted, and gets no row in the ledger."""
 
+    SIDE_FILE = "side_file"
     SELF_POST = "self_post"
     OVER_18 = "over_18"
     LOW_SCORE = "low_score"

@@ -23,11 +23,10 @@ from webtext.pipelines.publish import publish_corpus, publish_ledger
 from webtext.pipelines.recipe import Plan, recipe
 from webtext.pipelines.runners.flags import make_runner
 from webtext.pipelines.runners.runner import Runner
-from webtext.pipelines.stages.facts import Report
+from webtext.pipelines.stages.facts import Inputs, Report
 from webtext.pipelines.stages.fetch import Download, Fetch
 from webtext.pipelines.stages.product import Product, Recorded, product_of
 from webtext.pipelines.stages.shared_filters import SharedFilters
-from webtext.pipelines.stages.sources import Inputs
 from webtext.pipelines.stages.tokenizer import share_tokenizer
 from webtext.pipelines.status import JobStatus, Timing
 
@@ -101,6 +100,8 @@ def _run(runner: Runner, stages: list[Stage], state: State, plan: Plan, display:
     for number in itertools.count():
         if not state.halted:
             break
+        if number == 0:
+            display.say(f"{state.table('to_do').rows:,} links will be requested.")
         if number == 0 and runner.advice:
             display.say(runner.advice)
         download, to_do = Download(plan.settings, plan.retry_failed, runner.workers, number == 0), state.table("to_do")

@@ -9,13 +9,14 @@ from webtext.core.errors import WebtextError
 from webtext.core.settings import build_section
 from webtext.core.storage import Location
 from webtext.corpus.manifest import MANIFEST, Manifest
+from webtext.curate.fetch.archive import Archive
 from webtext.curate.fetch.store import PageStore
 from webtext.curate.links.urls import normal_form
 from webtext.curate.records import Kind, Record
 from webtext.curate.settings import SECTIONS, CurationSettings
 from webtext.curate.sources.inputs import InputFile, input_file
 from webtext.curate.sources.listing import files_under
-from webtext.curate.sources.reader import read_input
+from webtext.curate.sources.reader import Reader
 from webtext.pipelines.folders import work_folder
 
 _INPUTS = "inputs.json"
@@ -23,7 +24,8 @@ _INPUTS = "inputs.json"
 
 def note_inputs(out: Location, inputs: Iterable[InputFile]) -> None:
     """A folder is noted in the place of its files, which can be millions. Options of a store can hold secrets."""
-    places = (str(file.location).removesuffix(file.relative_path if file.in_folder else "") for file in inputs)
+    at_hand = (file for file in inputs if not file.location.is_web)
+    places = (str(file.location).removesuffix(file.relative_path if file.in_folder else "") for file in at_hand)
     (out / "work" / _INPUTS).write_json([*dict.fromkeys(places)])
 
 
@@ -31,25 +33,30 @@ def recorded_settings(out: Location) -> CurationSettings:
     """Return those that decide how a record was read and extracted."""
     file = out / "work" / "settings.json"
     saved = Manifest.read(out).settings if (out / MANIFEST).exists() else file.read_json()
-    names = ("input", "extract", "repair")
+    names = ("input", "fetch", "extract", "repair")
     values = {f"{name}.{key}": value for name in names for key, value in saved.get(name, {}).items()}
-    return CurationSettings(**{name: build_section(SECTIONS[name], name, values) for name in names})
+    own = {
+        f"sources.{name}.{key}": value for name, keys in saved.get("sources", {}).items() for key, value in keys.items()
+    }
+    return CurationSettings(**{name: build_section(SECTIONS[name], name, values) for name in names}, filters=own)
 
 
 def find_origin(out: Location, row: Mapping[str, Any], settings: CurationSettings) -> Record:
-    for record in _downloaded(out, row["url"]) if row["final_url"] else _read(out, row, settings):
+    for record in _downloaded(out, row["url"], settings) if row["final_url"] else _read(out, row, settings):
         return record
     if row["final_url"]:
         raise WebtextError(f"No page of {row['url']} is stored: it was not downloaded, or it was discarded.")
     raise WebtextError(
-        f"The page is not at hand: {row['input']} has moved or changed since the run, or has only its link."
+        f"The page is not at hand: {row['input']} has moved or changed, is on the web, or has only its link."
     )
 
 
-def _downloaded(out: Location, url: str) -> Iterator[Record]:
+def _downloaded(out: Location, url: str, settings: CurationSettings) -> Iterator[Record]:
     store, wanted = PageStore(work_folder(out) / "pages"), normal_form(url)
+    archive = Archive(settings.fetch.archive)
     for segment in (segment for segment in store.segments() if segment.warc_bytes):
-        if hashes := {one.page for one in store.downloads(segment) if one.page and normal_form(one.url) == wanted}:
+        stored = (one for one in store.downloads(segment) if one.page)
+        if hashes := {one.page for one in stored if wanted in map(normal_form, (one.url, archive.original(one.url)))}:
             with contextlib.closing(store.pages(segment)) as pages:
                 yield from (record for key, record in pages if key in hashes)
 
@@ -57,7 +64,7 @@ def _downloaded(out: Location, url: str) -> Iterator[Record]:
 def _read(out: Location, row: Mapping[str, Any], settings: CurationSettings) -> Iterator[Record]:
     wanted = row["id"].partition("-")[0]  # a repeated record has a number after its id
     for file in _files_named(out, row["input"]):
-        for record in read_input(file, settings.input, 0, 1 << 30, lambda _: None, lambda _: None, pdf=True):
+        for record in Reader(settings.input_of(row["source"]), 0, 1 << 30, pdf=True).read(file):
             if isinstance(record, Record) and record.source_id == row["source_id"] and record.id() == wanted:
                 yield from [record] * (record.kind is not Kind.LINK and not record.drop)
 

@@ -40,7 +40,7 @@ def recipe(
 ) -> Iterator[Stage]:
     """`sources` are in the order of their priority. `filters` is None if the plan ends before them."""
     settings = plan.settings
-    yield ReadSources(settings, on_one_machine)
+    yield ReadSources(settings, on_one_machine, plan.retry_failed)
     yield FilterLinks(settings, plan.sample)
     if plan.reaches("fetch"):
         yield Fetch(settings, plan.retry_failed)

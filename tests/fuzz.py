@@ -1,7 +1,7 @@
 """Coverage-guided fuzzing of the parsers that we wrote. A parser may fail only with its own clear error.
 
 pip install atheris
-python -m tests.fuzz urls|lists|warc|charset|shards -max_total_time=600 -timeout=10
+python -m tests.fuzz urls|lists|documents|archives|warc|charset|shards -max_total_time=600 -timeout=10
 """
 
 import contextlib
@@ -15,12 +15,13 @@ import numpy as np
 
 with atheris.instrument_imports(include=["webtext", "csv"]):
     from tests.support.runs import read
-    from tests.support.texts import warc
+    from tests.support.texts import pack, warc
     from webtext.core.errors import WebtextError
+    from webtext.core.web_file import retry_after
     from webtext.corpus.shards import Shard, index_bytes, token_type
     from webtext.curate.extract.charset import decode
     from webtext.curate.fetch.client import Reply
-    from webtext.curate.fetch.replies import redirect_target, retry_after
+    from webtext.curate.fetch.replies import redirect_target
     from webtext.curate.links.urls import MalformedUrl, parse_url
     from webtext.curate.sources.streams import Damaged, Unreadable, window_bytes, zstd
 
@@ -30,7 +31,7 @@ FOLDER = Path(tempfile.mkdtemp())
 def urls(data):
     reply = Reply(302, dict.fromkeys(("location", "retry-after"), data.decode("latin-1")))
     redirect_target(parse_url("http://a.example/b/c"), reply)
-    assert retry_after(reply) >= 0
+    assert retry_after(reply.headers["retry-after"]) >= 0
     with contextlib.suppress(MalformedUrl):
         url = parse_url(data.decode(errors="replace"))
         assert parse_url(str(url)) == url
@@ -64,6 +65,14 @@ LISTS = [
     "sep=\t\nx\thttp://a.example/\t5\n".encode("utf-16"),
     b'{"url": "http://a.example/", "score": "3", "is_self": false, "id": 1}\n{"text": "a\\ud83d"}\n',
 ]
+DOCUMENTS = [
+    b'[\n {"text": "a", "metadata": "{\\"url\\": \\"x\\"}"},\n "http://a.example/"\n]',
+    b'{"data": [{"url": "http://a.example/", "body": ["b", {"c": 1}]}]}',
+    b'<?xml version="1.0"?><urlset xmlns="u"><url><loc>http://a.example/&amp;</loc></url></urlset>',
+    b'<!DOCTYPE feed><feed xml:base="http://a.example/"><entry><link href="b"/></entry></feed>',
+    b"<meta charset=utf-8><p>One</p>",
+    b"Text\n\nIt was, as http://a.example/ says, a long day.\n",
+]
 CHUNKED = [("Transfer-Encoding", "chunked"), ("Content-Encoding", "gzip")]
 PAGES = [("http://a.example/", b"17\r\n%s\r\n0\r\n\r\n" % gzip.compress(b"<p>"), CHUNKED, "200 OK"), ("x", "<p>")]
 TARGETS = {
@@ -72,6 +81,8 @@ TARGETS = {
         [b"http://u@www.B\xc3\xbc.example:80/a/../%7e?utm_a=1&amp;b#c", b"//[::1]", b"Sun, 6 Nov 1994 08:49 GMT"],
     ),
     "lists": (inputs, [*LISTS, gzip.compress(LISTS[0]), zstd.compress(LISTS[3])]),
+    "documents": (inputs, DOCUMENTS),
+    "archives": (inputs, [pack(kind, {"a/b.jsonl": LISTS[3], "README": b"Hi"}) for kind in ("zip", "tar")]),
     "warc": (inputs, [warc(PAGES, gzip=False), warc(PAGES)]),
     "charset": (
         charset,

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from webtext import curate
+from webtext.core.decoding import decode
 from webtext.core.errors import UsageError, require, suggestion
 from webtext.core.settings import build_section, convert, nearest_key, setting_types
 from webtext.curate import filters
@@ -111,9 +112,7 @@ def _find_config(name: str) -> Path:
 
 def _read_toml(path: Path, flag: str) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        return tomllib.loads(re.sub(r"\r\n?", "\n", text))
+        return tomllib.loads(re.sub(r"\r\n?", "\n", decode(path.read_bytes())))
     except OSError as error:
         raise UsageError(f"Cannot read {flag} {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:

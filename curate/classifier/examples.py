@@ -4,32 +4,23 @@ import heapq
 from collections.abc import Callable, Iterator, Sequence
 
 from webtext.core.errors import UsageError
-from webtext.core.storage import Location
-from webtext.corpus.manifest import MANIFEST, Manifest
 from webtext.curate.document import Document
 from webtext.curate.extract.sandbox import borrow_sandbox
 from webtext.curate.records import Kind, Record, hash_key
-from webtext.curate.settings import CurationSettings, InputSettings
-from webtext.curate.sources.inputs import InputFile, find_inputs, input_file
-from webtext.curate.sources.reader import read_input
-
-Files = list[tuple[InputFile, InputSettings]]
+from webtext.curate.settings import CurationSettings
+from webtext.curate.sources.inputs import InputFile, find_inputs
+from webtext.curate.sources.reader import Reader
 
 
-def find_files(arguments: Sequence[str], settings: InputSettings) -> Files:
+def find_files(arguments: Sequence[str], settings: CurationSettings) -> list[InputFile]:
     """Of a corpus, only the train split is read: its validation set can then still measure what the classifier kept."""
-    files: Files = []
-    for argument in arguments:
-        folder = Location.parse(argument)
-        if (entry := folder.stat()) and entry.is_folder and (folder / MANIFEST).exists():
-            shards = (shard for shard in Manifest.read(folder).shards if shard.split == "train")
-            files += [(input_file(folder / shard.text), InputSettings()) for shard in shards]
-        else:
-            files += [(file, settings) for file in find_inputs([argument])]
-    return files
+    files = find_inputs(arguments, settings)
+    return [file for file in files if not file.in_corpus or file.location.parent.name == "train"]
 
 
-def draw_records(files: Files, limit: int, settings: CurationSettings, advance: Callable[[int], None]) -> list[Record]:
+def draw_records(
+    files: list[InputFile], limit: int, settings: CurationSettings, advance: Callable[[int], None]
+) -> list[Record]:
     """Return the distinct documents with the lowest hashes: a fair sample, whatever the order of the files."""
     kept: dict[int, Record] = {}
     highest: list[int] = []  # a heap of negated hashes
@@ -54,10 +45,9 @@ def texts_of(
             advance(1)
 
 
-def _records(files: Files, settings: CurationSettings, advance: Callable[[int], None]) -> Iterator[Record]:
-    for file, own in files:
-        limits = settings.links.min_score, settings.fetch.max_bytes
-        for record in read_input(file, own, *limits, advance, lambda _: None, settings.extract.pdf):
+def _records(files: list[InputFile], settings: CurationSettings, advance: Callable[[int], None]) -> Iterator[Record]:
+    for file in files:
+        for record in Reader.of(settings, file.source, advance=advance).read(file):
             if isinstance(record, Record) and not record.drop:
                 if record.kind is Kind.LINK:
                     raise UsageError(f"{file.location} holds links. Give the corpus that `webtext dataset` makes.")

@@ -11,11 +11,15 @@ _NOAI = re.compile(r"(?<![\w-])noai(?![\w-])", re.IGNORECASE)
 
 def check_headers(headers: Mapping[str, str]) -> Drop | None:
     """`headers` ignores case. A `noai` that is addressed to another crawler counts too: the wish is plain."""
-    if _NOAI.search(headers.get("x-robots-tag", "")):
+    return _check(headers, "") or _check(headers, "x-archive-orig-")  # a Wayback server renames a copy's own
+
+
+def _check(headers: Mapping[str, str], prefix: str) -> Drop | None:
+    if _NOAI.search(headers.get(f"{prefix}x-robots-tag", "")):
         return Drop(Reason.OPTED_OUT, "header X-Robots-Tag: noai")
-    if "1" in (value.strip() for value in headers.get("tdm-reservation", "").split(",")):
+    if "1" in (value.strip() for value in headers.get(f"{prefix}tdm-reservation", "").split(",")):
         return Drop(Reason.OPTED_OUT, "header TDM-Reservation: 1")
-    if (signal := AI_TRAIN.search(headers.get("content-signal", ""))) and signal[1].lower() == "no":
+    if (signal := AI_TRAIN.search(headers.get(f"{prefix}content-signal", ""))) and signal[1].lower() == "no":
         return Drop(Reason.OPTED_OUT, "header Content-Signal: ai-train=no")
     return None
 

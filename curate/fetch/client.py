@@ -15,6 +15,7 @@ import urllib3
 
 from webtext.core.errors import WebtextError, require
 from webtext.curate.fetch.addresses import Resolver, is_final, is_private
+from webtext.curate.fetch.archive import Archive
 from webtext.curate.fetch.connections import Adapter, PrivateAddress, TimedSocket, Watchdog
 from webtext.curate.links.urls import Url, parse_url
 from webtext.curate.records import Drop, Reason
@@ -33,6 +34,7 @@ class Reply:
     body: bytes = b""  # decompressed
     is_whole: bool = True  # False if the body passed the limit
     private: bool = False
+    is_cut: bool = False  # its compressed data ended early
 
 
 @dataclass
@@ -48,7 +50,7 @@ class Client:
     """Safe to share between threads."""
 
     def __init__(self, settings: FetchSettings) -> None:
-        self._settings = settings
+        self._settings, self._archive = settings, Archive(settings.archive)
         self._adapter, self._watchdog = Adapter(), Watchdog()
         self._proxies = {"all": settings.proxy} if settings.proxy else urllib.request.getproxies_environment()
         for scheme in ("http", "https"):
@@ -71,20 +73,26 @@ class Client:
             return None
         return proxy if "://" in proxy else f"http://{proxy}"
 
-    def get(self, url: Url, seconds: float, max_bytes: int, wants_body: Callable[[Reply], bool]) -> Reply | Failure:
+    def get(
+        self, url: Url, seconds: float, max_bytes: int, wants_body: Callable[[Reply], bool], keep_cut: bool = False
+    ) -> Reply | Failure:
         proxy = self._proxy_for(url)
         request = requests.PreparedRequest()
         request.method, request.url = "GET", str(url)
         request.headers = requests.structures.CaseInsensitiveDict(self._headers)
         reply = None
-        with self._watchdog.open(seconds, allow_private=self._settings.allow_private or bool(proxy)) as timed:
+        is_archive = self._archive.serves(url)  # the user named it, so it may be in their own network
+        allow_private = self._settings.allow_private or is_archive
+        with self._watchdog.open(seconds, allow_private=allow_private or bool(proxy)) as timed:
             try:
-                if proxy and not self._settings.allow_private:
+                if proxy and not allow_private:
                     self._check_target(url, seconds)
                 proxies = {"all": proxy} if proxy else {}
                 with self._adapter.send(request, stream=True, timeout=seconds, proxies=proxies) as response:
-                    reply = Reply(response.status_code, response.headers, private=timed.private and not proxy)
-                    outcome = _read_body(response.raw, reply, max_bytes) if wants_body(reply) else reply
+                    reply = Reply(
+                        response.status_code, response.headers, private=timed.private and not (proxy or is_archive)
+                    )
+                    outcome = _read_body(response.raw, reply, max_bytes, keep_cut) if wants_body(reply) else reply
             except PrivateAddress as address:
                 return Failure(Drop(Reason.PRIVATE_ADDRESS, f"{address}; fetch.allow_private would allow it"))
             except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
@@ -102,7 +110,8 @@ class Client:
         """Look a site up anew and connect to it, or to its proxy. No request is sent, so no pause is broken."""
         proxy = self._proxy_for(url)
         peer = parse_url(proxy) if proxy else url
-        timed = TimedSocket(Resolver(), seconds, allow_private=self._settings.allow_private or bool(proxy))
+        allow_private = self._settings.allow_private or self._archive.serves(url._replace(path="/robots.txt", query=""))
+        timed = TimedSocket(Resolver(), seconds, allow_private=allow_private or bool(proxy))
         try:
             with timed.connect(peer.host, peer.port) as connection:
                 # A gateway without an uplink may accept, and hang up at once. A server waits for our request.
@@ -131,13 +140,14 @@ class Client:
             raise PrivateAddress(address)
 
 
-def _read_body(raw: urllib3.BaseHTTPResponse, reply: Reply, max_bytes: int) -> Reply | Failure:
+def _read_body(raw: urllib3.BaseHTTPResponse, reply: Reply, max_bytes: int, keep_cut: bool) -> Reply | Failure:
     sent = bytearray()
     while len(sent) <= max_bytes and (block := raw.read(_BLOCK_BYTES, decode_content=False)):
         sent += block
     body, is_cut = decompress(bytes(sent), reply.headers.get("content-encoding", ""), max_bytes + 1)
     reply.body, reply.is_whole = body[:max_bytes], max(len(sent), len(body)) <= max_bytes
-    return Failure(CUT_GZIP, transient=True) if is_cut and reply.is_whole else reply
+    reply.is_cut = is_cut and reply.is_whole
+    return Failure(CUT_GZIP, transient=True) if reply.is_cut and not keep_cut else reply
 
 
 def _failure(error: BaseException) -> Failure:

@@ -13,8 +13,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from webtext.core.web_file import retry_after
 from webtext.curate.extract import media
-from webtext.curate.fetch import replies, robots
+from webtext.curate.fetch import archive, replies, robots
 from webtext.curate.fetch.client import Client, Failure, Reply
 from webtext.curate.fetch.frontier import Frontier
 from webtext.curate.fetch.outage import OutageGuard
@@ -23,6 +24,7 @@ from webtext.curate.fetch.store import Download, PageStore, SegmentWriter, warc_
 from webtext.curate.links.urls import Url
 from webtext.curate.records import Drop, Kind, Reason, Record
 from webtext.curate.settings import CurationSettings, FetchSettings
+from webtext.curate.sources.codings import CUT_NOTE
 
 _TICK_SECONDS = 0.25
 _GIVE_UP_AFTER = 30  # requests in a row that a site throttles or leaves unanswered
@@ -54,6 +56,8 @@ def is_outdated(download: Download, settings: CurationSettings) -> bool:
     if download.reason == Reason.NOT_TEXT:  # the first release stored no setting, and did not tell PDFs from the rest
         may_be_pdf = download.detail in media.MAY_BE_PDF or (download.detail == media.BINARY and not download.setting)
         return settings.extract.pdf and may_be_pdf
+    if download.reason == Reason.TRUNCATED:
+        return settings.input.keep_truncated
     return download.setting != _deciding_setting(download.reason, settings.fetch)
 
 
@@ -82,6 +86,7 @@ class Crawler:
     ) -> None:
         self._settings, self._writer, self._lane = settings.fetch, writer, lane
         self._limits = settings.fetch.max_bytes, settings.extract.pdf
+        self._keep_cut = settings.input.keep_truncated
         self._rules = replies.RedirectRules(settings)
         self._schedule = Schedule(frontier, settings.fetch.host_delay)
         self._client = Client(settings.fetch)
@@ -166,7 +171,9 @@ class Crawler:
             outcome = self._client.get(visit.url, seconds, robots.MAX_BYTES, lambda reply: reply.status < 300)
         else:
             limits = self._limits
-            outcome = self._client.get(visit.url, seconds, limit, lambda reply: not replies.check_head(reply, *limits))
+            outcome = self._client.get(
+                visit.url, seconds, limit, lambda reply: not replies.check_head(reply, *limits), self._keep_cut
+            )
             if isinstance(outcome, Reply) and not replies.check_reply(outcome, *limits):
                 record = warc_record(str(visit.url), outcome)
         return _Result(site, visit, outcome, time.monotonic() - started, record)
@@ -198,6 +205,7 @@ class Crawler:
             page = Record(Kind.PAGE, body=outcome.body, content_type=outcome.headers.get("content-type", ""))
             download = self._download(visit, outcome.status)
             download.page, download.size, download.private = page.body_hash(), len(page.body), outcome.private
+            download.detail = CUT_NOTE if outcome.is_cut else archive.note_on(outcome.headers)
             self._writer.add(download, record)
         return self._schedule.offer(site)
 
@@ -214,7 +222,7 @@ class Crawler:
         throttled = isinstance(outcome, Reply) and outcome.status in replies.THROTTLED
         site.failures = site.failures + 1 if throttled or failure.silent else 0
         if isinstance(outcome, Reply) and throttled:
-            wait = replies.retry_after(outcome) or 2.0 ** min(site.failures - 1, 20)
+            wait = retry_after(outcome.headers.get("retry-after", "")) or 2.0 ** min(site.failures - 1, 20)
         site.not_before = max(site.not_before, time.monotonic() + min(wait, self._settings.max_retry_after))
         if site.failures >= _GIVE_UP_AFTER:
             detail = f"not asked: the site had failed {_GIVE_UP_AFTER} times in a row, last with {failure.drop.detail}"

@@ -1,7 +1,5 @@
 """What a server's reply means for a link: a page, a redirect, or a failure."""
 
-import email.utils
-import time
 from urllib.parse import quote, urljoin
 
 from webtext.curate.extract import dead_page, media, opt_out
@@ -54,17 +52,6 @@ def redirect_target(url: Url, reply: Reply) -> Url | Failure | None:
 
 def _is_utf8(data: bytes) -> bool:
     return data.decode(errors="replace").encode() == data
-
-
-def retry_after(reply: Reply) -> float:
-    """Return the seconds that a server asks us to stay away, given as a number or as a date."""
-    value = reply.headers.get("retry-after", "").strip()
-    try:
-        if value[:1].isdecimal():
-            return float(value)
-        return max(email.utils.parsedate_to_datetime(value).timestamp() - time.time(), 0.0)
-    except (ValueError, OverflowError):
-        return 0.0
 
 
 class RedirectRules:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from protego import Protego
 
+from webtext.core.decoding import decode
 from webtext.curate.extract.opt_out import AI_TRAIN
 from webtext.curate.fetch.client import Failure, Reply
 from webtext.curate.links.urls import Url
@@ -86,8 +87,7 @@ class Robots:
             return cls(agent, failure=replace(outcome, drop=Drop(reason, f"robots.txt: {drop.detail}"), status=None))
         if 200 <= outcome.status < 300:
             body = outcome.body if outcome.is_whole else outcome.body.rpartition(b"\n")[0]
-            encoding = "utf-16" if body.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-            lines = _lines(body.decode(encoding, "replace"), agent)
+            lines = _lines(decode(body, "replace"), agent)
             delay = _parse(lines).crawl_delay(agent) or 0.0
             return cls(agent, _access(lines), _training(lines), 0.0 if math.isnan(delay) else delay)
         if outcome.status >= 500 or outcome.status == 429:  # a server that says "slow down" has not said "go on"

@@ -49,7 +49,7 @@ class Download:
     redirects: int = 0
     seconds: float = 0.0
     reason: str | None = None
-    detail: str | None = None
+    detail: str | None = None  # of the reason, or a note on the page
     transient: bool = False
     setting: str = ""  # the value of the setting that `reason` rests on
     page: bytes | None = None  # the hash of the stored page
@@ -130,7 +130,7 @@ class PageStore:
         file = self.folder / f"{segment.name}.warc.gz"
         try:
             with file.open(buffered=True) as raw:
-                yield from zip(hashes, read_warc(open_stream(raw.read)[1], 1 << 40, 1 << 40), strict=True)
+                yield from zip(hashes, read_warc(open_stream(raw.read), 1 << 40, 1 << 40), strict=True)
         except (Damaged, ValueError) as error:
             raise WebtextError(f"{file} is damaged: {error}. Delete it, and its pages are downloaded again.") from error
 

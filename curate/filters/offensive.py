@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from webtext.core.decoding import decode
 from webtext.core.errors import UsageError, require
 from webtext.core.settings import PATH
 from webtext.curate.document import Document
@@ -13,7 +14,6 @@ from webtext.curate.filters.rules import beyond, check_thresholds, low_quality
 from webtext.curate.links.rules import domains_of
 from webtext.curate.links.urls import MalformedUrl, parse_url
 from webtext.curate.records import Drop, Reason
-from webtext.curate.sources.streams import text_encoding
 from webtext.curate.text.repair import repair
 from webtext.curate.text.words import whole_words
 
@@ -82,7 +82,7 @@ class Offensive(Filter):
         for path in getattr(self.settings, kind):
             data = files.read(f"offensive.{kind}", path)
             try:
-                found = set(read_entries(data.decode(text_encoding(data)), path))
+                found = set(read_entries(decode(data), path))
             except UnicodeDecodeError as error:
                 raise UsageError(
                     f"offensive.{kind}: {path} is not UTF-8 (byte {error.start}). Save it as UTF-8."

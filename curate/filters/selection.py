@@ -14,7 +14,7 @@ from webtext.curate.filters import FILTERS, SECTIONS
 from webtext.curate.filters.base import Filter
 from webtext.curate.filters.custom import Custom, CustomFilter
 from webtext.curate.filters.language import check_languages
-from webtext.curate.settings import CurationSettings, FilterSettings, Writing
+from webtext.curate.settings import INPUT_OF_SOURCE, CurationSettings, FilterSettings, Writing
 
 # Beside the filters' own. The other keys of these sections also act on links, or across sources.
 _FOR_ONE_SOURCE = ("filter.languages", "filter.min_tokens", "filter.custom", "boilerplate.enabled", "repair.enabled")
@@ -82,6 +82,7 @@ class Selection:
         self.by_source = {
             name: self._rules_for(settings, name, values) for name, values in _by_source(settings.filters).items()
         }
+        self._inputs = {name: settings.input_of(name) for name in settings.input_changes()}
         names = [own.name for _, own in self.filters if isinstance(own, CustomFilter)]
         for key in (key for key in settings.filters if key.startswith("custom.")):
             name = key.split(".")[1]
@@ -105,7 +106,7 @@ class Selection:
         return {name: sizes for _, own in self.filters for name, sizes in getattr(own, "benchmarks", {}).items()}
 
     def check_sources(self, sources: Sequence[str]) -> None:
-        for name in self.by_source:
+        for name in (*self.by_source, *self._inputs):
             known = f"The sources are {', '.join(sources)}.{suggestion(name, sources)}"
             require(name in sources, f"There are settings for sources.{name}, which no input has. {known}")
 
@@ -124,6 +125,9 @@ class Selection:
         saved["filter"]["custom"] += tuple(CustomFilter(own, {}).name for own in self._objects)
         custom = {own.name: own.recorded for _, own in self.filters if isinstance(own, CustomFilter) and own.recorded}
         sources = {name: dict(self._changes(name)) for name in self.by_source}
+        for name, changes in settings.input_changes().items():
+            keys = (key for key in changes if key != "input.base")
+            sources.setdefault(name, {}).update({key: vars(self._inputs[name])[key.partition(".")[2]] for key in keys})
         extra = {"custom": custom, "sources": sources, "sha256": self.sha256}
         return saved | {name: section for name, section in extra.items() if section}
 
@@ -187,7 +191,7 @@ def _by_source(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """A source's name can hold dots, so a key is read from its end."""
     found: dict[str, dict[str, Any]] = {}
     for key, value in values.items():
-        if key.startswith("sources."):
+        if key.startswith("sources.") and not INPUT_OF_SOURCE.fullmatch(key):
             if found_custom := re.search(r"\.(custom\.\w+\.\w+)$", key):
                 raise UsageError(f"A custom filter has the same settings for all sources. Set {found_custom[1]}.")
             parts = key.removeprefix("sources.").rsplit(".", 2)

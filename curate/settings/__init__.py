@@ -3,15 +3,20 @@
 import dataclasses
 import math
 import os
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from webtext.core.errors import require
-from webtext.core.settings import PATH, idle_settings, without_folders
+from webtext.core.settings import PATH, build_section, idle_settings, without_folders
 from webtext.curate.settings import block_lists
 
 Engine = Literal["blocks", "trafilatura", "resiliparse"]
+Format = Literal[
+    "", "jsonl", "json", "csv", "links", "text", "html", "xml", "pdf", "parquet", "arrow", "warc", "zip", "tar", "paths"
+]
 TextFormat = Literal["text", "markdown"]
+INPUT_OF_SOURCE = re.compile(r"sources\.(.+)\.(input\.\w+)")
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,8 @@ class InputSettings:
     keep_damaged: bool = False
     max_record_bytes: int = 16_000_000
     keep_truncated: bool = False
+    format: Format = ""  # empty: found from the file
+    base: str = ""  # of the paths in a list of files
 
     def __post_init__(self) -> None:
         require(bool(self.text_field), "input.text_field cannot be empty.")
@@ -34,6 +41,15 @@ class InputSettings:
             b"a".decode(self.encoding or "utf-8", "ignore")
         except LookupError:
             require(False, f"input.encoding {self.encoding!r} is no text encoding. Try utf-8, utf-16 or cp1252.")
+
+    def for_corpus(self) -> "InputSettings":
+        """A finished corpus has its own format and fields, whatever the files beside it have."""
+        return InputSettings(max_record_bytes=10**9, keep_damaged=self.keep_damaged)
+
+    def named_fields(self) -> dict[str, str]:
+        """Return the field settings that differ from their defaults."""
+        names = ("text_field", "url_field", "id_field")
+        return {name: getattr(self, name) for name in names if getattr(self, name) != getattr(InputSettings, name)}
 
 
 @dataclass(frozen=True)
@@ -66,6 +82,7 @@ class FetchSettings:
     outage_links: int = 50
     outage_wait: float = 120.0
     keep_pages: bool = True
+    archive: str = "off"  # or a Wayback server
 
     def __post_init__(self) -> None:
         for name in ("host_delay", "retries", "max_crawl_delay", "max_retry_after", "outage_links", "outage_wait"):
@@ -77,6 +94,11 @@ class FetchSettings:
         require(printable, "fetch.user_agent must be printable ASCII that starts with the crawler's name.")
         is_url = not self.proxy or self.proxy.startswith(("http://", "https://"))
         require(is_url, "fetch.proxy must be a URL such as http://proxy.example:3128.")
+        is_server = self.archive.startswith(("http://", "https://")) and not set(self.archive) & set("@?# ")
+        require(
+            is_server or self.archive == "off",
+            "fetch.archive must be off, or the address of a Wayback server, such as https://web.archive.org/web.",
+        )
 
 
 @dataclass(frozen=True)
@@ -189,6 +211,20 @@ class CurationSettings:
     filters: dict[str, Any] = field(default_factory=dict, hash=False)
     names_engine: bool = field(default=False, repr=False)  # if not, a folder that has an engine keeps it
 
+    def input_of(self, source: str) -> InputSettings:
+        if not (changes := self.input_changes().get(source)):
+            return self.input
+        common = {f"input.{name}": value for name, value in vars(self.input).items()}
+        own: InputSettings = build_section(InputSettings, "input", common | changes, shown_as=f"sources.{source}.")
+        return own
+
+    def input_changes(self) -> dict[str, dict[str, Any]]:
+        """Return the input.* settings that single sources have."""
+        changes: dict[str, dict[str, Any]] = {}
+        for found in filter(None, map(INPUT_OF_SOURCE.fullmatch, self.filters)):
+            changes.setdefault(found[1], {})[found[2]] = self.filters[found[0]]
+        return changes
+
     @property
     def writing(self) -> Writing:
         return Writing(self.extract.format, self.repair.enabled)
@@ -210,6 +246,7 @@ class CurationSettings:
         saved = {name: without_folders(getattr(self, name)) for name in SECTIONS}
         for name in ("proxy", "connections", "keep_pages"):
             del saved["fetch"][name]
+        del saved["input"]["base"]
         if os.path.exists(self.tokenizer.name):
             saved["tokenizer"]["name"] = os.path.basename(os.path.abspath(self.tokenizer.name))
         return saved

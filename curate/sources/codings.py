@@ -8,6 +8,7 @@ import urllib3
 from webtext.curate.records import Drop, Reason
 
 CUT_GZIP = Drop(Reason.TRUNCATED, "its gzip body ends early")
+CUT_NOTE = f"truncated: {CUT_GZIP.detail}"  # on a page that input.keep_truncated keeps
 
 
 def decompress(body: bytes, coding: str, limit: int) -> tuple[bytes, bool]:

@@ -1,48 +1,68 @@
-"""Turns named fields, from JSON, CSV or Parquet, into a record: ready text, a Reddit post or a link."""
+"""Turns named fields, from JSON, CSV, Parquet or Arrow, into a record: ready text, a Reddit post or a link."""
 
+import contextlib
 import functools
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+import orjson
 
 from webtext.curate.records import Kind, Record, Skipped, bad_record, valid_unicode
 from webtext.curate.settings import InputSettings
 from webtext.curate.sources.streams import Unreadable, too_long
 
-_REDDIT_FIELDS = ("score", "is_self", "over_18", "subreddit", "domain")
-URL_FIELDS = ("url", "link", "href", "uri")
-_OTHER_TEXT_FIELDS = ("content", "raw_content", "body", "article", "document", "markdown")
+_REDDIT_FIELDS = ("score", "is_self", "over_18", "subreddit", "domain", "created_utc")
+_URL_FIELDS = ("url", "link", "href", "uri", "metadata.url", "meta.url")
+_TEXT_NAME = re.compile(r"(?!self).*(?:text|content|body|article|document|markdown)", re.IGNORECASE)
+_LONG_TEXT, _LONG_IF_NAMED = 500, 200  # characters
+_WORD_BREAK = re.compile(r"[ \n]|[^\0-\u0dff]")  # many scripts of Asia have no spaces
 _PATIENCE = 1000  # bad records at the start of a file, before we conclude that we are misreading it
 _THOUSANDS = re.compile(r"(?<=\d)(?<!^0)[,.' \xa0\u202f](?=\d{3}(?:\D|$))")
 _TRUE = frozenset({"true", "t", "1", "1.0", "yes", "y", "wahr", "vrai", "verdadero"})
 
 
 class FieldReader:
-    def __init__(self, settings: InputSettings, min_score: int) -> None:
-        self._settings, self._min_score = settings, min_score
-        self._url_fields = (settings.url_field, *URL_FIELDS) if settings.url_field else URL_FIELDS
+    def __init__(self, settings: InputSettings, min_score: int, matched: set[str]) -> None:
+        """`matched` gets the name of each field setting that finds a field."""
+        self._settings, self._min_score, self._matched = settings, min_score, matched
+        self._url_fields = (settings.url_field, *_URL_FIELDS) if settings.url_field else _URL_FIELDS
         self._names = (settings.text_field, settings.id_field, *self._url_fields, *_REDDIT_FIELDS)
         self.holds_text = False  # then a document that lacks its text is not taken for a link to download
 
-    def wanted(self, name: str) -> bool:
-        """Tell whether a column can matter, for formats that can leave the others unread."""
-        return _fold(name) in {_fold(field.partition(".")[0]) for field in self._names + _OTHER_TEXT_FIELDS}
+    def wanted(self, columns: Sequence[str]) -> list[str]:
+        """Return the columns that can matter. Of a Reddit dump's hundred, most do not."""
+        known = {_fold(name.partition(".")[0]) for name in self._names}
+        is_dump = {"subreddit", "url"} <= set(columns)
+        return [name for name in columns if not is_dump or _fold(name) in known or _TEXT_NAME.fullmatch(name)]
 
-    def spelling(self, column: str) -> str:
-        """Return a column's name as `read` looks it up."""
-        return next((name for name in self._names if _fold(name) == _fold(column)), column.lower())
+    def has_text(self, fields: Mapping[str, Any]) -> bool:
+        return _lookup(_with_aliases(fields, self._names), self._settings.text_field) is not None
 
-    def read(self, fields: Mapping[str, Any], where: str) -> Record | Skipped:
-        settings = self._settings
-        if settings.text_field not in fields and not ("subreddit" in fields and "url" in fields):  # spares a dump
+    def has_link(self, fields: Mapping[str, Any]) -> bool:
+        return self._link(_with_aliases(fields, self._names))[1] is not None
+
+    def lone(self, value: str, is_link: bool) -> dict[str, str]:
+        """Return the record that a bare string stands for."""
+        return {self._url_fields[0] if is_link else self._settings.text_field: value}
+
+    def read(self, fields: Mapping[str, Any], where: str, url_column: str | None = None) -> Record | Skipped:
+        """`url_column` is the field that a table's layout has shown to hold the links."""
+        settings, given = self._settings, fields
+        if not ("subreddit" in fields and "url" in fields):  # spares a dump
             fields = _with_aliases(fields, self._names)
         source_id = _identifier(_lookup(fields, settings.id_field))
-        url = next((value for name in self._url_fields if (value := _lookup(fields, name)) is not None), None)
+        url_name, url = (url_column, fields[url_column]) if url_column else self._link(fields)
         url = valid_unicode(url).strip() if isinstance(url, str) else None
+        if source_id is not None:
+            self._matched.add("id_field")
+        if url_name and (_fold(url_name) == _fold(settings.url_field) or (url_column and settings.url_field.isdigit())):
+            self._matched.add("url_field")
 
         if (text := _lookup(fields, settings.text_field)) is not None or settings.text_field in fields:
             self.holds_text = True
+            self._matched.add("text_field")
             if not isinstance(text, str):
                 return bad_record(where, f'the field "{settings.text_field}" holds no text', source_id)
             body = valid_unicode(text).encode()
@@ -50,23 +70,36 @@ class FieldReader:
                 return bad_record(where, too_long(settings.max_record_bytes), source_id)
             return Record(Kind.TEXT, url or None, source_id, body)
 
-        if "score" in fields or "is_self" in fields or "subreddit" in fields:
+        if url is None and "body" in fields and ("link_id" in fields or "parent_id" in fields):
+            raise Unreadable(
+                "it is a dump of Reddit comments, which hold no links. Give the submissions (RS_...), "
+                "or set input.text_field=body to use the comments as texts"
+            )
+        is_post = "is_self" in fields or "subreddit" in fields
+        if self.holds_text and not is_post:
+            return bad_record(where, f'no field "{settings.text_field}", which the other records have', source_id)
+        is_stated = url_name and settings.url_field and (url_column or url_name == settings.url_field)
+        if not is_post and not is_stated and url is not None:
+            _refuse_long_text(given, where, url_name)
+        if is_post or "score" in fields:
             try:
                 if skipped := self._check_post(fields):
                     return skipped
             except ValueError:
                 return bad_record(where, f"the score {str(fields['score'])[:40]!r} is not a number", source_id)
             url = url and url.replace("&amp;", "&")  # Reddit escapes its fields for HTML
-        elif self.holds_text:
-            return bad_record(where, f'no field "{settings.text_field}", which the other records have', source_id)
-        elif url is not None and not settings.url_field:
-            _refuse_text_under_another_name(fields, where)
         if url is None:
-            names = valid_unicode(", ".join(map(str, fields)))[:200]
+            names = valid_unicode(", ".join(map(str, given)))[:200]
             return bad_record(
                 where, f'no "{settings.text_field}" and no "{self._url_fields[0]}" among: {names}', source_id
             )
-        return Record(Kind.LINK, url, source_id)
+        if is_post and not is_stated:  # a post has long texts of its own, such as the description of a video
+            _refuse_long_text({name: given[name] for name in _text_names(tuple(given))}, where, url_name)
+        return Record(Kind.LINK, url, source_id, posted=_seconds(fields.get("created_utc")))
+
+    def _link(self, fields: Mapping[str, Any]) -> tuple[str | None, Any]:
+        found = ((name, _lookup(fields, name)) for name in self._url_fields)
+        return next(((name, value) for name, value in found if value is not None), (None, None))
 
     def _check_post(self, post: Mapping[str, Any]) -> Skipped | None:
         is_self = post.get("is_self")
@@ -107,27 +140,68 @@ def refuse_if_all_bad(records: Iterable[Record | Skipped]) -> Iterator[Record | 
         )
 
 
-def _refuse_text_under_another_name(fields: Mapping[str, Any], where: str) -> None:
+def _refuse_long_text(fields: Mapping[str, Any], where: str, url_name: str | None) -> None:
     """Keep a file of documents with their addresses from being taken for links to download."""
-    for name in _OTHER_TEXT_FIELDS:
-        if isinstance(value := fields.get(name), str) and len(value) > 200:
+    waiting = [(str(name), value) for name, value in fields.items()]
+    for name, value in waiting:
+        if isinstance(value, list | tuple):  # such as paragraphs, or the turns of a talk
+            value = " ".join(_strings(value))
+        if isinstance(value, Mapping):
+            waiting += [(f"{name}.{inner}", own) for inner, own in value.items()]
+        elif isinstance(value, str | bytes) and len(value) > _LONG_IF_NAMED and _is_long_text(name, value):
             raise Unreadable(
-                f'{where} has both a link and what looks like a text in "{name}". '
-                f"Set input.text_field={name} to use the texts, or input.url_field=url to download the links"
+                f'{where} has both a link and what looks like a text in "{name}". Set input.text_field={name} to '
+                f"use the texts, or input.url_field={str(url_name).removeprefix('column ')} to download the links"
             )
 
 
-def _with_aliases(fields: Mapping[str, Any], names: Iterable[str]) -> Mapping[str, Any]:
-    folded = {_fold(str(name)): value for name, value in fields.items()}
-    return {name: folded[_fold(name)] for name in names if _fold(name) in folded} | dict(fields)
+def _is_long_text(name: str, value: str | bytes) -> bool:
+    is_long = len(value) > _LONG_TEXT or bool(_TEXT_NAME.match(name))
+    return is_long and len(_WORD_BREAK.findall(str(value[:2000]))) >= 20
+
+
+def _strings(value: Any) -> Iterator[str]:
+    waiting = [value]
+    for item in waiting:
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, list | tuple | Mapping):
+            waiting += item.values() if isinstance(item, Mapping) else item
+
+
+@functools.lru_cache(maxsize=1024)
+def _text_names(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if _TEXT_NAME.fullmatch(name) and "flair" not in name]
+
+
+def _with_aliases(fields: Mapping[str, Any], names: tuple[str, ...]) -> Mapping[str, Any]:
+    aliases = _aliases(tuple(fields), names)
+    return {name: fields[own] for name, own in aliases.items()} | dict(fields) if aliases else fields
+
+
+@functools.lru_cache(maxsize=1024)
+def _aliases(own: tuple[str, ...], names: tuple[str, ...]) -> dict[str, str]:
+    folded = {_fold(name): name for name in own}
+    return {name: folded[_fold(name)] for name in names if name not in own and _fold(name) in folded}
 
 
 def _lookup(fields: Mapping[str, Any], name: str) -> Any:
-    """Find a field; "meta.url" reaches inside another."""
+    """Find a field; "meta.url" reaches inside another, also if that is JSON in a string."""
     if name in fields or "." not in name:
         return fields.get(name)
     outer, _, inner = name.partition(".")
-    return _lookup(fields[outer], inner) if isinstance(fields.get(outer), Mapping) else None
+    if isinstance(value := fields.get(outer), str):
+        with contextlib.suppress(orjson.JSONDecodeError):
+            value = orjson.loads(value)
+    return _lookup(value, inner) if isinstance(value, Mapping) else None
+
+
+def _seconds(value: Any) -> int | None:
+    try:
+        seconds = value.timestamp() if hasattr(value, "timestamp") else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return int(seconds) if 0 < seconds < 2**33 else None
 
 
 def _identifier(value: Any) -> str | None:

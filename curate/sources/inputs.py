@@ -2,18 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from webtext.core.errors import UsageError, require, suggestion
+from webtext.core.errors import UsageError, WebtextError, require, suggestion
 from webtext.core.storage import Location
+from webtext.corpus.manifest import MANIFEST, Manifest
+from webtext.curate.settings import CurationSettings, InputSettings
+from webtext.curate.sources.hub import hub_files
 from webtext.curate.sources.listing import Listed, files_matching, files_under, listed
+from webtext.curate.sources.paths import is_path_list, listed_files
+from webtext.curate.sources.side_files import is_data_file, suffix_of
 
 Path = str | os.PathLike[str]
 Inputs = Path | Iterable[Path] | Mapping[str, Path | Iterable[Path]]
 
 DEFAULT_SOURCE = "main"
 _NAMED = re.compile(r"(\w[\w.-]*)=(.+)", re.DOTALL)
+_PAGE_SUFFIXES = ("", ".html", ".htm", ".php", ".asp", ".aspx", ".jsp")
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -25,10 +31,17 @@ class InputFile:
     stamp: int  # changes whenever the file does
     relative_path: str  # inside the folder that was given
     in_folder: bool
+    beside_data: bool = False  # the search also found files such as JSON Lines or Parquet
+    in_corpus: bool = False
+
+    def refuse_if_changed(self) -> None:
+        if self.has_changed():
+            remedy = "When it is complete, run the same command again."
+            raise WebtextError(f"{self.location} changed during the run. {remedy}")
 
     def has_changed(self) -> bool:
         """Tell whether the file is no longer as it was listed. One that is gone has not changed."""
-        entry = self.location.stat()
+        entry = None if self.location.is_web else self.location.stat()  # a transfer checks that for itself
         if entry is None:
             return False
         # S3 gives the time in milliseconds in a listing, but in whole seconds when it is asked about one file.
@@ -50,25 +63,61 @@ def input_arguments(inputs: Inputs) -> list[str]:
     return arguments
 
 
-def find_inputs(arguments: Sequence[str], outputs: Sequence[Location] = ()) -> list[InputFile]:
+def find_inputs(
+    arguments: Sequence[str], settings: CurationSettings | None = None, outputs: Sequence[Location] = ()
+) -> list[InputFile]:
     """List the files in the order given, each once. Folders are searched in depth, around our own `outputs`."""
     files: list[InputFile] = []
     seen: dict[str, set[Location]] = {}
-    ours = tuple(f"{output}/" for output in outputs)
+    ours, is_used = tuple(f"{output}/" for output in outputs), {"": True}
     for argument in arguments:
         named = None if os.path.lexists(argument) else _NAMED.fullmatch(argument)
         source, path = named.groups() if named else (DEFAULT_SOURCE, argument)
-        found, top, in_folder = _expand(path)
+        own = settings.input_of(source) if settings else InputSettings()
         known, is_empty = seen.setdefault(source, set()), True
-        for location, size, stamp in found:
-            if in_folder and str(location).startswith(ours):
-                continue
-            is_empty = False
-            if location not in known:
-                known.add(location)
-                files.append(InputFile(source, location, size, stamp, location.relative_to(top), in_folder))
+        for file in _files_of(path, source, own, ours):
+            is_list = is_path_list(file.location, own, file.in_folder)
+            is_used[own.base] = is_list or is_used.get(own.base, False)
+            for each in _from_list(file, own) if is_list else [file]:
+                is_empty = False
+                if each.location not in known:
+                    known.add(each.location)
+                    files.append(each)
         require(not is_empty, f"The input {path} holds no file.")
+    remedy = "Name it like warc.paths.gz, or set input.format=paths."
+    require(all(is_used.values()), f"input.base is set, but no input is a list of paths. {remedy}")
     return files
+
+
+def _files_of(path: str, source: str, settings: InputSettings, ours: tuple[str, ...]) -> Iterator[InputFile]:
+    every, top, in_folder = _expand(path, settings)
+    found = [file for file in every if not (in_folder and str(file.location).startswith(ours))]
+    corpora = _corpora(file.location for file in found) if in_folder else {}
+    texts, inside = {text for own in corpora.values() for text in own}, tuple(f"{own.path}/" for own in corpora)
+    if missing := texts.difference(file.location for file in found):
+        raise WebtextError(f"{min(missing)} is missing from its corpus. Check the corpus with `webtext verify`.")
+    beside_data = in_folder and any(is_data_file(file.location.name) for file in found)
+    found.reverse()
+    while found:  # so that there are never two lists of millions
+        location, size, stamp = found.pop()
+        if (in_corpus := location in texts) or not location.path.startswith(inside):
+            yield InputFile(source, location, size, stamp, location.relative_to(top), in_folder, beside_data, in_corpus)
+
+
+def _corpora(files: Iterable[Location]) -> dict[Location, list[Location]]:
+    """Find the finished corpora. Of each, only the text is an input: not its ledger, tokens or work folder."""
+    corpora = {}
+    for file in (file for file in files if file.name == MANIFEST):
+        with file.open() as opened:
+            start = opened.read(200)
+        if b'"format_version"' in start and b'"corpus_id"' in start:
+            corpora[file.parent] = [file.parent / shard.text for shard in Manifest.parse(file).shards]
+    return corpora
+
+
+def _from_list(paths: InputFile, settings: InputSettings) -> Iterator[InputFile]:
+    for location, size, stamp in listed_files(paths.location, settings):
+        yield replace(paths, location=location, size=size, stamp=stamp, relative_path=location.name, in_folder=False)
 
 
 def by_priority(files: list[InputFile], priority: Sequence[str]) -> list[InputFile]:
@@ -86,9 +135,18 @@ def input_file(location: Location) -> InputFile:
     return InputFile(DEFAULT_SOURCE, *listed(entry), location.name, in_folder=False)
 
 
-def _expand(path: str) -> tuple[Iterable[Listed], Location, bool]:
+def _expand(path: str, settings: InputSettings) -> tuple[Iterable[Listed], Location, bool]:
     """Return the files, the folder that their names are relative to, and whether a search found them."""
-    location = Location.parse(path)
+    if path.startswith("hf://"):
+        return hub_files(path)
+    if (location := Location.of_input(path)).is_web:
+        is_file = is_data_file(location.name) or suffix_of(location.name) not in _PAGE_SUFFIXES
+        remedy = "To download links, list them in a file. If it is a data file, set input.format."
+        is_page = not (settings.format or (is_file and "/" in location.path))
+        require(not is_page, f"{location} looks like a link to a page. {remedy}")
+        if (entry := location.stat()) is None:
+            raise UsageError(f"The input {location} does not exist.")
+        return [listed(entry)], location.parent, False
     try:
         location.path.encode()
     except UnicodeEncodeError:

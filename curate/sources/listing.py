@@ -55,6 +55,13 @@ def files_matching(pattern: Location, top: Location) -> Iterator[Listed]:
         yield from _inside(path.removesuffix("/"), objects)
 
 
+def is_selected(path: str, pattern: str = "") -> bool:
+    """Tell whether a search for `pattern` finds this path: it matches, or lies in a folder that does."""
+    names, parts = path.split("/"), pattern.split("/") if pattern else []
+    ends = range(len(names) + 1 if parts else 1)
+    return any(_matches(names[:end], parts) and all(map(_is_data, names[end:])) for end in ends)
+
+
 def _matches(names: Sequence[str], pattern: Sequence[str]) -> bool:
     """Match the parts of a path as `glob` does: a wildcard stops at a slash, and skips hidden names."""
     if not names or not pattern:

@@ -1,154 +1,208 @@
-"""Tells what a file is by its content, and reads it."""
+"""Reads the records of a file, whatever its format."""
 
+import io
+import itertools
 import re
 from collections.abc import Callable, Iterator
-from typing import BinaryIO
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
 
 from webtext.core.errors import WebtextError
 from webtext.curate.extract import media
 from webtext.curate.records import Kind, Record, Skipped, bad_record, valid_unicode
-from webtext.curate.settings import InputSettings
-from webtext.curate.sources.dialect import find_dialect
+from webtext.curate.settings import CurationSettings, Format, InputSettings
+from webtext.curate.sources import archives, formats
+from webtext.curate.sources.columns import read_arrow, read_parquet
+from webtext.curate.sources.dialect import Dialect, by_header, split_each_way
+from webtext.curate.sources.feeds import read_feed
 from webtext.curate.sources.fields import FieldReader, refuse_if_all_bad
 from webtext.curate.sources.inputs import InputFile
-from webtext.curate.sources.json_lines import has_field, looks_like_json_lines, read_json_lines
-from webtext.curate.sources.parquet import read_parquet
+from webtext.curate.sources.json_records import first_objects, objects_in, read_json, read_json_lines
+from webtext.curate.sources.side_files import is_side_file, suffix_of
 from webtext.curate.sources.streams import (
     HEAD_BYTES,
     Damaged,
+    Stream,
     Unreadable,
     open_stream,
+    open_text,
     read_lines,
-    text_encoding,
     too_long,
 )
-from webtext.curate.sources.tables import as_windows_text, read_list, read_table
+from webtext.curate.sources.tables import read_list, read_table
 from webtext.curate.sources.warc import read_warc
 
+MAX_HELD_BYTES = 512 << 20  # of a file that must be read out of order, and is compressed or in an archive
 _SAMPLE_LINES = 200
-_HTML = re.compile(r"\s*(?:<\?xml[^>]*>\s*)?(?:<!--[^>]*>\s*)*<(?:!doctype html|html|head|body)\b", re.IGNORECASE)
-_JSON_DOCUMENT = re.compile(r'\s*(?:\[\s*(?:\{\s*"|"http)|\{ *\r?\n\s*")')
-_BINARY = re.compile(r"[\x00-\x08\x0e-\x19\x1c\x1d]")
-_OTHER_FORMATS = {
-    b"PK\x03\x04": "it is a ZIP archive or a spreadsheet. Unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "it is an Office file. Save it as CSV or plain text",
-    b"%PDF-": "it is a PDF. Read it with --set extract.pdf=true",
-    b"{\\rtf": "it is rich text. Save it as plain text",
-    b"filedesc://": "it is an ARC file. Convert it with `warcio recompress`",
-    b"PAR1": "it is a compressed Parquet file. Decompress it",
-}
+
+Records = Iterator[Record | Skipped]
 
 
-def read_input(
-    file: InputFile,
-    settings: InputSettings,
-    min_score: int,
-    max_page_bytes: int,
-    advance: Callable[[int], None],
-    keep_damaged: Callable[[str], None],
-    pdf: bool = False,
-) -> Iterator[Record | Skipped]:
-    """Yield what a file holds, or say why it cannot be read. With input.keep_damaged, damage is only reported."""
-    try:
-        yield from read_records(file, settings, min_score, max_page_bytes, advance, pdf)
-    except (Unreadable, Damaged) as error:
-        refuse_if_changed(file)  # which would be the real cause
-        if isinstance(error, Unreadable):
-            raise WebtextError(f"Cannot read {file.location}: {error}.") from error
-        if not settings.keep_damaged:
-            remedy = "Replace it, or keep its readable part with --set input.keep_damaged=true."
-            raise WebtextError(f"{file.location} is damaged: {error}. {remedy}") from error
-        keep_damaged(valid_unicode(str(error)))
-    refuse_if_changed(file)
+@dataclass(frozen=True)
+class _Part:
+    """A file, or a member of an archive."""
+
+    path: str  # its document's id, if it is one document
+    stream: Stream
+    in_folder: bool
+    whole: Any = None  # the file, if it can be read out of order as it lies
+    allowance: archives.Allowance | None = None
+    depth: int = 0
 
 
-def refuse_if_changed(file: InputFile) -> None:
-    if file.has_changed():
-        raise WebtextError(f"{file.location} changed during the run. When it is complete, run the same command again.")
+@dataclass
+class Reader:
+    settings: InputSettings
+    min_score: int
+    max_page_bytes: int
+    pdf: bool
+    advance: Callable[[int], None] = lambda _: None  # hears of the bytes read
+    damage: list[str] = field(default_factory=list)  # that input.keep_damaged let pass
+    formats: list[Format] = field(default_factory=list)  # of the last file: its own, then that of its latest member
+    matched: set[str] = field(default_factory=set)  # the field settings that have named a field
 
+    @classmethod
+    def of(cls, settings: CurationSettings, source: str, **more: Any) -> "Reader":
+        limits = settings.links.min_score, settings.fetch.max_bytes, settings.extract.pdf
+        return cls(settings.input_of(source), *limits, **more)
 
-def read_records(
-    file: InputFile,
-    settings: InputSettings,
-    min_score: int,
-    max_page_bytes: int,
-    advance: Callable[[int], None],
-    pdf: bool = False,
-) -> Iterator[Record | Skipped]:
-    """Yield what a file holds. Raises Damaged or Unreadable. `advance` hears of the bytes read."""
-    fields = FieldReader(settings, min_score)
-    with file.location.open(buffered=True) as raw:
-        is_parquet = raw.read(4) == b"PAR1"
-        raw.seek(0)
-        if is_parquet:
-            yield from refuse_if_all_bad(read_parquet(raw, fields))
+    def read(self, file: InputFile) -> Records:
+        """Yield what a file holds, or say why it cannot be read. With input.keep_damaged, damage is only noted."""
+        try:
+            yield from self.records(file)
+        except (Unreadable, Damaged) as error:
+            file.refuse_if_changed()  # which would be the real cause
+            if isinstance(error, Unreadable):
+                raise WebtextError(valid_unicode(f"Cannot read {file.location}: {error}.")) from error
+            if not self.settings.keep_damaged:
+                remedy = "Replace it, or keep its readable part with --set input.keep_damaged=true."
+                raise WebtextError(valid_unicode(f"{file.location} is damaged: {error}. {remedy}")) from error
+            self.damage.append(valid_unicode(str(error)))
+        file.refuse_if_changed()
+
+    def records(self, file: InputFile) -> Records:
+        """Raises Damaged or Unreadable."""
+        self.formats.clear()
+        if file.in_folder and is_side_file(file.relative_path, file.beside_data, self.pdf):
+            yield Skipped.SIDE_FILE
             return
+        with file.location.open(buffered=True) as raw:
 
-        def read(size: int) -> bytes:
-            block = bytes(raw.read(size))
-            advance(len(block))
-            return block
+            def read(size: int) -> bytes:
+                block = bytes(raw.read(size))
+                self.advance(len(block))
+                return block
 
-        head, stream = open_stream(read)
-        if head.lstrip().startswith(b"WARC/"):
-            yield from read_warc(stream, settings.max_record_bytes, max_page_bytes, settings.keep_truncated)
-        elif pdf and media.is_pdf(head):
-            yield _page(stream, file, media.MAY_BE_PDF[0], settings.max_record_bytes)
+            stream = open_stream(read)
+            part = _Part(file.relative_path, stream, file.in_folder, None if stream.is_compressed else raw)
+            own = replace(self, settings=self.settings.for_corpus()) if file.in_corpus else self
+            yield from own._part(replace(part, allowance=archives.Allowance(file.size)))
+
+    def _part(self, part: _Part) -> Records:
+        settings, stream, limit = self.settings, part.stream, self.settings.max_record_bytes
+        found = formats.by_magic(stream.head)
+        stated = "" if settings.format == "paths" else settings.format
+        if found and stated not in ("", found) and found not in ("zip", "tar"):
+            raise Unreadable(f"its first bytes show that it is {found}, though input.format is {stated}")
+        if not found:
+            start = open_text(replace(stream, file=io.BytesIO(stream.head)), settings, is_sample=True).read()
+            lines = re.split(r"\n", start, maxsplit=_SAMPLE_LINES)
+            if len(lines) > 1 and (len(stream.head) == HEAD_BYTES or len(lines) > _SAMPLE_LINES):
+                del lines[-1]  # not a whole line
+            named = stated if stated not in ("zip", "tar") or not part.depth else ""
+            found = named or formats.by_syntax(start, lines, suffix_of(part.path)) or "links"
+            if found not in ("parquet", "arrow", "warc", "zip", "tar", "pdf", "html"):
+                formats.refuse_binary(start)
+        self.formats[part.depth :] = [found]
+        fields = FieldReader(settings, self.min_score, self.matched)
+
+        match found:
+            case "zip" | "tar":
+                yield from self._members(part, found)
+            case "warc":
+                records = read_warc(stream, limit, self.max_page_bytes, settings.keep_truncated)
+                yield from (replace(record, offset=None) for record in records) if part.depth else records
+            case "parquet":
+                yield from refuse_if_all_bad(read_parquet(_out_of_order(part), fields))
+            case "arrow":
+                is_stream = not stream.head.startswith(b"ARROW1")
+                file = stream.file if is_stream else _out_of_order(part)
+                yield from refuse_if_all_bad(read_arrow(file, is_stream, fields))
+            case "pdf" if not self.pdf:
+                raise Unreadable("it is a PDF. Read it with --set extract.pdf=true")
+            case "pdf" | "html":
+                stated_charset = f"; charset={settings.encoding}" if settings.encoding else ""
+                content_type = media.MAY_BE_PDF[0] if found == "pdf" else f"text/html{stated_charset}"
+                yield _one_record(Record(Kind.PAGE, None, part.path, stream.file.read(limit + 1), content_type), limit)
+            case "xml":
+                yield from read_feed(stream.file)
+            case "json":
+                fields.holds_text = any(map(fields.has_text, first_objects(start)))
+                yield from refuse_if_all_bad(read_json(open_text(stream, settings), fields, limit))
+            case "jsonl":
+                fields.holds_text = any(map(fields.has_text, objects_in(lines)))
+                yield from refuse_if_all_bad(read_json_lines(read_lines(stream, settings), fields, limit))
+            case _:
+                yield from self._lines(part, found, lines, fields)
+
+    def _lines(self, part: _Part, found: Format, sample: list[str], fields: FieldReader) -> Records:
+        settings, limit = self.settings, self.settings.max_record_bytes
+        dialect: Dialect | None
+        if settings.format == "links":
+            dialect = by_header(split_each_way(sample, replace(settings, separator="none")), settings) or Dialect()
         else:
-            yield from _read_text(file, head, stream, fields, settings)
-
-
-def _read_text(
-    file: InputFile, head: bytes, stream: BinaryIO, fields: FieldReader, settings: InputSettings
-) -> Iterator[Record | Skipped]:
-    for magic, remedy in _OTHER_FORMATS.items():
-        if head.startswith(magic):
-            raise Unreadable(remedy)
-    if head[257:262] == b"ustar":
-        raise Unreadable("it is a tar archive. Unpack it, and give the folder")
-    limit = settings.max_record_bytes
-    encoding = settings.encoding or text_encoding(head)
-    start = head.decode(encoding, "replace")
-    sample = re.split(r"\r\n?|\n", start, maxsplit=_SAMPLE_LINES)
-    if len(sample) > 1 and (len(head) == HEAD_BYTES or len(sample) > _SAMPLE_LINES):
-        del sample[-1]  # not a whole line
-    lines = read_lines(stream, encoding, limit)
-    # A file that was named as an input is meant as records. One found in a folder can be prose that cites a few.
-    share = 0.5 if file.in_folder else 0
-
-    if _HTML.match(start):
-        yield _page(stream, file, "text/html", limit)
-    elif _JSON_DOCUMENT.match(start):
-        raise Unreadable("it is one JSON document, not JSON Lines. Write one object per line, as `jq -c '.[]'` does")
-    elif looks_like_json_lines(sample, share):
-        fields.holds_text = has_field(sample, settings.text_field)
-        yield from refuse_if_all_bad(read_json_lines(lines, fields, limit))
-    elif len(_BINARY.findall(start)) > len(start) / 50 + 2:
-        raise Unreadable("it is not a Reddit dump, a list or table of links, WARC, JSON Lines, Parquet or text")
-    elif dialect := find_dialect(sample, settings, share):
-        if dialect.separator is None:
-            yield from read_list(lines, dialect, settings)
+            is_table = found == "csv" or (bool(settings.separator) and not part.in_folder)
+            dialect = None if found == "text" else formats.as_records(sample, settings, is_table, part.in_folder)
+        self.formats[part.depth :] = ["text" if dialect is None else "csv" if dialect.separator else "links"]
+        lines = read_lines(part.stream, settings, or_windows=True)
+        if dialect is None:
+            yield _whole_file(lines, part.path, limit)
+        elif dialect.separator is None:
+            yield from read_list(lines, dialect, limit)
         else:
-            yield from refuse_if_all_bad(read_table(lines, dialect, fields, settings))
-    elif file.in_folder:
-        yield _whole_file(lines, file.relative_path, limit)
-    else:
-        raise Unreadable(
-            f"it has no link in its first {_SAMPLE_LINES} lines. To use text files as documents, give their folder. "
-            "If it is a table, set input.separator and input.url_field or input.text_field"
-        )
+            yield from refuse_if_all_bad(read_table(lines, dialect, fields, limit))
+
+    def _members(self, archive: _Part, kind: Format) -> Records:
+        if archive.depth >= archives.MAX_NESTING:
+            raise Unreadable(f"archives are nested more than {archives.MAX_NESTING} deep. Unpack it")
+        assert archive.allowance
+        members = archives.zip_members(_out_of_order(archive)) if kind == "zip" else None
+        for path, read in members or archives.tar_members(archive.stream.file):
+            archive.allowance.spend()
+            if read is None or is_side_file(path, beside_data=True, pdf=self.pdf):
+                yield Skipped.SIDE_FILE
+                continue
+            try:
+                stream = open_stream(read, archive.allowance.spend)
+                member = _Part(f"{archive.path}/{path}", stream, True, None, archive.allowance, archive.depth + 1)
+                for record in self._part(member):
+                    if isinstance(record, Record) and record.is_bad and record.drop:
+                        record.drop = record.drop._replace(detail=f"{path}, {record.drop.detail}")
+                    yield record
+            except (Unreadable, Damaged) as error:
+                raise type(error)(f"in {path}: {error}") from error
 
 
-def _page(stream: BinaryIO, file: InputFile, content_type: str, limit: int) -> Record:
-    if len(body := stream.read(limit + 1)) > limit:
-        return bad_record("the file", too_long(limit), file.relative_path)
-    return Record(Kind.PAGE, None, file.relative_path, body, content_type)
+def _out_of_order(part: _Part) -> Any:
+    if part.whole is not None:
+        part.whole.seek(0)
+        return part.whole
+    blocks = itertools.islice(iter(lambda: part.stream.file.read(1 << 20), b""), (MAX_HELD_BYTES >> 20) + 1)
+    if len(data := b"".join(blocks)) > MAX_HELD_BYTES:
+        raise Unreadable(f"it must be held in memory, and is larger than {MAX_HELD_BYTES >> 20} MiB. Unpack it")
+    return pa.BufferReader(data)
+
+
+def _one_record(record: Record, limit: int) -> Record:
+    return record if len(record.body) <= limit else bad_record("the file", too_long(limit), record.source_id)
 
 
 def _whole_file(lines: Iterator[tuple[int, str | None]], name: str, limit: int) -> Record:
     body = bytearray()
     for _, line in lines:
-        body += as_windows_text(line or "").encode()
-        if line is None or len(body) > limit:
-            return bad_record("the file", too_long(limit), name)
-    return Record(Kind.TEXT, None, name, bytes(body))
+        body += bytes(limit + 1) if line is None else line.encode()
+        if len(body) > limit:
+            break
+    return _one_record(Record(Kind.TEXT, None, name, bytes(body)), limit)

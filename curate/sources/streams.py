@@ -2,13 +2,22 @@
 
 import bz2
 import codecs
+import functools
 import io
 import lzma
 import re
 import sys
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, Protocol
+from dataclasses import dataclass
+from typing import Any, BinaryIO, Protocol, TextIO
+
+import ftfy.bad_codecs  # noqa: F401  (registers the sloppy-* codecs)
+
+from webtext.core.decoding import encoding_of
+from webtext.curate.records import valid_unicode
+from webtext.curate.settings import InputSettings
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -19,6 +28,8 @@ UNDECODED = re.compile("[\udc80-\udcff]")  # how `read_lines` gives a byte that 
 HEAD_BYTES = 1 << 16
 _BLOCK_BYTES = 1 << 16
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_ZSTD_DICTIONARY = b"\x5d\x2a\x4d\x18"  # the skippable frame in which a .warc.zst has it
+_MAX_DICTIONARY_BYTES = 1 << 25
 _ZSTD_WINDOW_LOG = 31  # Reddit dumps are made with --long=31
 
 
@@ -54,8 +65,8 @@ class _Gzip:
         return block
 
 
-def _zstd() -> _Decompressor:
-    return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: _ZSTD_WINDOW_LOG})
+def _zstd(dictionary: Any = None) -> _Decompressor:
+    return zstd.ZstdDecompressor(dictionary, {zstd.DecompressionParameter.window_log_max: _ZSTD_WINDOW_LOG})
 
 
 def _compression(head: bytes) -> tuple[str, Callable[[], _Decompressor]] | None:
@@ -80,18 +91,55 @@ def window_bytes(head: bytes) -> int:
     return min(base + base // 8 * (head[5] & 7), 1 << _ZSTD_WINDOW_LOG)
 
 
-def open_stream(read: Callable[[int], bytes]) -> tuple[bytes, BinaryIO]:
-    """Return the first bytes of a file's content, and a stream of all of it."""
+@dataclass(frozen=True)
+class Stream:
+    """A file's content, decompressed."""
+
+    head: bytes  # its first bytes
+    file: BinaryIO  # all of it
+    is_compressed: bool = False
+    frames: deque[tuple[int, int]] | None = None  # where each starts in `file` and as stored, if any can be read alone
+
+    def stored_offset(self, position: int) -> int | None:
+        """Return where to open the stored file so that its content starts at `position`. Ask in ascending order."""
+        while self.frames and self.frames[0][0] < position:
+            self.frames.popleft()
+        if self.frames and self.frames[0][0] == position:
+            return self.frames[0][1]
+        return None if self.is_compressed else position
+
+
+def open_stream(read: Callable[[int], bytes], spend: Callable[[int], None] = lambda _: None) -> Stream:
+    """`spend` hears of the bytes of content."""
     head, blocks = _peek(iter(lambda: read(_BLOCK_BYTES), b""))
-    for _ in range(3):  # a browser or a store sometimes compresses a file once more
-        if compression := _compression(head):
-            head, blocks = _peek(_decompress(blocks, *compression))
-    return head, io.BufferedReader(_BlockStream(blocks), _BLOCK_BYTES)
+    layers, frames = 0, deque[tuple[int, int]](maxlen=1 << 16)
+    while layers < 3 and (compression := _compression(head)):  # a browser or a store sometimes compresses once more
+        layers += 1
+        if head.startswith(_ZSTD_DICTIONARY):
+            compression, blocks = _with_dictionary(io.BufferedReader(_BlockStream(blocks)))
+            layers += 1
+        head, blocks = _peek(_decompress(blocks, *compression, frames))
+    file = io.BufferedReader(_BlockStream(blocks, spend), _BLOCK_BYTES)
+    return Stream(head, file, layers > 0, frames if layers == 1 else None)
 
 
-def _decompress(blocks: Iterator[bytes], name: str, start: Callable[[], _Decompressor]) -> Iterator[bytes]:
+def _with_dictionary(file: BinaryIO) -> tuple[tuple[str, Callable[[], _Decompressor]], Iterator[bytes]]:
+    data = file.read(min(int.from_bytes(file.read(8)[4:], "little"), _MAX_DICTIONARY_BYTES))
+    try:
+        if data.startswith(_ZSTD_MAGIC):
+            data = _zstd().decompress(data, _MAX_DICTIONARY_BYTES)
+        start = functools.partial(_zstd, zstd.ZstdDict(data))
+        start()
+    except (ValueError, zstd.ZstdError) as error:
+        raise Damaged(f"its zstd dictionary is cut or corrupt ({error})") from error
+    return ("zstd", start), iter(lambda: file.read(_BLOCK_BYTES), b"")
+
+
+def _decompress(
+    blocks: Iterator[bytes], name: str, start: Callable[[], _Decompressor], frames: deque[tuple[int, int]]
+) -> Iterator[bytes]:
     """Read every frame. The libraries' own readers can end quietly at a cut or at a corrupt frame."""
-    frame, position = None, 0
+    frame, position, made = None, 0, 0
     for data in blocks:
         position += len(data)
         while data or (frame and not frame.needs_input):
@@ -99,11 +147,13 @@ def _decompress(blocks: Iterator[bytes], name: str, start: Callable[[], _Decompr
                 if not (data := data.lstrip(b"\0")):  # padding between frames
                     break
                 frame = start()
+                frames.append((made, position - len(data)))
             try:
                 block = frame.decompress(data, _BLOCK_BYTES)
             except (zlib.error, lzma.LZMAError, zstd.ZstdError, OSError) as error:
                 raise Damaged(f"its {name} data is corrupt before byte {position:,} ({error})") from error
             data, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+            made += len(block)
             if block:
                 yield block
     if frame is not None:
@@ -132,39 +182,39 @@ def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 
 class _BlockStream(io.RawIOBase):
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks, self._rest = blocks, memoryview(b"")
+    def __init__(self, blocks: Iterator[bytes], spend: Callable[[int], None] = lambda _: None) -> None:
+        self._blocks, self._spend, self._rest, self._position = blocks, spend, memoryview(b""), 0
 
     def readable(self) -> bool:
         return True
+
+    def tell(self) -> int:
+        return self._position
 
     def readinto(self, buffer: Any) -> int:
         self._rest = self._rest or memoryview(next(self._blocks, b""))
         count = min(len(buffer), len(self._rest))
         buffer[:count], self._rest = self._rest[:count], self._rest[count:]
+        self._position += count
+        self._spend(count)
         return count
 
 
-def text_encoding(head: bytes) -> str:
-    """Tell the encoding of a text file by its byte-order mark, or by where its zero bytes fall."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = head[0:400:2], head[1:400:2]
-    for zeros, letters, encoding in ((odd, even, "utf-16-le"), (even, odd, "utf-16-be")):
-        if zeros.count(0) > len(zeros) / 2 and letters.count(0) < len(letters) / 10:
-            return encoding
-    return "utf-8-sig"
+def open_text(stream: Stream, settings: InputSettings, is_sample: bool = False) -> TextIO:
+    """Any line end comes as "\\n". Bytes that do not fit come as lone surrogates, so that they spoil one line only."""
+    # A Reddit dump can start with a run of zero bytes, which says nothing of its encoding.
+    encoding = settings.encoding or encoding_of(re.sub(rb"^\0{4,}", b"", stream.head))
+    is_wide = codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
+    errors = "replace" if is_sample else "surrogatepass" if is_wide else "surrogateescape"
+    return io.TextIOWrapper(stream.file, encoding, errors, newline=None)
 
 
-def read_lines(stream: BinaryIO, encoding: str, limit: int) -> Iterator[tuple[int, str | None]]:
-    """Yield numbered lines, with any line end as "\\n". A line past the limit is None, and is never held whole.
+def read_lines(stream: Stream, settings: InputSettings, or_windows: bool = False) -> Iterator[tuple[int, str | None]]:
+    """Yield numbered lines. One past input.max_record_bytes is None, and is never held whole.
 
-    Bytes that do not fit the encoding come as lone surrogates, so that they spoil one line only.
+    `or_windows` is for the formats that spreadsheets and old editors write in Windows-1252.
     """
-    wide = codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
-    text = io.TextIOWrapper(stream, encoding, "surrogatepass" if wide else "surrogateescape", newline=None)
+    text, limit = open_text(stream, settings), settings.max_record_bytes
     number = 0
     try:
         while line := text.readline(limit + 1):
@@ -175,9 +225,12 @@ def read_lines(stream: BinaryIO, encoding: str, limit: int) -> Iterator[tuple[in
             if end.endswith("\0" * 64):
                 raise Damaged("it ends in zero bytes, as an unfinished download does")
             number += 1
+            if or_windows and not line.isascii():
+                is_utf8 = text.errors != "surrogateescape" or not UNDECODED.search(line)
+                line = valid_unicode(line) if is_utf8 else line.encode(errors="surrogateescape").decode("sloppy-cp1252")
             yield number, None if too_long else line
     except UnicodeError as error:
-        raise Damaged(f"it stops being {encoding} after line {number:,}") from error
+        raise Damaged(f"it stops being {text.encoding} after line {number:,}") from error
     except Damaged as error:
         raise Damaged(f"{error}, after line {number:,}") from error
 

@@ -3,37 +3,50 @@
 Records are framed here, because warcio takes a cut file, or a wrong length, for the end of the file.
 """
 
+import contextlib
 import io
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import BinaryIO
 
 import urllib3
 from warcio.bufferedreaders import ChunkedDataReader
 from warcio.statusandheaders import StatusAndHeadersParser
 
+from webtext.core.errors import WebtextError
 from webtext.curate.extract.media import too_large
 from webtext.curate.extract.opt_out import check_headers
 from webtext.curate.records import Drop, Kind, Reason, Record, bad_record
 from webtext.curate.sources.codings import CUT_GZIP, decompress
-from webtext.curate.sources.streams import Damaged, too_long
+from webtext.curate.sources.inputs import InputFile
+from webtext.curate.sources.streams import Damaged, Stream, open_stream, too_long
 
 _MAX_HEADER_BYTES = 1 << 18
+_ANY_SIZE = 1 << 40
 _BLOCK_BYTES = 1 << 20
 _NO_PAGES = ("dns:", "metadata:", "urn:", "whois:")  # crawlers store their logs and screenshots under these
 _HTTP_HEADERS = StatusAndHeadersParser([], verify=False)
 
 
 def read_warc(
-    stream: BinaryIO, max_record_bytes: int, max_page_bytes: int, keep_truncated: bool = False
+    stream: Stream,
+    max_record_bytes: int,
+    max_page_bytes: int,
+    keep_truncated: bool = False,
+    only: Collection[int] | None = None,
 ) -> Iterator[Record]:
-    """Yield the pages and texts. Requests, metadata, revisits and a crawler's own logs hold none."""
-    for number, headers, block in _frames(stream, max(max_record_bytes, max_page_bytes + _MAX_HEADER_BYTES)):
+    """Yield the pages and texts. Requests, metadata, revisits and a crawler's own logs hold none.
+
+    `only` has the offsets of the records that are wanted.
+    """
+    limit = max(max_record_bytes, max_page_bytes + _MAX_HEADER_BYTES)
+    for number, offset, headers, block in _frames(stream, limit, only):
         kind = headers.get("warc-type", "").lower()
         url = headers.get("warc-target-uri", "").removeprefix("<").removesuffix(">") or None
         if kind not in ("response", "resource", "conversion") or (url or "").lower().startswith(_NO_PAGES):
             continue
         content_type = headers.get("content-type", "")
         record = Record(Kind.PAGE, url, headers.get("warc-record-id"), block or b"", content_type)
+        record.offset = offset
         cut = f"WARC-Truncated: {headers['warc-truncated'][:50]}" if "warc-truncated" in headers else None
         if block is None:
             record.drop = Drop(Reason.TOO_LARGE, f"record {number}: {too_long(max_record_bytes)}")
@@ -55,20 +68,42 @@ def read_warc(
         yield record
 
 
-def _frames(stream: BinaryIO, limit: int) -> Iterator[tuple[int, dict[str, str], bytes | None]]:
-    """Yield each record's number, headers and block. A block past the limit is None, and is never held whole."""
-    number = 1
+def read_again(file: InputFile, hashes: Mapping[int, bytes]) -> Iterator[tuple[bytes, Record]]:
+    """Yield the records at these offsets, with their hashes, which they must still have."""
+    left, start = set(hashes.values()), min(hashes)
+    with contextlib.suppress(Damaged, FileNotFoundError), file.location.open(buffered=True) as raw:
+        raw.seek(start)
+        for record in read_warc(
+            open_stream(raw.read), _ANY_SIZE, _ANY_SIZE, keep_truncated=True, only={at - start for at in hashes}
+        ):
+            if (key := record.body_hash()) in left:
+                left.remove(key)
+                yield key, record
+    if left:
+        raise WebtextError(f"{file.location} changed during the run. When it is complete, run the same command again.")
+
+
+def _frames(
+    opened: Stream, limit: int, only: Collection[int] | None
+) -> Iterator[tuple[int, int | None, dict[str, str], bytes | None]]:
+    """Yield each record's number, offset, headers and block. A block past the limit is None, and is never held."""
+    number, stream, last = 1, opened.file, max(only) if only else None
     try:
         while line := stream.readline(_MAX_HEADER_BYTES):
             if not line.strip():
                 continue
             if not line.startswith(b"WARC/"):
                 raise Damaged("a record should start, but does not: the one before it has a wrong Content-Length")
-            headers = _headers(stream)
+            offset, headers = opened.stored_offset(stream.tell() - len(line)), _headers(stream)
             length = headers.get("content-length", "")
             if not (length.isascii() and length.isdigit() and len(length) < 19):
                 raise Damaged("a record has no valid Content-Length")
-            yield number, headers, _block(stream, int(length), keep=int(length) <= limit)
+            is_wanted = only is None or offset in only
+            block = _block(stream, int(length), keep=is_wanted and int(length) <= limit)
+            if is_wanted:
+                yield number, offset, headers, block
+            if last is not None and offset == last:
+                return
             number += 1
     except Damaged as error:
         raise Damaged(f"{error}, at record {number:,}") from error

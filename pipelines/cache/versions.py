@@ -13,7 +13,6 @@ _IMPORT = re.compile(r"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+)
 _PLUMBING = ("webtext.core.errors", "webtext.core.storage", "webtext.pipelines.graph", "webtext.pipelines.status")
 # The packages that can change a result, by the name under which we import them.
 LIBRARIES = {
-    "charset_normalizer": ["charset-normalizer"],
     "ftfy": ["ftfy"],
     "idna": ["idna"],
     "langdetect": ["langdetect"],
@@ -29,8 +28,8 @@ LIBRARIES = {
     "tiktoken": ["tiktoken"],
     "tokenizers": ["tokenizers"],
     "trafilatura": ["trafilatura", "lxml"],
+    "turbohtml": ["turbohtml"],
     "warcio": ["warcio"],
-    "webencodings": ["webencodings"],
 }
 
 

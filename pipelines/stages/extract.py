@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -15,18 +15,21 @@ from webtext.curate.extract.sandbox import borrow_sandbox
 from webtext.curate.fetch.store import PageStore, Segment
 from webtext.curate.records import Kind, Reason, Record
 from webtext.curate.settings import Engine, ExtractSettings
+from webtext.curate.sources.inputs import InputFile
+from webtext.curate.sources.warc import read_again
 from webtext.pipelines.cache.blobs import END, Blob
 from webtext.pipelines.cache.state import State
 from webtext.pipelines.cache.units import Conditions, Output, Result, Unit
 from webtext.pipelines.cache.versions import code_version
 from webtext.pipelines.graph.stage import Stage
 from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Fetched, Sample
+from webtext.pipelines.stages.facts import Fetched, Sample, WarcFiles
 from webtext.pipelines.stages.pages import as_row
 from webtext.pipelines.stages.schemas import BODIES, EXTRACTED
 from webtext.pipelines.stages.tables import from_rows, mask, positions, update
 
 Advance = Callable[[int], None]
+Pages = Iterable[tuple[bytes, Record]]  # each with its hash
 
 
 class Extract(Stage):
@@ -57,17 +60,32 @@ def _step(
     retry_failed: bool,
 ) -> Step[Any]:
     conditions = Conditions({"watchdog": settings.watchdog, "pdf": settings.pdf})
+    return Step(
+        name,
+        "documents",
+        plan,
+        function,
+        (settings.engine, conditions),
+        reusable=partial(is_reusable, conditions, retry_failed),
+    )
 
-    def reusable(result: Result[Any]) -> bool:
-        return conditions.hold_for(result) and not (retry_failed and "watchdog" in result.rests_on)
 
-    return Step(name, "documents", plan, function, (settings.engine, conditions), reusable=reusable)
+def is_reusable(conditions: Conditions, retry_failed: bool, result: Result[Any]) -> bool:
+    return conditions.hold_for(result) and not (retry_failed and "watchdog" in result.rests_on)
+
+
+@dataclass(frozen=True)
+class _Holder:
+    """The hashes of a unit's pages decide its result, not the file in which it finds them."""
+
+    file: InputFile | None = field(repr=False)
 
 
 def _body_units(state: State) -> Iterator[Unit]:
-    last = state.get(Sample).position
+    last, files = state.get(Sample).position, state.get(WarcFiles).files
     for group, blobs in state.groups("bodies").items():
-        yield from (Unit((blob, last), math.ceil(blob.rows * (last + 1) / END), group) for blob in blobs)
+        holder = _Holder(files.get(group))
+        yield from (Unit((blob, holder, last), math.ceil(blob.rows * (last + 1) / END), group) for blob in blobs)
 
 
 def _segment_units(state: State, with_pages: bool = False) -> list[Unit]:
@@ -77,7 +95,8 @@ def _segment_units(state: State, with_pages: bool = False) -> list[Unit]:
 
 
 def _join_tables(state: State, outdated: list[int]) -> None:
-    state.set_table("extracted", state.groups("from inputs") | state.groups("from downloads"))
+    as_read = {f"{group} as read": blobs for group, blobs in state.groups("as read").items()}
+    state.set_table("extracted", state.groups("from inputs") | as_read | state.groups("from downloads"))
     if sum(outdated):
         state.say(
             f"Warning: the text of {sum(outdated):,} discarded pages is from another version of the extractor, and is "
@@ -85,11 +104,26 @@ def _join_tables(state: State, outdated: list[int]) -> None:
         )
 
 
-def _from_input(out: Output, blob: Blob, last_position: int, engine: Engine, conditions: Conditions) -> None:
+def _from_input(
+    out: Output, blob: Blob, holder: _Holder, last_position: int, engine: Engine, conditions: Conditions
+) -> None:
     bodies = out.store.read([blob], BODIES)
-    bodies = bodies.filter(positions(bodies["key"]) <= last_position)
-    rows = zip(*(bodies[name].to_pylist() for name in BODIES.names), strict=True)
-    _write(out, "from inputs", _extract(rows, ExtractSettings(engine, **conditions.values), out.advance), conditions)
+    rows = bodies.filter(positions(bodies["key"]) <= last_position).to_pylist()
+    pages: Pages
+    if holder.file and rows and rows[0]["offset"] is not None:
+        pages = read_again(holder.file, {row["offset"]: row["key"] for row in rows})
+    else:
+        pages = (
+            (row["key"], Record(Kind(row["kind"]), body=row["body"], content_type=row["content_type"])) for row in rows
+        )
+    _write(out, "from inputs", _extract(pages, ExtractSettings(engine, **conditions.values), out.advance), conditions)
+
+
+def extract_now(out: Output, pages: Pages, conditions: Conditions) -> None:
+    """For the reader of an input."""
+    settings = ExtractSettings(**{name: conditions.values[name] for name in ("engine", "watchdog", "pdf")})
+    _write(out, "as read", _extract(pages, settings, lambda _: None), conditions)
+    conditions.record(out, engine=any(page.kind is Kind.PAGE for _, page in pages))
 
 
 def _from_segment(out: Output, segment: Segment, engine: Engine, conditions: Conditions) -> int:
@@ -132,8 +166,7 @@ def _segment_text(
         texts, version = store.text(segment, settings.engine)
         if version == _extractor_version() or not store.has_pages(segment):
             return pa.concat_tables([EXTRACTED.empty_table(), texts], promote_options="default"), version
-    pages = ((key, page.kind, page.content_type, page.body) for key, page in store.pages(segment))
-    return _extract(pages, settings, advance), _extractor_version()
+    return _extract(store.pages(segment), settings, advance), _extractor_version()
 
 
 def _extractor_version() -> str:
@@ -144,12 +177,11 @@ def _has_failures(texts: pa.Table) -> bool:
     return bool(pc.any(pc.equal(texts["reason"], Reason.EXTRACT_FAILED)).as_py())
 
 
-def _extract(bodies: Iterable[tuple[bytes, str, str, bytes]], settings: ExtractSettings, advance: Advance) -> pa.Table:
+def _extract(pages: Pages, settings: ExtractSettings, advance: Advance) -> pa.Table:
     rows = {}
     with borrow_sandbox() as sandbox:
-        for key, kind, content_type, body in bodies:
+        for key, record in pages:
             if key not in rows:
-                record = Record(Kind(kind), body=body, content_type=content_type)
                 rows[key] = as_row(key, sandbox.extract_record(record, settings))
             advance(1)
     return from_rows(list(rows.values()), EXTRACTED)

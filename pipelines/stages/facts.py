@@ -4,7 +4,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from webtext.corpus.manifest import ShardInfo, TokenizerInfo
+from webtext.curate.sources.inputs import InputFile
 from webtext.pipelines.cache.blobs import END, Blob
+
+
+@dataclass(frozen=True)
+class Inputs:
+    files: list[InputFile]  # by priority
+
+
+@dataclass(frozen=True)
+class WarcFiles:
+    files: dict[str, InputFile] = field(default_factory=dict)  # by the group of the bodies that have offsets in them
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from webtext.curate.extract.media import too_large
+from webtext.curate.fetch.archive import Archive, is_gone
 from webtext.curate.fetch.crawler import is_outdated
 from webtext.curate.fetch.replies import RedirectRules
 from webtext.curate.fetch.store import Download, PageStore, Segment
 from webtext.curate.links.urls import MalformedUrl, parse_url
 from webtext.curate.records import Drop, Kind, Reason, hash_key
-from webtext.curate.settings import CurationSettings, ExtractSettings, FetchSettings, FilterSettings
+from webtext.curate.settings import CurationSettings, ExtractSettings, FetchSettings, FilterSettings, InputSettings
+from webtext.curate.sources.codings import CUT_GZIP, CUT_NOTE
 from webtext.pipelines.cache.blobs import POSITION
 from webtext.pipelines.cache.exchange import Partition, range_units
 from webtext.pipelines.cache.state import State
@@ -25,6 +27,7 @@ from webtext.pipelines.graph.step import Step
 from webtext.pipelines.stages.facts import Fetched
 from webtext.pipelines.stages.schemas import KEY, RECORDS, TO_DO
 from webtext.pipelines.stages.tables import (
+    Mask,
     drop_repeats,
     from_rows,
     is_alive,
@@ -52,6 +55,9 @@ _KNOWN = pa.schema(
         "detail": pa.string(),
         "transient": pa.bool_(),
         "outdated": pa.bool_(),  # its reason rests on a setting that has changed
+        "gone": pa.bool_(),
+        "is_copy": pa.bool_(),  # the archive was asked for it. Both keys and `final_url` are then the original's
+        "target": pa.string(),  # where its redirects have led
     }
 )
 _SEGMENTS_PER_UNIT = 200
@@ -80,6 +86,7 @@ def look_up(table: str, settings: CurationSettings, retry_failed: bool) -> Itera
         "records",
         lambda state: range_units(state, [table, "known"], state.get(Rounds).first * retry_failed),
         _look_up,
+        (settings.fetch.archive,),
         exchanges=(table, "known"),
         writes=("answered", "pending", "to_do"),
         finish=_sum_up,
@@ -109,9 +116,14 @@ def _relevant(settings: CurationSettings) -> CurationSettings:
     """Keep only the settings that can change the fate of a stored download."""
     fetch, filters = settings.fetch, settings.filter
     return CurationSettings(
+        input=InputSettings(keep_truncated=settings.input.keep_truncated),
         links=settings.links,
         fetch=FetchSettings(
-            fetch.allow_private, deadline=fetch.deadline, max_bytes=fetch.max_bytes, user_agent=fetch.user_agent
+            fetch.allow_private,
+            deadline=fetch.deadline,
+            max_bytes=fetch.max_bytes,
+            user_agent=fetch.user_agent,
+            archive=fetch.archive,
         ),
         extract=ExtractSettings(pdf=settings.extract.pdf),
         filter=FilterSettings(wikipedia=filters.wikipedia, dead_pages=filters.dead_pages),
@@ -132,49 +144,66 @@ def _index(out: Output, segments: tuple[Segment, ...], settings: CurationSetting
 def _known_rows(
     store: PageStore, segments: tuple[Segment, ...], settings: CurationSettings
 ) -> Iterator[tuple[Any, ...]]:
-    rules = RedirectRules(settings)
+    rules, archive = RedirectRules(settings), Archive(settings.fetch.archive)
     for segment in segments:
         for download in store.downloads(segment):
-            try:  # keys are not stored, so that a later release can improve the normal form
-                first = parse_url(download.url)
-                final = parse_url(download.final_url) if download.redirects and download.final_url else first
-            except MalformedUrl:
-                continue
-            drop = (download.redirects and rules.check(first, final)) or _check_stored(download, settings)
-            outdated = is_outdated(download, settings)
-            fate = (
-                (*drop[:2], False, False) if drop else (download.reason, download.detail, download.transient, outdated)
-            )
-            keys = hash_key(first.normal_form), hash_key(final.normal_form)
-            reply = download.final_url, download.http_status, download.redirects, download.seconds, download.page
-            yield *keys, segment.name, segment.round, download.url, *reply, *fate
+            drop, target = _check_stored(download, settings), download.final_url
+            # An input can list the archive's own addresses, so a copy counts under both.
+            for url in dict.fromkeys((download.url, archive.original(download.url))):
+                is_copy = url != download.url
+                final_url = archive.original(target) if is_copy and target else target
+                try:  # keys are not stored, so that a later release can improve the normal form
+                    first = parse_url(url)
+                    final = parse_url(final_url) if download.redirects and final_url else first
+                except MalformedUrl:
+                    continue
+                drop = (download.redirects and rules.check(first, final)) or drop
+                fate = download.reason, download.detail, download.transient, is_outdated(download, settings)
+                fate = (*drop[:2], False, False) if drop else fate
+                keys = hash_key(first.normal_form), hash_key(final.normal_form)
+                reply = final_url, download.http_status, download.redirects, download.seconds, download.page
+                gone = is_gone(fate[0], download.http_status)
+                yield *keys, segment.name, segment.round, download.url, *reply, *fate, gone, is_copy, target
 
 
 def _check_stored(download: Download, settings: CurationSettings) -> Drop | None:
     """Drop a stored page that today's settings would not have downloaded."""
     if download.private and not settings.fetch.allow_private:
         return Drop(Reason.PRIVATE_ADDRESS, "downloaded while fetch.allow_private was on")
+    if download.detail == CUT_NOTE and not settings.input.keep_truncated:
+        return CUT_GZIP
     return too_large(settings.fetch.max_bytes) if download.size > settings.fetch.max_bytes else None
 
 
-def _look_up(out: Output, part: Partition, known_part: Partition, retry_before: int) -> _Found:
+def _look_up(out: Output, part: Partition, known_part: Partition, retry_before: int, server: str) -> _Found:
     """Transient failures from rounds before `retry_before` count as still to do."""
     records = part.read(out.store, RECORDS)
-    known = out.store.pick(known_part.blobs, _KNOWN, records[POSITION].to_numpy())
+    every = out.store.pick(known_part.blobs, _KNOWN, records[POSITION].to_numpy())
     # A stored page beats any failure, and otherwise the latest word counts.
-    known = known.append_column("failed", known["page"].is_null())
-    known = join(
-        records["key"], known.sort_by([("failed", "ascending"), ("round", "descending"), ("segment", "ascending")])
-    )
-
+    every = every.append_column("failed", every["page"].is_null())
+    every = every.sort_by([("failed", "ascending"), ("round", "descending"), ("segment", "ascending")])
     links = mask(pc.equal(records["kind"], Kind.LINK)) & is_alive(records)
-    stored = mask(known["page"].is_valid())
-    # A page serves any spelling of its URL. A failure may have been the spelling's fault.
-    applies = links & (stored | mask(pc.equal(known["url"], records["url"])))
-    applies &= ~mask(known["outdated"]) & ~(mask(known["transient"]) & mask(pc.less(known["round"], retry_before)))
-    redirected = applies & ~stored & is_alive(known)
+    known, urls = join(records["key"], every.filter(~mask(every["is_copy"]))), records["url"]
+    applies = links & _applies(known, urls, retry_before)
+    transient = applies & mask(known["transient"])
+
+    if archive := Archive(server):
+        gone = applies & mask(known["gone"])
+        asked = zip(urls.to_pylist(), records["posted"].to_pylist(), gone, strict=True)
+        requests = pa.array([archive.request_for(*link) if is_lost else None for *link, is_lost in asked], pa.string())
+        gone, copy = mask(requests.is_valid()), join(records["key"], every.filter(every["is_copy"]))
+        urls = pc.coalesce(requests, urls)
+        applies = np.where(gone, _applies(copy, urls, retry_before), applies)
+        # If there is no copy, the link keeps its own reason.
+        lacking = gone & ~is_alive(copy) & ~mask(pc.equal(copy["reason"], Reason.OPTED_OUT))
+        both = pc.binary_join_element_wise(known["detail"], copy["detail"], "; the archive: ")
+        known = update(known, gone & ~lacking, {name: copy[name] for name in _KNOWN.names})
+        known = update(known, lacking, {"detail": both})
+        transient = np.where(gone & ~lacking, False, transient) | (lacking & applies & mask(copy["transient"]))
+
+    redirected = applies & ~mask(known["page"].is_valid()) & is_alive(known)
     settled = applies & ~redirected
-    _write_to_do(out, records, known, links & ~settled, redirected)
+    _write_to_do(out, urls, records["order"], known, links & ~settled, redirected)
     out.table("pending", records.filter(links & ~settled), records[POSITION].to_numpy()[links & ~settled])
 
     has_page = settled & is_alive(known)
@@ -183,16 +212,22 @@ def _look_up(out: Output, part: Partition, known_part: Partition, retry_before: 
     records = records.append_column("redirects", pc.if_else(has_page, known["redirects"], pa.scalar(0, pa.int8())))
     out.table("answered", records, positions(records["key"]))
     segments = pc.unique(known["segment"].filter(has_page)).to_pylist()
-    return _Found(segments, int((settled & mask(known["transient"])).sum()))
+    return _Found(segments, int((settled & transient).sum()))
 
 
-def _write_to_do(out: Output, records: pa.Table, known: pa.Table, to_do: Any, redirected: Any) -> None:
+def _applies(known: pa.Table, urls: Any, retry_before: int) -> Mask:
+    """A page serves any spelling of its URL. A failure may have been the spelling's fault."""
+    is_stale = mask(known["outdated"]) | (mask(known["transient"]) & mask(pc.less(known["round"], retry_before)))
+    return (mask(known["page"].is_valid()) | mask(pc.equal(known["url"], urls))) & ~is_stale
+
+
+def _write_to_do(out: Output, urls: Any, order: Any, known: pa.Table, to_do: Mask, redirected: Mask) -> None:
     columns = {
-        "url": records["url"],
-        "target": pc.if_else(redirected, known["final_url"], records["url"]),
+        "url": urls,
+        "target": pc.if_else(redirected, known["target"], urls),
         "redirects": pc.if_else(redirected, known["redirects"], 0),
         "seconds": pc.if_else(redirected, known["seconds"], 0),
-        "order": records["order"],
+        "order": order,
     }
     links = pa.table(columns).filter(to_do).sort_by("order")
     sites = [parse_url(target).site for target in links["target"].to_pylist()]

@@ -16,6 +16,7 @@ RECORDS = pa.schema(
         ("key", KEY),
         ("order", pa.int64()),  # in the inputs
         ("kind", pa.string()),
+        ("posted", pa.int64()),  # of a link, in seconds since 1970
         ("page", KEY),  # of a link, once downloaded
         ("text_bytes", pa.int64()),
         ("language", pa.string()),  # these two once it has passed the filters
@@ -25,10 +26,25 @@ RECORDS = pa.schema(
 )
 # "records", as they come from the inputs
 READ = pa.schema(
-    map(RECORDS.field, ("key", "id", "kind", "source", "input", "source_id", "url", "http_status", "reason", "detail"))
+    RECORDS.field(name)
+    for name in (
+        "key",
+        "id",
+        "kind",
+        "source",
+        "input",
+        "source_id",
+        "url",
+        "http_status",
+        "reason",
+        "detail",
+        "posted",
+    )
 )
-# "bodies": the pages and ready texts of the inputs
-BODIES = pa.schema({"key": KEY, "kind": pa.string(), "content_type": pa.string(), "body": pa.large_binary()})
+# "bodies": the pages and ready texts of the inputs. One in a WARC file stays there, and has its offset in its place.
+BODIES = pa.schema(
+    {"key": KEY, "kind": pa.string(), "content_type": pa.string(), "body": pa.large_binary(), "offset": pa.int64()}
+)
 # "to_do": links, by the hash of their site
 TO_DO = pa.schema(
     {"site": pa.string(), "url": pa.string(), "target": pa.string(), "redirects": pa.int8(), "seconds": pa.float32()}

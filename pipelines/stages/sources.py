@@ -4,7 +4,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,14 +14,16 @@ from webtext.core.machine import host_memory
 from webtext.curate.records import ID_BYTES, Kind, Record, Skipped
 from webtext.curate.settings import CurationSettings, InputSettings
 from webtext.curate.sources.inputs import InputFile
-from webtext.curate.sources.reader import read_input, refuse_if_changed
+from webtext.curate.sources.overview import refuse_unmatched_fields, some_of
+from webtext.curate.sources.reader import Reader
 from webtext.curate.sources.streams import window_bytes
 from webtext.pipelines.cache.exchange import ROWS_PER_UNIT
 from webtext.pipelines.cache.state import State
 from webtext.pipelines.cache.units import Conditions, Output, Unit, batches
 from webtext.pipelines.graph.stage import Stage, Update
 from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Read
+from webtext.pipelines.stages.extract import extract_now, is_reusable
+from webtext.pipelines.stages.facts import Inputs, Read, WarcFiles
 from webtext.pipelines.stages.schemas import BODIES, READ
 from webtext.pipelines.stages.tables import from_rows, total, write_records
 
@@ -30,27 +32,26 @@ _TEXTS_PER_PIECE = 20_000
 _BYTES_PER_PIECE = 16_000_000
 _SMALL_FILE_BYTES = 100_000
 _SMALL_FILES_PER_UNIT = 500
+_COPIED_FILE_BYTES = 64_000_000
 _BIG_WINDOW_BYTES = 128 << 20
-
-
-@dataclass(frozen=True)
-class Inputs:
-    files: list[InputFile]  # by priority
 
 
 class _Counted(NamedTuple):
     counts: dict[str, int]  # by Kind and by Skipped
     damaged: list[dict[str, str]]
+    matched: list[tuple[str, str]]  # each source with the field settings that have named a field
+    unvoted: list[str]  # Reddit dumps in which nearly all posts have too low a score
+    in_place: InputFile | None  # a WARC file whose pages were not copied
 
 
 class ReadSources(Stage):
-    """Inputs -> records, bodies"""
+    """Inputs -> records, bodies; and "as read", the text of pages that are neither copied nor read again"""
 
     name = "sources"
 
-    def __init__(self, settings: CurationSettings, on_one_machine: bool) -> None:
+    def __init__(self, settings: CurationSettings, on_one_machine: bool, retry_failed: bool) -> None:
         super().__init__()
-        self._settings, self._on_one_machine = settings, on_one_machine
+        self._settings, self._on_one_machine, self._retry_failed = settings, on_one_machine, retry_failed
 
     def steps(self) -> Iterator[Step[Any]]:
         settings = self._settings
@@ -58,13 +59,15 @@ class ReadSources(Stage):
             {
                 "min_score": settings.links.min_score,
                 "max_bytes": settings.fetch.max_bytes,
-                "keep": settings.input.keep_damaged,
                 "pdf": settings.extract.pdf,
+                "engine": settings.extract.engine,
+                "watchdog": settings.extract.watchdog,
             }
+            | {f"keep {name}": settings.input_of(name).keep_damaged for name in ("", *settings.input_changes())}
         )
-        shared = replace(settings.input, keep_damaged=False), conditions
-        plan = partial(_plan, on_one_machine=self._on_one_machine)
-        yield Step("read", "bytes", plan, _read, shared, finish=_sum_up, reusable=conditions.hold_for)
+        plan = partial(_plan, settings=settings, on_one_machine=self._on_one_machine)
+        finish, reusable = partial(_sum_up, settings=settings), partial(is_reusable, conditions, self._retry_failed)
+        yield Step("read", "bytes", plan, _read, (conditions,), finish=finish, reusable=reusable)
 
 
 class CheckInputs(Stage):
@@ -79,23 +82,32 @@ class CheckInputs(Stage):
 def _check_inputs(state: State) -> None:
     with ThreadPoolExecutor(16) as pool:  # a store answers slowly, but many questions at once
         for files in batches(state.get(Inputs).files, lambda _: 1, 1000):
-            list((map if files[0].location.is_local else pool.map)(refuse_if_changed, files))
+            list((map if files[0].location.is_local else pool.map)(InputFile.refuse_if_changed, files))
 
 
-def _plan(state: State, on_one_machine: bool) -> list[Unit]:
+def _plan(state: State, settings: CurationSettings, on_one_machine: bool) -> list[Unit]:
     groups = list(_groups(state.get(Inputs).files))
     chains = _chains(groups) if on_one_machine else {}
+    sources = {files[0].source for files in groups}
+    own = {source: replace(settings.input_of(source), keep_damaged=False, base="") for source in sources}
     return [
-        Unit((files,), sum(file.size for file in files), str(number), chains.get(files))
+        Unit((files, own[files[0].source]), sum(file.size for file in files), str(number), chains.get(files))
         for number, files in enumerate(groups)
     ]
 
 
-def _sum_up(state: State, values: list[_Counted]) -> None:
+def _sum_up(state: State, values: list[_Counted], settings: CurationSettings) -> None:
+    refuse_unmatched_fields(settings, {pair for value in values for pair in value.matched})
     counts, damaged = total(value.counts for value in values), [note for value in values for note in value.damaged]
     for note in damaged:
         state.say(f"Warning: {note['input']} is damaged, and only its readable part is used: {note['damage']}.")
+    if unvoted := [name for value in values for name in value.unvoted]:
+        state.say(
+            f"Warning: nearly all posts of {some_of(unvoted)} score under links.min_score. "
+            "Some dumps were taken before the votes came in. For those, set links.min_score=1."
+        )
     state.put(Read(state.table("records").rows, {str(kind): counts[kind] for kind in Skipped if counts[kind]}, damaged))
+    state.put(WarcFiles({str(number): value.in_place for number, value in enumerate(values) if value.in_place}))
 
 
 def _groups(inputs: Sequence[InputFile]) -> Iterator[tuple[InputFile, ...]]:
@@ -119,7 +131,9 @@ def _chains(groups: list[tuple[InputFile, ...]]) -> dict[tuple[InputFile, ...], 
     """A Reddit dump needs a 2 GiB window while it is decoded, so decode only as many at once as memory allows."""
     windows = {}
     for files in groups:
-        if files[0].size >= _SMALL_FILE_BYTES:
+        if files[0].size >= _SMALL_FILE_BYTES and (
+            not files[0].location.is_web or files[0].location.name.endswith(".zst")
+        ):
             with files[0].location.open() as file:
                 windows[files] = window_bytes(file.read(18))
     big = sorted((files for files in windows if windows[files] >= _BIG_WINDOW_BYTES), key=lambda files: -files[0].size)
@@ -135,28 +149,39 @@ def memory_at_hand() -> int:
 
 
 def _read(out: Output, files: tuple[InputFile, ...], settings: InputSettings, conditions: Conditions) -> _Counted:
-    min_score, max_bytes, keep_damaged, pdf = conditions.values.values()
-    cutter, damaged, settings = _Cutter(out), [], replace(settings, keep_damaged=keep_damaged)
+    given, source = conditions.values, files[0].source
+    keep = f"keep {source}" if f"keep {source}" in given else "keep "
+    reader = Reader(
+        replace(settings, keep_damaged=given[keep]), given["min_score"], given["max_bytes"], given["pdf"], out.advance
+    )
+    cutter, damaged, unvoted = _Cutter(out, files, conditions), [], []
     for file in files:
-        causes: list[str] = []
-        for record in read_input(file, settings, min_score, max_bytes, out.advance, causes.append, pdf):
+        before = cutter.counts.copy()
+        for record in reader.read(file):
             cutter.add(record, file)
-        damaged += [{"input": file.location.name, "damage": cause} for cause in causes]
+        damaged += [{"input": file.location.name, "damage": reader.damage.pop()}] if reader.damage else []
+        own = cutter.counts - before
+        unvoted += [file.location.name] * (own[Skipped.LOW_SCORE] >= 19 * max(own[Kind.LINK], 1))
     cutter.cut_records()
     cutter.cut_bodies()
     counts = cutter.counts
-    posts = counts[Kind.LINK] + counts[Skipped.LOW_SCORE]
-    conditions.record(out, min_score=posts, max_bytes=counts[Kind.PAGE], keep=damaged, pdf=pdf and counts[Kind.PAGE])
-    return _Counted(counts, damaged)
+    posts, pages = counts[Kind.LINK] + counts[Skipped.LOW_SCORE], counts[Kind.PAGE]
+    conditions.record(out, min_score=posts, max_bytes=pages, pdf=(given["pdf"] and pages) or counts[Skipped.SIDE_FILE])
+    conditions.record(out, **{keep: damaged})
+    matched = [(source, name) for name in sorted(reader.matched)]
+    return _Counted(counts, damaged, matched, unvoted, files[0] if cutter.has_offsets else None)
 
 
 class _Cutter:
     """Writes records and their bodies apart: the first are small and go through every stage, the second do not."""
 
-    def __init__(self, out: Output) -> None:
-        self._out, self.counts = out, Counter[str]()
+    def __init__(self, out: Output, files: tuple[InputFile, ...], conditions: Conditions) -> None:
+        self._out, self._conditions, self.counts, self.has_offsets = out, conditions, Counter[str](), False
+        self._is_remote = files[0].location.is_web
+        self._may_stay = len(files) == 1 and not self._is_remote
+        self._is_large = self._is_remote or files[0].size > _COPIED_FILE_BYTES
         self._records: list[tuple[Any, ...]] = []
-        self._bodies: dict[bytes, tuple[Any, ...]] = {}
+        self._bodies: dict[bytes, Record] = {}
         self._pages = self._body_bytes = self._record_bytes = 0
 
     def add(self, record: Record | Skipped, file: InputFile) -> None:
@@ -168,12 +193,14 @@ class _Cutter:
         body_hash = record.body_hash() if (has_body := record.has_body) else b""
         own_hash = record.own_hash(body_hash)
         identity = (body_hash or own_hash, own_hash[:ID_BYTES].hex(), record.kind, file.source, file.location.name)
-        self._records.append((*identity, record.source_id, record.url, record.http_status, reason, detail))
+        self._records.append(
+            (*identity, record.source_id, record.url, record.http_status, reason, detail, record.posted)
+        )
         self._record_bytes += len(record.url or "")
         if len(self._records) >= ROWS_PER_UNIT // 2 or self._record_bytes >= _BYTES_PER_PIECE:
             self.cut_records()
         if has_body and body_hash not in self._bodies:
-            self._bodies[body_hash] = (body_hash, record.kind, record.content_type, record.body)
+            self._bodies[body_hash] = record
             self._pages += record.kind is Kind.PAGE
             self._body_bytes += len(record.body)
             is_full = self._pages >= _PAGES_PER_PIECE or len(self._bodies) >= _TEXTS_PER_PIECE
@@ -185,5 +212,14 @@ class _Cutter:
         self._records, self._record_bytes = [], 0
 
     def cut_bodies(self) -> None:
-        self._out.table("bodies", from_rows(list(self._bodies.values()), BODIES))
-        self._bodies, self._pages, self._body_bytes = {}, 0, 0
+        """A page stays in its WARC file if it can be found again there. Otherwise it is copied, or extracted now."""
+        bodies, self._bodies, has_pages = self._bodies.items(), {}, self._pages > 0
+        self._pages = self._body_bytes = 0
+        if self._may_stay and bodies and all(record.offset is not None for _, record in bodies):
+            self._out.table("bodies", from_rows([(key, None, None, None, one.offset) for key, one in bodies], BODIES))
+            self.has_offsets = True
+        elif self._is_remote or (self._is_large and has_pages):
+            extract_now(self._out, bodies, self._conditions)
+        else:
+            rows = [(key, record.kind, record.content_type, record.body, None) for key, record in bodies]
+            self._out.table("bodies", from_rows(rows, BODIES))

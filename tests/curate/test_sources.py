@@ -1,12 +1,10 @@
 import bz2
 import gzip
-import io
 import json
 import lzma
 import os
 import tempfile
 import tracemalloc
-import zipfile
 from pathlib import Path
 
 import pyarrow as pa
@@ -161,27 +159,6 @@ def test_tables_and_json_lines_in_a_folder_are_records(tmp_path):
         read(tmp_path)
 
 
-def zipped():
-    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-        archive.writestr("links.txt", FORMATS["list"])
-    return file.getvalue()
-
-
-@pytest.mark.parametrize(
-    ("data", "cause"),
-    [
-        (zipped(), "ZIP"),
-        (b'[{"url": "http://a.com/"}]', "one JSON document"),
-        (bytes(range(256)) * 9, "not a Reddit dump"),
-        (b"Dear diary,\nnothing happened.\n", "give their folder"),
-    ],
-    ids=["zip", "json", "binary", "prose"],
-)
-def test_other_files_are_refused_with_a_remedy(data, cause):
-    with pytest.raises(Unreadable, match=cause):
-        read_bytes(data)
-
-
 def test_names_globs_and_repeats(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("b.txt", "a.txt", "year=2005", "odd[1].csv"):
@@ -189,7 +166,11 @@ def test_names_globs_and_repeats(tmp_path, monkeypatch):
     found = find_inputs(["year=2005", "news=*.txt", "news=b.txt", "odd[1].csv"])
     expected = [("main", "year=2005"), ("news", "a.txt"), ("news", "b.txt"), ("main", "odd[1].csv")]
     assert [(file.source, file.location.name) for file in found] == expected
-    for wrong, cause in [("a.txd", "Did you mean a.txt"), ("*.warc", "No file matches"), ("http://a.com", "list them")]:
+    for wrong, cause in [
+        ("a.txd", "Did you mean a.txt"),
+        ("*.warc", "No file matches"),
+        ("http://127.0.0.1", "list them"),
+    ]:
         with pytest.raises(UsageError, match=cause):
             find_inputs([wrong])
 

@@ -5,14 +5,14 @@ import zlib
 import pytest
 
 from tests.support.texts import warc
-from webtext.curate.sources.streams import Damaged
+from webtext.curate.sources.streams import Damaged, open_stream
 from webtext.curate.sources.warc import read_warc
 
 BODY = b"<p>Some words.</p>" * 20
 
 
 def records(data, max_record_bytes=10**6):
-    return list(read_warc(io.BytesIO(data), max_record_bytes, max_page_bytes=10_000))
+    return list(read_warc(open_stream(io.BytesIO(data).read), max_record_bytes, max_page_bytes=10_000))
 
 
 def one(body, status="200 OK", **headers):
@@ -71,7 +71,7 @@ def test_a_page_that_was_cut_is_dropped_or_kept_with_a_note():
         None,
         *["truncated"] * 2,
     ]
-    kept = read_warc(io.BytesIO(marked + halved), 10**6, 10_000, keep_truncated=True)
+    kept = read_warc(open_stream(io.BytesIO(marked + halved).read), 10**6, 10_000, keep_truncated=True)
     assert [(record.drop, record.note[:9], record.body[:9]) for record in kept] == [(None, "truncated", BODY[:9])] * 2
 
 

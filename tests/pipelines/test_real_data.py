@@ -7,14 +7,13 @@ import re
 
 import ftfy
 import pytest
-import webencodings
 
 from benchmarks.extraction import extracted
 from benchmarks.page_sets import read_labelled, read_pages, score, summary
 from tests.support.runs import LOOPBACK, UNFILTERED, dataset, documents, fates, ledger, read
 from tests.support.texts import write_lines
 from tests.support.web import HOSTS, response
-from webtext.curate.extract.charset import find_encoding
+from webtext.curate.extract.charset import decode
 from webtext.curate.extract.page import extract_page
 from webtext.curate.fetch.client import Reply
 from webtext.curate.fetch.robots import Robots
@@ -113,10 +112,15 @@ def test_robots_files(real_data):
 
 
 def test_charsets(real_data):
-    cases = [case for file in real_data.glob("charset/*.dat") for case in file.read_bytes().split(b"#data\n")[1:]]
+    files = sorted(real_data.glob("charset/*.dat"))
+    cases = {(file.name, n): case for file in files for n, case in enumerate(file.read_bytes().split(b"#data\n")) if n}
+    otherwise = []
+    for name, (body, label) in ((name, case.split(b"\n#encoding\n")) for name, case in cases.items()):
+        body += b"" if label.startswith(b"UTF") else b"\xe9\xb1"  # most cases are all ASCII
+        otherwise += [name] * (decode(body) != body.decode(f"whatwg-{label.split()[0].decode()}").lstrip("\ufeff"))
     assert len(cases) == 82
-    for body, label in (case.split(b"\n#encoding\n") for case in cases):
-        assert find_encoding(body) == webencodings.lookup(label.decode()).name, body[:200]
+    late = [("tests1.dat", n) for n in range(48, 55)]  # their meta tags lie past the first 1,024 bytes
+    assert otherwise == late
 
 
 def test_mojibake(real_data):

@@ -16,7 +16,7 @@ import webtext
 from webtext.core.storage import Location
 from webtext.curate.settings import InputSettings
 from webtext.curate.sources.inputs import find_inputs
-from webtext.curate.sources.reader import read_records
+from webtext.curate.sources.reader import Reader
 
 BYTES = ("--set", "tokenizer.name=bytes")
 LOOPBACK = ("--set", "fetch.allow_private=true", "--set", "fetch.host_delay=0")
@@ -69,7 +69,7 @@ def steps_run(out):
 
 def read(path, max_page_bytes=10**7, **settings):
     files = find_inputs([str(path)])
-    return [r for file in files for r in read_records(file, InputSettings(**settings), 3, max_page_bytes, lambda _: 0)]
+    return [r for file in files for r in Reader(InputSettings(**settings), 3, max_page_bytes, False).records(file)]
 
 
 def wait_for(condition, seconds=90):

@@ -3,6 +3,8 @@
 import io
 import json
 import random
+import tarfile
+import zipfile
 
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
@@ -44,6 +46,21 @@ def write_texts(path, texts):
 def write_lines(path, lines):
     path.write_text("".join(f"{line}\n" for line in lines))
     return path
+
+
+def pack(kind, members):
+    """Return a "zip", "tar" or "tar.gz" archive of these bytes, by their paths."""
+    file = io.BytesIO()
+    if kind == "zip":
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, data in members.items():
+                archive.writestr(name, data)
+        return file.getvalue()
+    with tarfile.open(fileobj=file, mode="w:gz" if kind == "tar.gz" else "w") as archive:
+        for name, data in members.items():
+            (info := tarfile.TarInfo(name)).size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return file.getvalue()
 
 
 def warc(pages, gzip=True):

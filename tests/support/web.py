@@ -1,10 +1,12 @@
 """A web on loopback: one port on several addresses, with a log, and handlers that may misbehave at will."""
 
 import contextlib
+import re
 import selectors
 import socket
 import threading
 import time
+import zlib
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -24,6 +26,24 @@ def response(body=b"", status=200, content_type="text/html; charset=utf-8", **he
     fields |= {name.replace("_", "-"): value for name, value in headers.items()}
     lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items() if value is not None)
     return f"HTTP/1.1 {status} X\r\n{lines}\r\n".encode() + body
+
+
+def served(data, faults=(), ranges=True):
+    """Serve a file. Each request meets the next of `faults`: a status, the share of the body to send, or None."""
+    left = list(faults)
+
+    def handler(connection, request):
+        fault = left.pop(0) if left else None
+        if isinstance(fault, int):
+            return connection.sendall(response(status=fault, Retry_After=0))
+        asked = re.fullmatch(r"bytes=(\d+)-(\d*)", request.headers.get("range", "")) if ranges else None
+        start, end = (int(asked[1]), min(int(asked[2] or len(data)) + 1, len(data))) if asked else (0, len(data))
+        sent = {"Content_Range": f"bytes {start}-{end - 1}/{len(data)}"} if asked else {}
+        reply = response(data[start:end], 206 if asked else 200, "binary/octet-stream", ETag=zlib.crc32(data), **sent)
+        return connection.sendall(reply[: len(reply) - int((end - start) * (1 - (fault or 1)))])
+
+    handler.wants_request = True
+    return handler
 
 
 def redirect(target, status=302):
@@ -121,10 +141,10 @@ class Web:
                 head += more
             first, *lines = head.decode("latin-1").strip().split("\r\n")
             headers = {name.lower(): value for name, _, value in (line.partition(": ") for line in lines)}
-            self.log.append(Request(host, first.split()[1], time.monotonic(), headers))
+            self.log.append(request := Request(host, first.split()[1], time.monotonic(), headers))
             time.sleep(self.latency)
             reply = self.routes.get((host, first.split()[1]), response(status=404))
             if callable(reply):
-                reply(connection)
+                reply(connection, *[request] * hasattr(reply, "wants_request"))
             else:
                 connection.sendall(reply)

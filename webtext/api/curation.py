@@ -16,6 +16,7 @@ from webtext.curate.filters.custom import Custom
 from webtext.curate.filters.selection import Selection
 from webtext.curate.settings import CurationSettings
 from webtext.curate.sources.inputs import DEFAULT_SOURCE, Inputs, by_priority, find_inputs, input_arguments
+from webtext.curate.sources.overview import describe_inputs
 from webtext.settings import curation_settings
 
 if TYPE_CHECKING:
@@ -75,10 +76,12 @@ def build_corpus(
     require(isinstance(out, str | os.PathLike) and bool(os.fspath(out)), "--out must name a folder.")
     selection = Selection(settings, filters)
     folder, work = Location.parse(out), Location.parse(work_dir) if work_dir else None
-    files = by_priority(find_inputs(inputs, [folder, work or folder]), settings.dedup.priority)
+    files = by_priority(find_inputs(inputs, settings, [folder, work or folder]), settings.dedup.priority)
     selection.check_sources([*dict.fromkeys(file.source for file in files)] or [DEFAULT_SOURCE])
     for key, switch in (settings.without_effect() | selection.idle).items():
         say(f"Warning: {key} has no effect without {switch}.")
+    for line in describe_inputs(files, settings):
+        say(line)
     with importing_beam():
         from webtext.pipelines.driver import curate_into
         from webtext.pipelines.recipe import Plan

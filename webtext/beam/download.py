@@ -43,6 +43,7 @@ class Download(DocumentTransform):
     def __init__(self, workers: int = 1, **options: Any) -> None:
         super().__init__(**options)
         require(isinstance(workers, int) and workers > 0, "workers must be 1 or more.")
+        require(self.settings.fetch.archive == "off", "fetch.archive works in `webtext dataset`, not in Download.")
         self._lanes = workers
 
     def decide(self, links: Any) -> beam.PCollection[Decided]:

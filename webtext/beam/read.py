@@ -11,7 +11,7 @@ from webtext.curate.document import Document, Dropped
 from webtext.curate.records import Kind, Skipped
 from webtext.curate.settings import CurationSettings
 from webtext.curate.sources.inputs import InputFile, Inputs, by_priority, find_inputs, input_arguments
-from webtext.curate.sources.reader import read_input
+from webtext.curate.sources.reader import Reader
 
 
 class ReadDocuments(DocumentTransform):
@@ -19,7 +19,7 @@ class ReadDocuments(DocumentTransform):
 
     def __init__(self, inputs: Inputs, **options: Any) -> None:
         super().__init__(**options)
-        self._files = by_priority(find_inputs(input_arguments(inputs)), self.settings.dedup.priority)
+        self._files = by_priority(find_inputs(input_arguments(inputs), self.settings), self.settings.dedup.priority)
 
     def decide(self, begin: Any) -> beam.PCollection[Decided]:
         return (
@@ -32,11 +32,8 @@ class ReadDocuments(DocumentTransform):
 
 def _read(numbered: Any, settings: CurationSettings) -> Iterator[Any]:
     file: InputFile = numbered[1]
-    limits = settings.links.min_score, settings.fetch.max_bytes
-    damaged = Metrics.counter("webtext.ReadDocuments", "damaged_inputs")
-    for number, record in enumerate(
-        read_input(file, settings.input, *limits, lambda _: None, lambda _: damaged.inc(), settings.extract.pdf)
-    ):
+    reader = Reader.of(settings, file.source)
+    for number, record in enumerate(reader.read(file)):
         if isinstance(record, Skipped):
             Metrics.counter("webtext.ReadDocuments", f"skipped_{record}").inc()
             continue
@@ -51,3 +48,5 @@ def _read(numbered: Any, settings: CurationSettings) -> Iterator[Any]:
             **{name: getattr(record, name) for name in ("url", "source_id", "kind", "content_type", "http_status")},
         )
         yield Dropped.of(document, record.drop) if record.drop else document
+    if reader.damage:
+        Metrics.counter("webtext.ReadDocuments", "damaged_inputs").inc()

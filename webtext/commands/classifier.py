@@ -37,8 +37,8 @@ def run(args: argparse.Namespace) -> int:
     out = Location.parse(args.out)
     require(not out.exists() or is_classifier(out), f"--out {args.out} exists, and is no classifier. Name a new file.")
     examples = {}
-    for kind, files in {kind: find_files(getattr(args, kind), settings.input) for kind in ("good", "ordinary")}.items():
-        with Progress(f"{kind}: read", sum(file.size for file, _ in files), "bytes", minor=True) as meter:
+    for kind, files in {kind: find_files(getattr(args, kind), settings) for kind in ("good", "ordinary")}.items():
+        with Progress(f"{kind}: read", sum(file.size for file in files), "bytes", minor=True) as meter:
             records = draw_records(files, args.sample, settings, meter.advance)
         with Progress(f"{kind}: extract", len(records), "documents") as meter:
             examples[kind] = {key: features(text) for key, text in texts_of(records, settings, meter.advance)}

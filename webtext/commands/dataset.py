@@ -16,7 +16,12 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="*", metavar="[NAME=]INPUT", help="a file, folder, glob or s3:// URL")
+    parser.add_argument(
+        "inputs",
+        nargs="*",
+        metavar="[NAME=]INPUT",
+        help="a file, folder or glob, here or at s3://, gs://, https:// or hf://",
+    )
     parser.add_argument("--out", required=True, metavar="DIR", help="the corpus folder")
     parser.add_argument("--workers", type=int, metavar="N", help="worker processes (default: one per core)")
     parser.add_argument("--until", choices=("links", "fetch", "clean", "dedup"), help="stop after this stage")

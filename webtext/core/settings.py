@@ -76,7 +76,7 @@ def convert(key: str, value: Any, kind: Any) -> Any:
     if origin in (types.UnionType, typing.Union):  # X | None
         return None if value is None else convert(key, value, arguments[0])
     if origin is Literal:
-        choices = ", ".join(map(str, arguments))
+        choices = ", ".join(str(choice) for choice in arguments if choice != "")
         allowed = any(value == choice and type(value) is type(choice) for choice in arguments)
         require(allowed, f"{key} must be one of {choices}, not {value!r}.")
         return value

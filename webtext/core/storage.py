@@ -12,7 +12,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
 import pyarrow as pa
 from pyarrow import fs
@@ -20,9 +20,13 @@ from pyarrow import fs
 from webtext.core.errors import UsageError
 from webtext.core.object_store import ObjectStore
 
+if TYPE_CHECKING:
+    from webtext.core.web_file import WebFile
+
 DRAFT_SUFFIX = ".draft"
 _COPY_BYTES = 4 << 20
 _OPTIONS = re.compile(r"\?\w+=[^?]*$")  # any other question mark in a URL is a wildcard
+_WEB = re.compile(r"(https?)://([^/?#]*@)?([^/?#]+)([^?#]*)(\?[^#]*)?(?:#.*)?", re.IGNORECASE)
 _DISK = fs.LocalFileSystem()
 
 
@@ -49,10 +53,18 @@ class Location:
         if not is_url or scheme == "file":
             return cls(os.path.abspath(os.path.expanduser(rest if is_url else text)))
         if scheme not in ("s3", "gs"):
-            raise UsageError(f"{text} is not a path or an s3:// or gs:// URL. To download links, list them in a file.")
+            raise UsageError(f"{text} is not a path or an s3:// or gs:// URL.")
         options = found[0] if (found := _OPTIONS.search(rest)) else ""
         path = rest.removesuffix(options)
         return cls(path.rstrip("/"), f"{scheme}://{path.partition('/')[0]}{options}")
+
+    @classmethod
+    def of_input(cls, text: str) -> Location:
+        """An input can also be a file on a web server, which can be looked up and read, and no more."""
+        if not (url := _WEB.fullmatch(text)):
+            return cls.parse(text)
+        scheme, user, host, path, query = url.groups("")
+        return cls(f"{host}{path}".rstrip("/"), f"{scheme.lower()}://{user}{host}{query}")
 
     def __str__(self) -> str:
         return f"{self.store.partition('://')[0]}://{self.path}" if self.store else self.path
@@ -73,6 +85,10 @@ class Location:
         return not self.store
 
     @property
+    def is_web(self) -> bool:
+        return self.store.startswith("http")
+
+    @property
     def filesystem(self) -> fs.FileSystem:
         """For a library that opens files by itself. It has only pyarrow's own few retries."""
         return _DISK if self.is_local else self._bucket.client()
@@ -81,6 +97,11 @@ class Location:
         return self.path.removeprefix(folder.path.rstrip("/") + "/")
 
     def stat(self) -> Entry | None:
+        if self.is_web:
+            with contextlib.suppress(FileNotFoundError), self._web_file() as file:
+                size, stamp = file.describe()
+                return Entry(self, size or 0, stamp, is_folder=False)
+            return None
         info = _DISK.get_file_info(self.path) if self.is_local else self._bucket.stat(self.path)
         return None if info.type == fs.FileType.NotFound else self._entry(info)
 
@@ -105,10 +126,12 @@ class Location:
 
     def open(self, buffered: bool = False) -> pa.NativeFile:
         """Open for reading at any position. A store is asked for each read, or with `buffered` for megabytes."""
+        if self.is_web:
+            return pa.PythonFile(self._web_file(), mode="r")
         return _DISK.open_input_file(self.path) if self.is_local else self._bucket.open(self.path, buffered)
 
     def read_bytes(self) -> bytes:
-        if not self.is_local:
+        if not (self.is_local or self.is_web):
             return self._bucket.read(self.path)
         with self.open() as file:
             return bytes(file.read())
@@ -192,6 +215,12 @@ class Location:
     @property
     def _bucket(self) -> ObjectStore:
         return ObjectStore(self.store)
+
+    def _web_file(self) -> WebFile:
+        from webtext.core.web_file import WebFile  # a GPU host may lack requests
+
+        server, mark, query = self.store.partition("?")
+        return WebFile(f"{server}/{self.path.partition('/')[2]}{mark}{query}")
 
     def _list(self, recursive: bool) -> list[Entry]:
         if self.is_local:

@@ -62,6 +62,10 @@ class Manifest:
             raise UsageError(f"There is no corpus folder at {folder}. Make one with `webtext dataset`.")
         if not file.exists():
             raise WebtextError(f"{folder} has no {MANIFEST}, so it is no finished corpus. Run `webtext dataset` on it.")
+        return cls.parse(file)
+
+    @classmethod
+    def parse(cls, file: Location) -> Manifest:
         try:
             stored = file.read_json()
             check_version(stored.get("format_version"), FORMAT_VERSION, str(file))

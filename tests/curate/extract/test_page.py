@@ -25,7 +25,6 @@ ARTICLE = page(f"{prose(1)}\n{prose(2)}")
         ('<meta charset="utf-16">', "utf-8", ""),
         ("", "utf-8", ""),
         ("", "cp1251", ""),
-        ("", "cp1251", "text/html; charset=utf-8"),
     ],
 )
 def test_mark_then_header_then_meta_tag_then_detection(head, encoding, header):
@@ -45,6 +44,15 @@ def test_mark_then_header_then_meta_tag_then_detection(head, encoding, header):
 )
 def test_detection(text, encoding):
     assert decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("head, header", [("<meta charset=euc-jp>", ""), ("", "text/html; charset=EUC-JP")])
+def test_the_web_s_encodings_are_wider_than_python_s(head, header):
+    assert decode(head.encode() + b"\xad\xa1" + "朝早く".encode("euc_jp"), header) == f"{head}①朝早く"
+
+
+def test_one_stray_byte_spoils_no_other_letter():
+    assert decode(RUSSIAN.encode() + b"\xd0<p>", "text/html; charset=utf-8") == f"{RUSSIAN}\ufffd<p>"
 
 
 def extract(html, content_type="text/html", engine="blocks"):

@@ -1,6 +1,5 @@
 """A benchmark file as text, or as the objects of JSON Lines or Parquet, each with its place."""
 
-import codecs
 import contextlib
 import gzip
 import json
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from webtext.core.decoding import decode
 from webtext.core.errors import UsageError, WebtextError
 
 # Blanks, comment lines, and what joining files or wrapping them in an array leaves between two objects.
@@ -17,14 +17,14 @@ _BETWEEN = re.compile(r"(?:[\s\ufeff\x1e\x1a\0,\[\]]|(?:#|//|```).*)*")
 
 
 def read_text(path: Path) -> str:
-    """Take UTF-8, or UTF-16 with its mark, gzipped or not. Every line ends in a plain newline."""
+    """Take UTF-8, UTF-16 or UTF-32, gzipped or not. Every line ends in a plain newline."""
     try:
         data = path.read_bytes()
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
     try:
         data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        text = decode(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise bad_line(path, line, "it is not UTF-8 text. Save the file as UTF-8") from error

@@ -1,0 +1,42 @@
+"""Lists the files of hf://datasets/OWNER/NAME[@REVISION][/PATH], which are then read by their web addresses."""
+
+import re
+from urllib.parse import unquote
+
+from webtext.core.errors import UsageError, WebtextError, require
+from webtext.core.storage import Location
+from webtext.core.web_file import hub_address
+from webtext.curate.sources.listing import Listed, is_selected
+
+_ADDRESS = re.compile(r"hf://datasets/([^/@]+/[^/@]+)(?:@(refs/(?:convert/[^/]+|pr/\d+)|[^/]+))?(?:/(.*))?")
+
+
+def hub_files(address: str) -> tuple[list[Listed], Location, bool]:
+    """Return the files, the folder that their names are relative to, and whether a search found them."""
+    from huggingface_hub import HfApi, RepoFile, errors, hf_hub_url
+
+    parts = _ADDRESS.fullmatch(address)
+    if not parts:
+        raise UsageError(f"{address} is no dataset. Write hf://datasets/OWNER/NAME, then any path or glob in it.")
+    repo, revision, pattern = parts[1], parts[2] and unquote(parts[2]), (parts[3] or "").strip("/")
+    folder = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
+    api = HfApi(endpoint=hub_address())
+    try:
+        # One commit, so that a push during the run cannot mix two versions.
+        commit = api.dataset_info(repo, revision=revision, expand=["sha"]).sha
+        tree = list(api.list_repo_tree(repo, folder or None, recursive=True, revision=commit, repo_type="dataset"))
+    except errors.RepositoryNotFoundError as error:
+        remedy = "If it is private or gated, set HF_TOKEN to a token that may read it."
+        raise UsageError(f"The Hub shows no dataset {repo}. {remedy}") from error
+    except (errors.RevisionNotFoundError, errors.EntryNotFoundError) as error:
+        raise UsageError(f"The input {address} does not exist.") from error
+    except Exception as error:  # the library has changed its HTTP client, and with it these types, more than once
+        raise WebtextError(f"Cannot list {address}: {str(error).strip().splitlines()[:1] or type(error)}.") from error
+
+    def locate(path: str) -> Location:
+        return Location.of_input(hf_hub_url(repo, path, repo_type="dataset", revision=commit, endpoint=hub_address()))
+
+    sizes = {file.path: file.size for file in tree if isinstance(file, RepoFile) and is_selected(file.path, pattern)}
+    require(bool(sizes), f"No file matches the input {address}.")
+    files = [Listed(locate(path), sizes[path], 0) for path in sorted(sizes)]
+    return files, locate(f"{folder}/-".lstrip("/")).parent, pattern not in sizes

@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 
 from webtext.core.errors import WebtextError, plain_errors, require
 from webtext.core.storage import Location
-from webtext.corpus.ledger import LEDGER, TEXT
+from webtext.corpus.ledger import LEDGER
 from webtext.corpus.manifest import SPLITS, Manifest
+from webtext.corpus.texts import read_groups
 from webtext.curate.document import Document
 from webtext.curate.records import Reason
 
@@ -45,9 +46,17 @@ class Corpus:
     def documents(self, split: str | None = None) -> Iterator[Document]:
         """Yield the documents of "train", of "validation", or of both."""
         require(split in (*SPLITS, None), f'A split is "train" or "validation", not {split!r}.')
-        tables = self.tables([split] if split else SPLITS, [name for name in TEXT.names if name != "token_count"])
-        rows = (row for table in tables for row in table.to_pylist())
-        return (Document(**row | {"metadata": json.loads(row["metadata"])}) for row in rows)
+        names, scores = ("id", "source", "source_id", "url", "text", "language"), self.manifest.scores
+        tables = self.tables([split] if split else SPLITS, [*names, "metadata", *scores])
+        return (
+            Document(
+                **{name: row[name] for name in names},
+                metadata=json.loads(row["metadata"]),
+                scores={name: row[name] for name in scores},
+            )
+            for table in tables
+            for row in table.to_pylist()
+        )
 
     @plain_errors()
     def ledger(self) -> Any:
@@ -62,16 +71,14 @@ class Corpus:
     ) -> Iterator[pa.Table]:
         """Yield the rows of the files in these folders. Given `ids`, read only the row groups that have any."""
         for path in (path for path in self.manifest.files if path.partition("/")[0] in folders):
-            try:
-                with (self._folder / path).open() as opened:
-                    file = pq.ParquetFile(opened)
-                    for group in range(file.num_row_groups):
-                        if ids is None:
-                            yield _read(file, group, columns)
-                        elif pc.any(wanted := pc.is_in(file.read_row_group(group, ["id"])["id"], ids)).as_py():
-                            yield _read(file, group, columns).filter(wanted)
-            except (pa.ArrowException, OSError) as error:
-                raise WebtextError(f"Cannot read {self._folder / path} ({error}). {_REMEDY}") from error
+            read = read_ledger if path.startswith("ledger/") else _read_texts
+            if ids is None:
+                yield from read(self._folder / path, columns)
+                continue
+            wanted = [pc.is_in(table["id"], ids) for table in read(self._folder / path, ["id"])]
+            groups = [number for number, rows in enumerate(wanted) if pc.any(rows).as_py()]
+            tables = read(self._folder / path, columns, groups) if groups else ()
+            yield from (table.filter(wanted[number]) for number, table in zip(groups, tables, strict=True))
 
     def texts(self, split: str) -> Iterator[str]:
         return (text for table in self.tables([split], ["text"]) for text in table["text"].to_pylist())
@@ -81,11 +88,22 @@ class Corpus:
         return (row for table in tables for row in table.to_pylist())
 
 
+def _read_texts(file: Location, columns: Sequence[str], only: Sequence[int] | None = None) -> Iterator[pa.Table]:
+    return (table for _, table in read_groups(file, columns, only))
+
+
+def read_ledger(file: Location, columns: Sequence[str], only: Sequence[int] | None = None) -> Iterator[pa.Table]:
+    try:
+        with file.open() as opened:
+            ledger = pq.ParquetFile(opened)
+            yield from (_read(ledger, group, columns) for group in only or range(ledger.num_row_groups))
+    except (pa.ArrowException, OSError) as error:
+        raise WebtextError(f"Cannot read {file} ({error}). {_REMEDY}") from error
+
+
 def _read(file: pq.ParquetFile, group: int, columns: Sequence[str]) -> pa.Table:
-    """The first release wrote no metadata, and a rule only at the start of the ledger's detail."""
+    """The first release wrote a rule only at the start of the ledger's detail."""
     table = file.read_row_group(group, columns)
-    if "metadata" in columns and "metadata" not in table.column_names:
-        table = table.append_column("metadata", pa.repeat("{}", len(table)))
     if "rule" in columns and "rule" not in table.column_names:
         reason, detail = file.read_row_group(group, ["reason", "detail"]).columns
         has_rules = pc.is_in(reason, pa.array([Reason.LOW_QUALITY, Reason.CONTAMINATED, Reason.BLOCKED_DOMAIN]))

@@ -31,7 +31,8 @@ class Document:
     url: str | None = None
     source: str = "main"
     id: str = ""
-    metadata: dict[str, Any] = field(default_factory=dict, hash=False)  # anything that JSON can hold, such as scores
+    metadata: dict[str, Any] = field(default_factory=dict, hash=False)  # anything that JSON can hold, such as a title
+    scores: dict[str, float | None] = field(default_factory=dict, hash=False, repr=False)  # by their column
 
     source_id: str | None = field(default=None, repr=False)  # the input's own id
     final_url: str | None = field(default=None, repr=False)  # where redirects led

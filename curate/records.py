@@ -35,6 +35,7 @@ class Reason(StrEnum):
     CONTAMINATED = "contaminated"
     TOO_SHORT = "too_short"
     DUPLICATE = "duplicate"
+    REMOVED = "removed"
 
 
 # The rules of a duplicate.
@@ -67,6 +68,7 @@ class Record:
     http_status: int | None = None
     drop: Drop | None = None
     note: str | None = None  # for the ledger, of one that stays
+    metadata: str | None = None  # a JSON object
     posted: int | None = None  # of a link: when, in seconds since 1970
     offset: int | None = None  # of a WARC record: where its file can be opened to read it again
 

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from webtext.core.display import Display
@@ -12,7 +12,10 @@ from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
 from webtext.curate.demo.web import serve_demo
 from webtext.curate.extract.sandbox import close_idle_sandboxes
+from webtext.curate.removals import Removals
+from webtext.curate.scores.choice import for_manifest as scores_for_manifest
 from webtext.curate.sources.inputs import InputFile
+from webtext.curate.sources.overview import some_of
 from webtext.pipelines.cache.state import State, Workspace
 from webtext.pipelines.folders import claim_folders, keeping_engine
 from webtext.pipelines.forecast import Forecast, forecast
@@ -20,12 +23,16 @@ from webtext.pipelines.graph.stage import Stage
 from webtext.pipelines.jobs import DamagedCache, run_job
 from webtext.pipelines.origins import note_inputs
 from webtext.pipelines.publish import publish_corpus, publish_ledger
-from webtext.pipelines.recipe import Plan, recipe
+from webtext.pipelines.purge import purge_if_pending, save_removals
+from webtext.pipelines.recipe import Plan, Shared, recipe
 from webtext.pipelines.runners.flags import make_runner
 from webtext.pipelines.runners.runner import Runner
-from webtext.pipelines.stages.facts import Inputs, Report
+from webtext.pipelines.stages.facts import Columns, Inputs, Report
 from webtext.pipelines.stages.fetch import Download, Fetch
+from webtext.pipelines.stages.index import Indexes
 from webtext.pipelines.stages.product import Product, Recorded, product_of
+from webtext.pipelines.stages.remove import Marked, taken
+from webtext.pipelines.stages.score import SharedScorer
 from webtext.pipelines.stages.shared_filters import SharedFilters
 from webtext.pipelines.stages.tokenizer import share_tokenizer
 from webtext.pipelines.status import JobStatus, Timing
@@ -50,14 +57,10 @@ def curate_into(
 ) -> Outcome:
     """`inputs` are in the order of their priority. With none, this is the demo."""
     with contextlib.ExitStack() as stack:
-        stack.callback(close_idle_sandboxes)  # those of workers that are threads of this process
-        runner = make_runner(beam_flags, workers)
-        try:
-            space = Workspace(stack.enter_context(claim_folders(out, work_dir)), uuid.uuid4().hex)
-            stack.callback(_delete_if_possible, space.folder)
-        finally:
-            stack.callback(runner.close)  # the workers stop before the folders are free
-        plan = dataclasses.replace(plan, settings=keeping_engine(plan.settings, out, space.work))
+        runner, space = stack.enter_context(started(out, work_dir, workers, beam_flags))
+        settings, removals = keeping_engine(plan.settings, out, space.work), Removals.of_corpus(out) | plan.removals
+        plan = dataclasses.replace(plan, settings=settings, removals=removals)
+        purge_if_pending(out, space.work)
         if not inputs:
             display.say("No input was given, so this is the demo: a small web, served on loopback.")
             inputs, settings = stack.enter_context(serve_demo(space.work / "demo", plan.settings))
@@ -66,46 +69,106 @@ def curate_into(
         note_inputs(out, inputs)
 
         start = State(space, JobStatus(space.folder), runner.bundles)
-        stages, recorded = _prepare(start, inputs, plan, runner)
-        try:
-            state = _run(runner, stages, start, plan, display)
-        except DamagedCache as damage:
-            display.say(f"Warning: {damage} The whole cache is now checked, and what is damaged is made again.")
-            state = _run(runner, stages, dataclasses.replace(start, check_hashes=True), plan, display)
+        sources, shared, recorded = _prepare(start, inputs, plan)
+
+        def download(is_first: bool) -> Stage:
+            return Download(plan.settings, plan.retry_failed, shared.removals, runner.workers, is_first)
+
+        state = run_stages(
+            runner, list(recipe(plan, sources, shared, recorded, runner.is_local)), start, display, download
+        )
+        new = taken(state)
+        save_removals(removals | new.removals, out, purge=bool(new.rows))
+        if plan.reaches("dedup") and not plan.sample:
+            warn_of_unused(state, removals, display)
 
         product, timings = product_of(state, recorded), [entry for entry in state.log if isinstance(entry, Timing)]
         (out / "work" / "counts.json").write_json(product.counts)
         (out / "work" / "timings.json").write_json([{key: getattr(t, key) for key in _TIMING_FIELDS} for t in timings])
         predicted = forecast(space, product, timings, runner.workers, plan.settings.fetch) if plan.sample else None
         if product.manifest is None:
-            return Outcome(product, publish_ledger(out, space.store, product.files), predicted)
-        publish_corpus(out, space.store, product.files, product.manifest, state.get(Report).html)
-        return Outcome(product, out / "ledger", predicted)
+            ledger = publish_ledger(out, space.store, product.files)
+        else:
+            publish_corpus(out, space.store, product.files, product.manifest, state.get(Report).html)
+            ledger = out / "ledger"
+        _publish_indexes(state, {"": out} | {str(folder): folder for folder, _ in plan.against}, display)
+        purge_if_pending(out, space.work)
+        return Outcome(product, ledger, predicted)
 
 
-def _prepare(state: State, inputs: list[InputFile], plan: Plan, runner: Runner) -> tuple[list[Stage], Recorded]:
+@contextlib.contextmanager
+def started(
+    out: Location, work_dir: Location | None, workers: int | None, beam_flags: Sequence[str]
+) -> Iterator[tuple[Runner, Workspace]]:
+    with contextlib.ExitStack() as stack:
+        stack.callback(close_idle_sandboxes)  # those of workers that are threads of this process
+        runner = make_runner(beam_flags, workers)
+        try:
+            space = Workspace(stack.enter_context(claim_folders(out, work_dir)), uuid.uuid4().hex)
+            stack.callback(_delete_if_possible, space.folder)
+        finally:
+            stack.callback(runner.close)  # the workers stop before the folders are free
+        yield runner, space
+
+
+def _prepare(state: State, inputs: list[InputFile], plan: Plan) -> tuple[tuple[str, ...], Shared, Recorded]:
     """Hand the user's files to the workers. They are checked first, so that no run fails on them after days."""
-    sources, filters = tuple(dict.fromkeys(file.source for file in inputs)), None
+    filters, scorers = None, []
     if plan.reaches("clean"):
         tokenizer = share_tokenizer(state, plan.settings)
         filters = SharedFilters.share(state, plan.filters, tokenizer.file, tokenizer.info.end_of_text)
+        scorers = [SharedScorer.share(state, scorer, plan.filters.files) for scorer in plan.scorers]
     state.put(Inputs(inputs))
-    recorded = Recorded(plan.filters.for_manifest(plan.settings), plan.filters.benchmarks)
-    return list(recipe(plan, sources, filters, recorded, runner.is_local)), recorded
+    state.put(Columns([column for scorer in plan.scorers for column in scorer.columns]))
+    shared = Shared(filters, scorers, state.share(plan.removals.to_bytes()) if plan.removals else None)
+    settings = plan.filters.for_manifest(plan.settings) | (
+        {"score": own} if (own := scores_for_manifest(plan.settings)) else {}
+    )
+    recorded = Recorded(
+        settings, plan.filters.benchmarks, [manifest.as_parent("against") for _, manifest in plan.against]
+    )
+    return tuple(dict.fromkeys(file.source for file in inputs)), shared, recorded
 
 
-def _run(runner: Runner, stages: list[Stage], state: State, plan: Plan, display: Display) -> State:
+def _publish_indexes(state: State, folders: dict[str, Location], display: Display) -> None:
+    for name, index in state.get(Indexes).built.items():
+        try:
+            index.publish(state.space.store, folders[name])
+        except OSError as error:
+            display.say(
+                f"Warning: the index of {folders[name]} cannot be stored there ({error}). It is built when needed."
+            )
+
+
+def warn_of_unused(state: State, removals: Removals, display: Display) -> None:
+    if unused := sorted(removals.given.difference(state.get(Marked).entries)):
+        display.say(f"Warning: no record matches {some_of(unused)}.")
+
+
+def run_stages(
+    runner: Runner, stages: list[Stage], state: State, display: Display, download: Callable[[bool], Stage] | None = None
+) -> State:
+    try:
+        return _run(runner, stages, state, display, download)
+    except DamagedCache as damage:
+        display.say(f"Warning: {damage} The whole cache is now checked, and what is damaged is made again.")
+        return _run(runner, stages, dataclasses.replace(state, check_hashes=True), display, download)
+
+
+def _run(
+    runner: Runner, stages: list[Stage], state: State, display: Display, download: Callable[[bool], Stage] | None
+) -> State:
     """One job does it all, unless links need downloading. Then each round is a job, and one more does the rest."""
     state = run_job(runner, stages, state, display)
     for number in itertools.count():
-        if not state.halted:
+        if not (state.halted and download):
             break
         if number == 0:
             display.say(f"{state.table('to_do').rows:,} links will be requested.")
         if number == 0 and runner.advice:
             display.say(runner.advice)
-        download, to_do = Download(plan.settings, plan.retry_failed, runner.workers, number == 0), state.table("to_do")
-        state = run_job(runner, [download], state, display)
+        to_do = state.table("to_do")
+        state = run_job(runner, [download(number == 0)], state, display)
         if state.table("to_do") == to_do:
             raise WebtextError(f"A round of downloads settled none of {to_do.rows:,} links. Run the command again.")
         if not state.halted:

@@ -17,6 +17,7 @@ from webtext.pipelines.cache.state import RUNS
 from webtext.pipelines.leases import lease
 
 FORMAT_VERSION = 1
+REMOVING = "removing"  # the cache of a `webtext remove`
 MARKER = "webtext.json"
 _LOCKS = ("lock", "claims")
 _MARKER_START = b'{\n  "format_version"'
@@ -106,7 +107,7 @@ def _delete_empty_files(folder: Location) -> None:
 
 def _clear_leftovers(work: Location) -> None:
     """Remove what a killed run was writing. Its workers on a cluster stop when their job's folder goes."""
-    for name in (RUNS, "bulletins"):  # the second is the first release's
+    for name in (RUNS, REMOVING, "bulletins"):  # the last is the first release's
         (work / name).delete_folder()
     if work.is_local:
         for folder in (work, work / "pages"):

@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from webtext.core.html.frame import PAGE
 from webtext.core.storage import Location
@@ -13,7 +13,7 @@ from webtext.corpus.manifest import HASHED_FOLDERS, MANIFEST, Manifest
 from webtext.curate.report.card import dataset_card
 from webtext.pipelines.cache.blobs import Blob, Blobs
 
-_OUR_FILE = re.compile(r"(?:train|validation|ledger)-\d{5,}\.(?:parquet|bin|idx)|tokenizer\.json")
+_OUR_FILE = re.compile(r"(?:train|validation|ledger)-\d{5,}\.(?:parquet|jsonl|bin|idx)|tokenizer\.json")
 
 
 def publish_corpus(out: Location, store: Blobs, files: dict[str, Blob], manifest: Manifest, report: str | None) -> None:
@@ -32,6 +32,16 @@ def publish_corpus(out: Location, store: Blobs, files: dict[str, Blob], manifest
         _swap(out, staged | {name: staging / name for name in ("README.md", *[PAGE] * bool(report), MANIFEST)}, files)
     staging.delete_folder()
     (out / "work" / "ledger").delete_folder()
+
+
+def finish_publishing(out: Location) -> None:
+    """End a swap that a kill cut short. `remove` needs this, since the corpus that it replaces is its input."""
+    staging = out / "work" / "staged"
+    if not (out / MANIFEST).exists() and (staging / MANIFEST).exists():
+        files = Manifest.read(staging).files
+        left = (path for path in (*files, "README.md", PAGE, MANIFEST) if (staging / path).exists())
+        _swap(out, {path: staging / path for path in left}, files)
+        staging.delete_folder()
 
 
 def publish_ledger(out: Location, store: Blobs, files: dict[str, Blob]) -> Location:
@@ -55,12 +65,12 @@ def _stage(out: Location, store: Blobs, files: dict[str, Blob], staging: Locatio
     return staged
 
 
-def _stale(out: Location, files: dict[str, Blob]) -> list[Location]:
+def _stale(out: Location, files: Container[str]) -> list[Location]:
     present = (file for folder in HASHED_FOLDERS for file in (out / folder).files())
     return [file for file in present if _OUR_FILE.fullmatch(file.name) and file.relative_to(out) not in files]
 
 
-def _swap(out: Location, staged: dict[str, Location], files: dict[str, Blob]) -> None:
+def _swap(out: Location, staged: dict[str, Location], files: Container[str]) -> None:
     for file in _stale(out, files):
         file.delete()
     for path, file in staged.items():

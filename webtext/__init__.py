@@ -12,6 +12,7 @@ from webtext.curate.records import Drop
 if TYPE_CHECKING:
     from webtext.api.curation import dataset
     from webtext.api.model import Model, load_model
+    from webtext.api.revising import remove, select
     from webtext.api.text import detect_language, extract, repair
     from webtext.api.training import Run, pretrain
     from webtext.curate.corpus import Corpus
@@ -21,6 +22,7 @@ _LAZY = {
     "Corpus": "webtext.curate.corpus",
     "dataset": "webtext.api.curation",
     **dict.fromkeys(("detect_language", "extract", "repair"), "webtext.api.text"),
+    **dict.fromkeys(("remove", "select"), "webtext.api.revising"),
     **dict.fromkeys(("pretrain", "Run"), "webtext.api.training"),
     **dict.fromkeys(("load_model", "Model"), "webtext.api.model"),
 }
@@ -39,7 +41,9 @@ __all__ = [
     "load_model",
     "main",
     "pretrain",
+    "remove",
     "repair",
+    "select",
 ]
 
 

@@ -11,6 +11,8 @@ from webtext.core.errors import UsageError, WebtextError, plain_errors
 # Each name is a module in webtext.commands.
 COMMANDS = {
     "dataset": "build a corpus from links, pages or text",
+    "select": "cut a corpus by a condition, or merge several",
+    "remove": "take URLs, domains or ids out of a corpus for good",
     "extract": "print the main text of a page",
     "explain": "tell what became of one link or document",
     "verify": "check a corpus's hashes, totals and tokens",

@@ -23,7 +23,7 @@ from webtext.train.settings import SETTING_TYPES
 Config = str | os.PathLike[str] | None
 
 _PRESETS = Path(curate.__file__).with_name("recipes")
-_OPEN_SECTIONS = ("custom.", "sources.")  # their keys have names that the user chose
+_OPEN_SECTIONS = ("custom.", "score.", "sources.")  # their keys have names that the user chose
 _KNOWN = {key: kind for name, own in SECTIONS.items() for key, kind in setting_types(own, name).items()} | SETTING_TYPES
 
 

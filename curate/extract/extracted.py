@@ -45,7 +45,7 @@ class Extracted:
             text = repair(text, from_markup=True) if writing.repair else text.replace(CODE_MARK, "")
             title = " ".join(repair(title, from_markup=True).split()) if writing.repair else title
         stated = {name: value for name, value in (("title", title), ("date", self.date)) if value}
-        return replace(origin, text=text, metadata=stated | origin.metadata)
+        return replace(origin, text=text, metadata=origin.metadata | stated | origin.metadata)
 
     def require_text(self, name: str) -> None:
         if self.drop:

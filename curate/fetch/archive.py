@@ -14,6 +14,7 @@ from webtext.curate.links.urls import MalformedUrl, Url, parse_url
 from webtext.curate.records import Reason
 
 _OLDEST = "19960101000000"  # without a date, the first copy is the least likely to show a parked domain
+ANY_COPY = re.compile(r"^.*?/\d{14}id_/")
 _GONE = (404, 410)
 
 
@@ -54,9 +55,9 @@ def is_gone(reason: str | None, http_status: int | None) -> bool:
     return reason == Reason.DEAD_PAGE or (reason == Reason.HTTP_ERROR and http_status in _GONE)
 
 
-def note_on(headers: Mapping[str, str]) -> str | None:
-    """Return the ledger's note on a page that an archive sent (RFC 7089)."""
+def day_of_copy(headers: Mapping[str, str]) -> str | None:
+    """Return it for a page that an archive sent (RFC 7089)."""
     try:
-        return f"archived copy of {email.utils.parsedate_to_datetime(headers.get('memento-datetime', '')):%Y-%m-%d}"
+        return f"{email.utils.parsedate_to_datetime(headers.get('memento-datetime', '')):%Y-%m-%d}"
     except (ValueError, OverflowError):
         return None

@@ -205,7 +205,9 @@ class Crawler:
             page = Record(Kind.PAGE, body=outcome.body, content_type=outcome.headers.get("content-type", ""))
             download = self._download(visit, outcome.status)
             download.page, download.size, download.private = page.body_hash(), len(page.body), outcome.private
-            download.detail = CUT_NOTE if outcome.is_cut else archive.note_on(outcome.headers)
+            copied = archive.day_of_copy(outcome.headers)
+            download.detail = CUT_NOTE if outcome.is_cut else copied and f"archived copy of {copied}"
+            download.captured = copied or time.strftime("%Y-%m-%d", time.gmtime())
             self._writer.add(download, record)
         return self._schedule.offer(site)
 

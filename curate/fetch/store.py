@@ -15,7 +15,7 @@ import re
 import time
 import uuid
 import zlib
-from collections.abc import Generator
+from collections.abc import Container, Generator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -55,6 +55,7 @@ class Download:
     page: bytes | None = None  # the hash of the stored page
     size: int = 0
     private: bool = False
+    captured: str | None = None  # the day of the page, which the first releases did not store
 
 
 _INDEX = pa.schema(
@@ -71,6 +72,7 @@ _INDEX = pa.schema(
         "page": pa.binary(16),
         "size": pa.int64(),
         "private": pa.bool_(),
+        "captured": pa.string(),
     }
 )
 
@@ -120,9 +122,7 @@ class PageStore:
         return segments
 
     def downloads(self, segment: Segment) -> list[Download]:
-        return [
-            Download(*row.values()) for row in self._read(f"{segment.name}.parquet").select(_INDEX.names).to_pylist()
-        ]
+        return [Download(*map(row.get, _INDEX.names)) for row in self._read(f"{segment.name}.parquet").to_pylist()]
 
     def pages(self, segment: Segment) -> Generator[tuple[bytes, Record], None, None]:
         """Yield each stored page with its hash."""
@@ -150,7 +150,32 @@ class PageStore:
         (self.folder / f"{segment.name}.warc.gz").delete()
 
     def add(self, round_number: int, lane: int, downloads: list[Download], records: list[bytes]) -> None:
-        name = f"{round_number:05}-{lane:04}-{len(records)}-{uuid.uuid4().hex[:12]}"
+        self._add(f"{round_number:05}-{lane:04}-{len(records)}-{uuid.uuid4().hex[:12]}", downloads, records)
+
+    def remove(self, segment: Segment, pages: Container[bytes | None]) -> None:
+        """Put a segment without these pages in its place. The old index goes last, so this can be done again."""
+        downloads = self.downloads(segment)
+        kept = [download for download in downloads if download.page not in pages]
+        if len(kept) == len(downloads):
+            return
+        count, old = sum(download.page is not None for download in kept), self.folder / f"{segment.name}.warc.gz"
+        name = f"{segment.round:05}-{segment.lane:04}-{count}-{hashlib.sha256(segment.name.encode()).hexdigest()[:12]}"
+        if not (self.folder / f"{name}.parquet").exists():
+            records = []
+            if old.exists():
+                data, stored = old.read_bytes(), [(key, page.offset) for key, page in self.pages(segment)]
+                ends = [*(offset for _, offset in stored[1:]), len(data)]
+                records = [data[start:end] for (key, start), end in zip(stored, ends, strict=True) if key not in pages]
+            for engine in segment.engines:
+                text = self._read(f"{segment.name}.{engine}.text.parquet", TEXT_VERSION)
+                text = text.filter([key not in pages for key in text["key"].to_pylist()])
+                metadata = {key.decode(): value.decode() for key, value in text.schema.metadata.items()}
+                self._write(f"{name}.{engine}.text.parquet", text, int(metadata.pop("format_version")), **metadata)
+            self._add(name, kept, records)
+        for suffix in ("warc.gz", *(f"{engine}.text.parquet" for engine in segment.engines), "parquet"):
+            (self.folder / f"{segment.name}.{suffix}").delete()
+
+    def _add(self, name: str, downloads: list[Download], records: list[bytes]) -> None:
         if records:
             with (self.folder / f"{name}.warc.gz").create() as file:
                 file.writelines(records)

@@ -1,11 +1,12 @@
 """C4's rules (Raffel et al. 2020, section 2.2, and the code that built it). Most remove lines; three drop the page."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from webtext.curate.document import Document
 from webtext.curate.filters.base import Filter, Verdict
-from webtext.curate.filters.rules import check_limits, check_thresholds, fits, low_quality
+from webtext.curate.filters.rules import check_limits, check_thresholds, fits, low_quality, share
 from webtext.curate.text.words import count_sentences, ends_sentence, spaced_words
 
 _CITATION = re.compile(r"\[(?:\d*|edit|citation needed)\]")
@@ -71,6 +72,14 @@ class C4(Filter):
             document.notes.add(f"c4.{rule}", 1, "lines removed")
         too_few = check_limits("c4", settings, document, [("min_sentences", sentences)])
         return too_few or replace(document, text="\n".join(kept))
+
+
+def measures(document: Document) -> Iterator[tuple[str, float]]:
+    """Return the sentences in the lines that end as one does, and the share of those lines."""
+    lines = [line for line in map(str.strip, _CITATION.sub("", document.text).splitlines()) if line]
+    finished = [line for line in lines if _is_finished(line, document.language)]
+    yield "min_sentences", sum(map(count_sentences, finished))
+    yield "finished_lines", share(len(finished), len(lines))
 
 
 def _is_finished(line: str, language: str) -> bool:

@@ -1,6 +1,8 @@
 """Takes documents through their filters. Only then are they tokenized and measured, so any filter can edit the text."""
 
+import contextlib
 import copy
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -42,14 +44,17 @@ class Chain:
                 outcomes |= dict(zip(rows, self._run_batch(rules, [batch[row] for row in rows]), strict=True))
             yield from (outcomes[row] for row in range(len(batch)))
 
-    def masked(self, document: Document) -> str:
-        """Return the text with only the masks applied."""
+    def masked(self, document: Document) -> Document:
+        """Apply only the masks. One that drops the document leaves neither text nor metadata."""
         for name, own in (self._filters[number] for number in self.selection.of(document.source).filters):
             if own.is_mask:
                 document, drop, _ = _accept(name, document, *own.apply_batch([document]))
                 if drop:
-                    return ""
-        return document.text
+                    return replace(document, text="", metadata={})
+        return document
+
+    def count_tokens(self, text: str) -> int:
+        return len(self._tokenizer.encode(text))
 
     def _run_batch(self, rules: SourceRules, documents: list[Document]) -> Iterator[Outcome]:
         first = [_with_language(document, rules) for document in documents]
@@ -82,8 +87,11 @@ def metadata_json(document: Document) -> str:
     try:
         if not isinstance(document.metadata, dict):
             raise TypeError(f"it is a {type(document.metadata).__name__}")
-        return orjson.dumps(document.metadata, option=orjson.OPT_SERIALIZE_NUMPY).decode()
-    except TypeError as error:
+        with contextlib.suppress(TypeError):
+            return orjson.dumps(document.metadata, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+        # It refuses an integer past 64 bits, which an input can have.
+        return valid_unicode(json.dumps(document.metadata, ensure_ascii=False, separators=(",", ":"), allow_nan=False))
+    except (TypeError, ValueError) as error:
         name = document.url or document.id or repr(document.text[:60])
         raise WebtextError(f"The metadata of {name} must be a dictionary that JSON can hold ({error}).") from error
 

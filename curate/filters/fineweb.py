@@ -28,10 +28,10 @@ class FineWeb(Filter):
     settings: Settings
 
     def apply(self, document: Document) -> Verdict:
-        return check_limits("fineweb", self.settings, document, _measures(document, self.settings.short_line_length))
+        return check_limits("fineweb", self.settings, document, measures(document, self.settings.short_line_length))
 
 
-def _measures(document: Document, short: int) -> Iterator[tuple[str, float]]:
+def measures(document: Document, short: int) -> Iterator[tuple[str, float]]:
     lines, breaks = [line for line in document.text.split("\n") if line.strip()], document.text.count("\n")
     yield "min_punctuated_lines", share(sum(ends_sentence(line[-1]) for line in lines), len(lines))
     yield "max_short_lines", share(sum(len(line) <= short and width(line) <= short for line in lines), len(lines))

@@ -36,10 +36,10 @@ class Gopher(Filter):
     settings: Settings
 
     def apply(self, document: Document) -> Verdict:
-        return check_limits("gopher", self.settings, document, _measures(document))
+        return check_limits("gopher", self.settings, document, measures(document))
 
 
-def _measures(document: Document) -> Iterator[tuple[str, float]]:
+def measures(document: Document) -> Iterator[tuple[str, float]]:
     text, tokens = document.text, Counter(tokens_of(document.text))
     words = letters = alphabetic = 0
     for token, count in tokens.items():

@@ -43,7 +43,7 @@ class GopherRepetition(Filter):
     settings: Settings
 
     def apply(self, document: Document) -> Verdict:
-        return check_limits("gopher_repetition", self.settings, document, _measures(document))
+        return check_limits("gopher_repetition", self.settings, document, measures(document))
 
 
 def repeated_characters(parts: Sequence[str]) -> int:
@@ -51,7 +51,7 @@ def repeated_characters(parts: Sequence[str]) -> int:
     return sum(map(len, parts)) - sum(map(len, set(parts)))
 
 
-def _measures(document: Document) -> Iterator[tuple[str, float]]:
+def measures(document: Document) -> Iterator[tuple[str, float]]:
     size = len(document.text)
     for name, separator in (("paragraph", _PARAGRAPH_BREAK), ("line", _LINE_BREAK)):
         parts = separator.split(document.text)

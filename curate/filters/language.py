@@ -15,6 +15,7 @@ from webtext.curate.filters.profiles import language_names, load_profiles, n_gra
 from webtext.curate.records import Drop, Reason
 
 _SLICES, _SLICE_CHARACTERS = 4, 500
+_CHECKED_CHARACTERS = 250
 # Common English words that are not also common in a neighbouring language, as "a", "an", "in" and "is" are.
 _ENGLISH_WORDS = frozenset(
     "the of and to that for it with as was on be by at this are from or have has not but they which you we his her "  # noqa: SIM905
@@ -48,6 +49,16 @@ def detect_language(text: str) -> str:
     else:
         fits = profiles.coverage(letters, language) >= _MIN_KNOWN_LETTERS and _is_spelt_as(words, language)
     return language if fits else UNDETERMINED
+
+
+def confidence(text: str) -> float:
+    """Return the share of up to ten slices that are in the language of the whole.
+
+    langdetect's own probability is next to 1 for any long text, even one that is half in another language.
+    """
+    language, count = detect_language(text), min(max(len(text) // _CHECKED_CHARACTERS, 1), 10)
+    slices = (text[number * len(text) // count :][:_CHECKED_CHARACTERS] for number in range(count))
+    return 0.0 if language == UNDETERMINED else sum(detect_language(own) == language for own in slices) / count
 
 
 def _is_spelt_as(words: str, language: str) -> bool:

@@ -9,6 +9,7 @@ import regex
 
 from webtext.curate.document import Document, Notes
 from webtext.curate.filters.base import Filter
+from webtext.curate.metadata import with_strings
 from webtext.curate.text.words import LETTER
 
 Spans = Iterator[tuple[int, int]]
@@ -86,9 +87,7 @@ class Mask(Filter):
         return any(vars(self.settings).values())
 
     def apply(self, document: Document) -> Document:
-        metadata = document.metadata
-        if isinstance(title := metadata.get("title"), str):
-            metadata = metadata | {"title": self._masked(title, Notes())}
+        metadata = with_strings(document.metadata, lambda text: self._masked(text, Notes()))
         return replace(document, text=self._masked(document.text, document.notes), metadata=metadata)
 
     def _masked(self, text: str, notes: Notes) -> str:

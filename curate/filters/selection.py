@@ -18,6 +18,7 @@ from webtext.curate.settings import INPUT_OF_SOURCE, CurationSettings, FilterSet
 
 # Beside the filters' own. The other keys of these sections also act on links, or across sources.
 _FOR_ONE_SOURCE = ("filter.languages", "filter.min_tokens", "filter.custom", "boilerplate.enabled", "repair.enabled")
+_SCORER = re.compile(r"score\.\w+\.model")
 
 
 def built_in() -> dict[str, type[Filter]]:
@@ -77,13 +78,14 @@ class Selection:
         self._numbers: dict[object, int] = {}
         self._sections: dict[str | None, dict[str, Any]] = {}
         self.idle: dict[str, str] = {}  # each changed setting that does nothing, and the setting that it waits for
-        self.sha256: dict[str, str] = {}
+        self.files = Files()
         self.default = self._rules_for(settings, None, {})
         self.by_source = {
             name: self._rules_for(settings, name, values) for name, values in _by_source(settings.filters).items()
         }
         self._inputs = {name: settings.input_of(name) for name in settings.input_changes()}
         names = [own.name for _, own in self.filters if isinstance(own, CustomFilter)]
+        names += [str(value).rpartition(":")[2] for key, value in settings.filters.items() if _SCORER.fullmatch(key)]
         for key in (key for key in settings.filters if key.startswith("custom.")):
             name = key.split(".")[1]
             require(name in names, f"{key} is for {name}, which filter.custom does not name.{suggestion(name, names)}")
@@ -112,8 +114,7 @@ class Selection:
 
     def prepare(self) -> list[dict[str, bytes]]:
         """Return the files of each filter."""
-        files = Files(self.sha256)
-        return [own.prepare(files) for _, own in self.filters]
+        return [own.prepare(self.files) for _, own in self.filters]
 
     def for_manifest(self, settings: CurationSettings) -> dict[str, Any]:
         """Return all settings, without what describes the machine."""
@@ -128,7 +129,7 @@ class Selection:
         for name, changes in settings.input_changes().items():
             keys = (key for key in changes if key != "input.base")
             sources.setdefault(name, {}).update({key: vars(self._inputs[name])[key.partition(".")[2]] for key in keys})
-        extra = {"custom": custom, "sources": sources, "sha256": self.sha256}
+        extra = {"custom": custom, "sources": sources, "sha256": self.files.sha256}
         return saved | {name: section for name, section in extra.items() if section}
 
     def _changes(self, source: str) -> Iterator[tuple[str, Any]]:

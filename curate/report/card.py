@@ -6,6 +6,7 @@ from typing import Any
 
 from webtext.core.inert import one_line
 from webtext.corpus.manifest import SPLITS, Manifest
+from webtext.corpus.texts import text_schema
 from webtext.curate.report.findings import finding_lines
 from webtext.curate.report.funnel import funnel_rows
 
@@ -24,12 +25,14 @@ def dataset_card(manifest: Manifest) -> str:
     counts = manifest.counts
     has_recipe = "filter" in manifest.settings  # WriteCorpus does not know what came before it
     present = [split for split in SPLITS if counts["outcomes"][split]]
+    suffix = manifest.shards[0].text.rpartition(".")[2]
     lines = [
         "---",
         "configs:",
         "- config_name: default",
         "  data_files:",
-        *(f"  - split: {split}\n    path: {split}/*.parquet" for split in present),
+        *(f"  - split: {split}\n    path: {split}/*.{suffix}" for split in present),
+        *(_features(manifest) if suffix == "jsonl" else ()),
         "---",
         "",
         "# A webtext corpus",
@@ -46,7 +49,8 @@ def dataset_card(manifest: Manifest) -> str:
         "",
         "## How it was made",
         "",
-        *(f"- {fact}" for fact in (_recipe(manifest) if has_recipe else [_OWN_PIPELINE])),
+        *(f"- {fact}" for fact in (_recipe(manifest) if has_recipe else [_OWN_PIPELINE] * (not manifest.lineage))),
+        *(f"- {fact}" for fact in _lineage(manifest)),
         *(f"- {fact}" for fact in _writing(manifest)),
         "",
         "| Step | Removed | Left |",
@@ -59,10 +63,11 @@ def dataset_card(manifest: Manifest) -> str:
         *_findings(counts),
         "## Files",
         "",
-        "- `train/`, `validation/`: the text, as Parquet.",
-        "- `tokens/`: the same documents in the same order, in Megatron-LM's indexed format.",
+        f"- `train/`, `validation/`: the text, as {'JSON Lines' if suffix == 'jsonl' else 'Parquet'}.",
+        *["- `tokens/`: the same documents in the same order, in Megatron-LM's indexed format."] * manifest.has_tokens,
         "- `ledger/`: what became of every link and document, and why.",
-        *["- `report.html`: charts, and samples of what was kept and dropped."] * has_recipe,
+        *["- `report.html`: charts, and samples of what was kept and dropped."]
+        * (has_recipe or bool(manifest.lineage)),
         "- `manifest.json`: all settings, totals and file hashes. `webtext verify` checks them.",
         "",
         "## Limits",
@@ -71,6 +76,22 @@ def dataset_card(manifest: Manifest) -> str:
         "",
     ]
     return "\n".join(lines)
+
+
+def _features(manifest: Manifest) -> Iterator[str]:
+    """`datasets` would guess the types from the first lines, in which a column can be all null."""
+    yield "dataset_info:\n  features:"
+    for column in text_schema(manifest.scores):
+        yield f'  - name: "{column.name}"\n    dtype: {"float64" if column.name in manifest.scores else column.type}'
+
+
+def _lineage(manifest: Manifest) -> Iterator[str]:
+    for parent in manifest.lineage:
+        named = f"corpus `{parent['corpus_id'][:12]}`, which has {parent['documents']:,} documents"
+        condition = " The manifest has the condition." * bool(parent.get("where"))
+        yield (
+            f"Selected from {named}.{condition}" if parent["relation"] == "selected" else f"Without what is in {named}."
+        )
 
 
 def _recipe(manifest: Manifest) -> Iterator[str]:
@@ -100,6 +121,13 @@ def _recipe(manifest: Manifest) -> Iterator[str]:
     if benchmarks := settings["decontaminate"]["files"]:
         yield f"Runs of {settings['decontaminate']['run_words']} words shared with {_codes(benchmarks)}: removed."
     yield f"Near-duplicates: dropped at a Jaccard similarity of {settings['dedup']['threshold']} over word 5-grams."
+    if settings["dedup"]["paragraphs"]:
+        yield f"Paragraphs that stand in {settings['dedup']['paragraph_documents']} or more documents: kept once."
+    for name, own in settings.get("score", {}).items():
+        limits = "".join(
+            f", {word} {own[end]}" for end, word in (("min", "at least"), ("max", "at most")) if own[end] is not None
+        )
+        yield f"Score {_code(name)}: by {_code(own['model'])}{limits}."
     for source, changes in settings.get("sources", {}).items():
         yield f"The source {_code(source)} has other values for {_codes(changes)}. The manifest has them."
 

@@ -34,6 +34,20 @@ class Pair(NamedTuple):
     similarity: float
 
 
+class ScoreBin(NamedTuple):
+    low: float
+    high: float
+    documents: int
+    tokens: int
+    sample: tuple[str, str, float, bytes] | None  # the lowest id, with its name, score and key
+
+
+class Score(NamedTuple):
+    name: str
+    bins: list[ScoreBin]
+    samples: list[Example]  # from its lowest bin to its highest
+
+
 @dataclass(frozen=True)
 class Evidence:
     rules: Counter[tuple[str, str]]  # records by (reason, rule); the kept have ("", "")
@@ -46,3 +60,6 @@ class Evidence:
     domains: int  # that have a kept document
     groups: list[DuplicateGroup]
     pairs: list[Pair]
+    tokens: Counter[str]  # by reason, of the records that had a text; the kept have ""
+    scores: list[Score]
+    passages: list[tuple[str, int]]  # the most repeated, with their number of documents

@@ -42,6 +42,7 @@ MEANINGS = {
     Reason.LOW_QUALITY: "a filter's rule refused it",
     Reason.CONTAMINATED: "too little is left without the passages that it shares with a benchmark",
     Reason.DUPLICATE: "a copy of another document",
+    Reason.REMOVED: "taken out for good, by `webtext remove` or --exclude",
 }
 
 

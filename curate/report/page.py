@@ -2,7 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from webtext.core.html.axes import Axis
 from webtext.core.html.charts import Bar, Chart, bar_chart
@@ -11,7 +11,7 @@ from webtext.corpus.manifest import SPLITS, Manifest
 from webtext.curate.filters.counts import counted
 from webtext.curate.records import Reason
 from webtext.curate.report.differences import COMPARED_CHARACTERS, differences
-from webtext.curate.report.evidence import LENGTH_EDGES, Evidence, Example
+from webtext.curate.report.evidence import LENGTH_EDGES, Evidence, Example, Score
 from webtext.curate.report.explain import MEANINGS
 from webtext.curate.report.funnel import funnel_rows
 
@@ -27,7 +27,7 @@ def report_page(manifest: Manifest, evidence: Evidence) -> str:
     rules: dict[str, list[_Rule]] = {reason: [] for reason in Reason if reason in counts["reasons"]}
     for (reason, rule), dropped in sorted(evidence.rules.items(), key=lambda item: (-item[1], item[0])):
         if reason:
-            rules[reason].append(_Rule(rule, dropped, evidence.samples[reason, rule]))
+            rules[reason].append(_Rule(rule, dropped, evidence.samples.get((reason, rule), [])))
     return render_page(
         Path(__file__).with_suffix(".html"),
         manifest=manifest,
@@ -36,6 +36,8 @@ def report_page(manifest: Manifest, evidence: Evidence) -> str:
         documents=sum(counts["outcomes"][split] for split in SPLITS),
         tokens=sum(counts["tokens"].values()),
         funnel=funnel_rows(counts),
+        tokens_left=_tokens_left(counts, evidence.tokens),
+        score_charts={score.name: _score_chart(score) for score in evidence.scores},
         rules=rules,
         meanings=MEANINGS,
         lengths=_length_chart(evidence.lengths),
@@ -43,6 +45,22 @@ def report_page(manifest: Manifest, evidence: Evidence) -> str:
         differences=differences,
         compared=COMPARED_CHARACTERS,
     )
+
+
+def _tokens_left(counts: dict[str, Any], tokens: Counter[str]) -> dict[str, int]:
+    """By the funnel's row, from the one before the first that removed any text."""
+    labels = [row.label for row in funnel_rows(counts)]
+    first = next((number for number, label in enumerate(labels) if tokens[label]), len(labels))
+    return {
+        label: tokens[""] + sum(tokens[later] for later in labels[number + 1 :])
+        for number, label in enumerate(labels)
+        if number >= first - 1
+    }
+
+
+def _score_chart(score: Score) -> Chart:
+    bars = [Bar(low, high, count, f"{low:g} to {high:g}: {count:,}") for low, high, count, *_ in score.bins]
+    return bar_chart("Documents by score", bars, Axis(score.name), Axis("documents", whole=True))
 
 
 def _length_chart(lengths: Counter[int]) -> Chart:

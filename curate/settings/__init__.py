@@ -31,6 +31,7 @@ class InputSettings:
     keep_truncated: bool = False
     format: Format = ""  # empty: found from the file
     base: str = ""  # of the paths in a list of files
+    drop_fields: tuple[str, ...] = ()  # globs
 
     def __post_init__(self) -> None:
         require(bool(self.text_field), "input.text_field cannot be empty.")
@@ -44,7 +45,7 @@ class InputSettings:
 
     def for_corpus(self) -> "InputSettings":
         """A finished corpus has its own format and fields, whatever the files beside it have."""
-        return InputSettings(max_record_bytes=10**9, keep_damaged=self.keep_damaged)
+        return InputSettings(max_record_bytes=10**9, keep_damaged=self.keep_damaged, drop_fields=self.drop_fields)
 
     def named_fields(self) -> dict[str, str]:
         """Return the field settings that differ from their defaults."""
@@ -156,8 +157,13 @@ class BoilerplateSettings:
 class DedupSettings:
     threshold: float = 0.9
     priority: tuple[str, ...] = ()  # of sources; those not named follow in the order of the inputs
+    paragraphs: bool = False
+    paragraph_characters: int = field(default=120, metadata={"needs": "paragraphs"})
+    paragraph_documents: int = field(default=3, metadata={"needs": "paragraphs"})
 
     def __post_init__(self) -> None:
+        require(self.paragraph_characters >= 1, "dedup.paragraph_characters must be 1 or more.")
+        require(self.paragraph_documents >= 2, "dedup.paragraph_documents must be 2 or more.")
         require(0.1 <= self.threshold <= 1, f"dedup.threshold must be between 0.1 and 1, not {self.threshold}.")
 
 
@@ -189,6 +195,9 @@ class TokenizerSettings:
 @dataclass(frozen=True)
 class OutputSettings:
     shard_bytes: int = 256_000_000
+    format: Literal["parquet", "jsonl"] = "parquet"
+    tokens: bool = True
+    measures: tuple[Literal["language", "gopher", "gopher_repetition", "c4", "fineweb"], ...] = ()
 
     def __post_init__(self) -> None:
         require(self.shard_bytes >= 1000, "output.shard_bytes must be at least 1,000.")
@@ -207,7 +216,7 @@ class CurationSettings:
     split: SplitSettings = field(default_factory=SplitSettings)
     tokenizer: TokenizerSettings = field(default_factory=TokenizerSettings)
     output: OutputSettings = field(default_factory=OutputSettings)
-    # The settings of the filters, of the user's own and of single sources, by their dotted keys.
+    # The settings of the filters, of the user's own, of the scorers and of single sources, by their dotted keys.
     filters: dict[str, Any] = field(default_factory=dict, hash=False)
     names_engine: bool = field(default=False, repr=False)  # if not, a folder that has an engine keeps it
 
@@ -239,7 +248,7 @@ class CurationSettings:
         """Map each changed setting that does nothing to the setting that it waits for."""
         for_a_source = any(value for key, value in self.filters.items() if key.endswith(".boilerplate.enabled"))
         boilerplate = idle_settings(self.boilerplate, "boilerplate", self.boilerplate.enabled or for_a_source)
-        return boilerplate | idle_settings(self.tokenizer, "tokenizer", is_on=True)
+        return boilerplate | idle_settings(self.tokenizer, "tokenizer", True) | idle_settings(self.dedup, "dedup", True)
 
     def for_manifest(self) -> dict[str, Any]:
         """Return the sections without what describes the machine; a proxy's URL can also hold a password."""

@@ -1,6 +1,7 @@
 """Turns named fields, from JSON, CSV, Parquet or Arrow, into a record: ready text, a Reddit post or a link."""
 
 import contextlib
+import fnmatch
 import functools
 import math
 import re
@@ -9,6 +10,7 @@ from typing import Any
 
 import orjson
 
+from webtext.curate.metadata import OF_A_PAGE, from_fields, parse
 from webtext.curate.records import Kind, Record, Skipped, bad_record, valid_unicode
 from webtext.curate.settings import InputSettings
 from webtext.curate.sources.streams import Unreadable, too_long
@@ -24,18 +26,24 @@ _TRUE = frozenset({"true", "t", "1", "1.0", "yes", "y", "wahr", "vrai", "verdade
 
 
 class FieldReader:
-    def __init__(self, settings: InputSettings, min_score: int, matched: set[str]) -> None:
+    def __init__(self, settings: InputSettings, min_score: int, matched: set[str], in_corpus: bool) -> None:
         """`matched` gets the name of each field setting that finds a field."""
         self._settings, self._min_score, self._matched = settings, min_score, matched
+        self._in_corpus = in_corpus
         self._url_fields = (settings.url_field, *_URL_FIELDS) if settings.url_field else _URL_FIELDS
         self._names = (settings.text_field, settings.id_field, *self._url_fields, *_REDDIT_FIELDS)
         self.holds_text = False  # then a document that lacks its text is not taken for a link to download
 
     def wanted(self, columns: Sequence[str]) -> list[str]:
-        """Return the columns that can matter. Of a Reddit dump's hundred, most do not."""
+        """Return the columns that matter: those that are kept, and those that tell what a record is."""
         known = {_fold(name.partition(".")[0]) for name in self._names}
-        is_dump = {"subreddit", "url"} <= set(columns)
-        return [name for name in columns if not is_dump or _fold(name) in known or _TEXT_NAME.fullmatch(name)]
+        is_clear = self._settings.text_field in columns or "subreddit" in columns
+        kept = _kept_names(tuple(columns), (), self._settings.drop_fields)
+        return [
+            name
+            for name in columns
+            if name in kept or not is_clear or _fold(name) in known or _TEXT_NAME.fullmatch(name)
+        ]
 
     def has_text(self, fields: Mapping[str, Any]) -> bool:
         return _lookup(_with_aliases(fields, self._names), self._settings.text_field) is not None
@@ -68,7 +76,8 @@ class FieldReader:
             body = valid_unicode(text).encode()
             if len(body) > settings.max_record_bytes:
                 return bad_record(where, too_long(settings.max_record_bytes), source_id)
-            return Record(Kind.TEXT, url or None, source_id, body)
+            used = settings.text_field, settings.id_field if source_id else "", url_name if url else ""
+            return Record(Kind.TEXT, url or None, source_id, body, metadata=from_fields(self._others(given, used)))
 
         if url is None and "body" in fields and ("link_id" in fields or "parent_id" in fields):
             raise Unreadable(
@@ -95,7 +104,17 @@ class FieldReader:
             )
         if is_post and not is_stated:  # a post has long texts of its own, such as the description of a video
             _refuse_long_text({name: given[name] for name in _text_names(tuple(given))}, where, url_name)
-        return Record(Kind.LINK, url, source_id, posted=_seconds(fields.get("created_utc")))
+        others = self._others(given, (settings.id_field if source_id else "", url_name))
+        # The page will bring a title and a date of its own.
+        metadata = from_fields({f"link_{name}" if name in OF_A_PAGE else name: own for name, own in others.items()})
+        return Record(Kind.LINK, url, source_id, metadata=metadata, posted=_seconds(fields.get("created_utc")))
+
+    def _others(self, fields: Mapping[str, Any], used: tuple[str | None, ...]) -> dict[str, Any]:
+        if self._in_corpus:
+            fields, used = parse(fields.get("metadata")), ()
+        others = {name: fields[name] for name in _kept_names(tuple(fields), used, self._settings.drop_fields)}
+        outer, _, inner = self._settings.text_field.partition(".")
+        return others | {outer: _without(others[outer], inner)} if inner and outer in others else others
 
     def _link(self, fields: Mapping[str, Any]) -> tuple[str | None, Any]:
         found = ((name, _lookup(fields, name)) for name in self._url_fields)
@@ -172,6 +191,25 @@ def _strings(value: Any) -> Iterator[str]:
 @functools.lru_cache(maxsize=1024)
 def _text_names(names: tuple[str, ...]) -> list[str]:
     return [name for name in names if _TEXT_NAME.fullmatch(name) and "flair" not in name]
+
+
+@functools.lru_cache(maxsize=1024)
+def _kept_names(names: tuple[str, ...], used: tuple[str | None, ...], dropped: tuple[str, ...]) -> list[str]:
+    taken = {name if name in names else _aliases(names, (name,)).get(name) for name in used if name}
+    return [
+        name for name in names if name not in taken and not any(fnmatch.fnmatchcase(name, glob) for glob in dropped)
+    ]
+
+
+def _without(value: Any, path: str) -> Any:
+    """Take a text that lies inside another field out of it, or the corpus would hold it twice, once unfiltered."""
+    if isinstance(value, str):
+        with contextlib.suppress(orjson.JSONDecodeError):
+            value = orjson.loads(value)
+    if not isinstance(value, Mapping):
+        return value
+    outer, _, inner = path.partition(".")
+    return {name: _without(own, inner) if name == outer else own for name, own in value.items() if name != path}
 
 
 def _with_aliases(fields: Mapping[str, Any], names: tuple[str, ...]) -> Mapping[str, Any]:

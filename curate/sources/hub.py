@@ -3,7 +3,7 @@
 import re
 from urllib.parse import unquote
 
-from webtext.core.errors import UsageError, WebtextError, require
+from webtext.core.errors import UsageError, WebtextError, first_line, require
 from webtext.core.storage import Location
 from webtext.core.web_file import hub_address
 from webtext.curate.sources.listing import Listed, is_selected
@@ -31,7 +31,7 @@ def hub_files(address: str) -> tuple[list[Listed], Location, bool]:
     except (errors.RevisionNotFoundError, errors.EntryNotFoundError) as error:
         raise UsageError(f"The input {address} does not exist.") from error
     except Exception as error:  # the library has changed its HTTP client, and with it these types, more than once
-        raise WebtextError(f"Cannot list {address}: {str(error).strip().splitlines()[:1] or type(error)}.") from error
+        raise WebtextError(f"Cannot list {address}: {first_line(error)}.") from error
 
     def locate(path: str) -> Location:
         return Location.of_input(hf_hub_url(repo, path, repo_type="dataset", revision=commit, endpoint=hub_address()))

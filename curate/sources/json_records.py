@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 import orjson
 
+from webtext.curate.metadata import has_lost_digits
 from webtext.curate.records import Record, Skipped, bad_record
 from webtext.curate.sources.fields import FieldReader
 from webtext.curate.sources.rows import FULL_LINK
@@ -53,7 +54,9 @@ def read_json_lines(
                 raise Damaged(f"it ends in the middle of line {number:,}") from error
             yield bad_record(where, str(error))
         else:
-            yield reader.read(value, where) if isinstance(value, dict) else bad_record(where, "not a JSON object")
+            record = reader.read(value, where) if isinstance(value, dict) else bad_record(where, "not a JSON object")
+            is_exact = not (isinstance(record, Record) and record.metadata and has_lost_digits(record.metadata))
+            yield record if is_exact else reader.read(_DECODER.decode(text), where)
 
 
 def read_json(text: TextIO, reader: FieldReader, limit: int) -> Iterator[Record | Skipped]:
@@ -76,6 +79,8 @@ def _unwrapped(value: Any, reader: FieldReader) -> list[Any]:
     if not isinstance(value, dict) or reader.has_text(value):
         return [value]
     arrays = {name: own for name, own in value.items() if isinstance(own, list) and own and isinstance(own[0], dict)}
+    of_records = {name: own for name, own in arrays.items() if reader.has_text(own[0]) or reader.has_link(own[0])}
+    arrays = of_records or ({} if reader.has_link(value) else arrays)
     if len(arrays) > 1 or (arrays and reader.has_link(value)):
         raise Unreadable(
             f"its records could be in {' or in '.join([*arrays, 'the object itself'][: max(len(arrays), 2)])}. "

@@ -1,5 +1,6 @@
 """Reads the records of a file, whatever its format."""
 
+import fnmatch
 import io
 import itertools
 import re
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from webtext.core.errors import WebtextError
 from webtext.curate.extract import media
+from webtext.curate.metadata import CAPTURED
 from webtext.curate.records import Kind, Record, Skipped, bad_record, valid_unicode
 from webtext.curate.settings import CurationSettings, Format, InputSettings
 from webtext.curate.sources import archives, formats
@@ -50,6 +52,7 @@ class _Part:
     whole: Any = None  # the file, if it can be read out of order as it lies
     allowance: archives.Allowance | None = None
     depth: int = 0
+    in_corpus: bool = False
 
 
 @dataclass
@@ -97,8 +100,8 @@ class Reader:
 
             stream = open_stream(read)
             part = _Part(file.relative_path, stream, file.in_folder, None if stream.is_compressed else raw)
-            own = replace(self, settings=self.settings.for_corpus()) if file.in_corpus else self
-            yield from own._part(replace(part, allowance=archives.Allowance(file.size)))
+            own = replace(self, settings=self.settings.for_corpus(), matched=set()) if file.in_corpus else self
+            yield from own._part(replace(part, allowance=archives.Allowance(file.size), in_corpus=file.in_corpus))
 
     def _part(self, part: _Part) -> Records:
         settings, stream, limit = self.settings, part.stream, self.settings.max_record_bytes
@@ -116,14 +119,18 @@ class Reader:
             if found not in ("parquet", "arrow", "warc", "zip", "tar", "pdf", "html"):
                 formats.refuse_binary(start)
         self.formats[part.depth :] = [found]
-        fields = FieldReader(settings, self.min_score, self.matched)
+        fields = FieldReader(settings, self.min_score, self.matched, part.in_corpus)
 
         match found:
             case "zip" | "tar":
                 yield from self._members(part, found)
             case "warc":
                 records = read_warc(stream, limit, self.max_page_bytes, settings.keep_truncated)
-                yield from (replace(record, offset=None) for record in records) if part.depth else records
+                keeps_time = not any(fnmatch.fnmatchcase(CAPTURED, glob) for glob in settings.drop_fields)
+                for record in records:
+                    record.offset = None if part.depth else record.offset
+                    record.metadata = record.metadata if keeps_time else None
+                    yield record
             case "parquet":
                 yield from refuse_if_all_bad(read_parquet(_out_of_order(part), fields))
             case "arrow":

@@ -15,6 +15,7 @@ from warcio.statusandheaders import StatusAndHeadersParser
 from webtext.core.errors import WebtextError
 from webtext.curate.extract.media import too_large
 from webtext.curate.extract.opt_out import check_headers
+from webtext.curate.metadata import CAPTURED, from_fields
 from webtext.curate.records import Drop, Kind, Reason, Record, bad_record
 from webtext.curate.sources.codings import CUT_GZIP, decompress
 from webtext.curate.sources.inputs import InputFile
@@ -47,6 +48,7 @@ def read_warc(
         content_type = headers.get("content-type", "")
         record = Record(Kind.PAGE, url, headers.get("warc-record-id"), block or b"", content_type)
         record.offset = offset
+        record.metadata = from_fields({CAPTURED: headers["warc-date"][:40]}) if "warc-date" in headers else None
         cut = f"WARC-Truncated: {headers['warc-truncated'][:50]}" if "warc-truncated" in headers else None
         if block is None:
             record.drop = Drop(Reason.TOO_LARGE, f"record {number}: {too_long(max_record_bytes)}")

@@ -19,13 +19,13 @@ def split_code(text: str, is_marked: bool) -> Iterator[tuple[str, bool]]:
     """Yield the pieces of a text, each with whether it is code: marked, fenced, or between backticks."""
     for number, part in enumerate(text.split(CODE_MARK) if is_marked else [text]):
         done = 0
-        for start, end in () if number % 2 else _quoted_code(part):
+        for start, end in () if number % 2 else quoted_code(part):
             yield from ((part[done:start], False), (part[start:end], True))
             done = end
         yield part[done:], bool(number % 2)
 
 
-def _quoted_code(text: str) -> Iterator[tuple[int, int]]:
+def quoted_code(text: str) -> Iterator[tuple[int, int]]:
     """A fence that is never closed holds no code. Nor does a bare ~~~, which also parts the scenes of a story."""
     done, opening = 0, None
     for fence in _FENCE.finditer(text) if "```" in text or "~~~" in text else ():

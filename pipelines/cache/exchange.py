@@ -15,6 +15,7 @@ from webtext.pipelines.cache.state import State
 from webtext.pipelines.cache.units import Output, Unit
 
 ROWS_PER_UNIT = 100_000
+_BYTES_PER_UNIT = 100_000_000  # only records with much metadata reach this first
 _FAN_IN = 128  # a table whose ranges are spread over more files than this is merged first
 _MERGE_BYTES = 48_000_000
 
@@ -49,6 +50,11 @@ def count_rows(blobs: Iterable[Blob]) -> int:
     return sum(blob.rows for blob in blobs)
 
 
+def in_rows(blob: Blob) -> int:
+    """Return a file's size for `batches` of ROWS_PER_UNIT, in which a large row counts as several."""
+    return max(blob.rows, blob.memory * ROWS_PER_UNIT // _BYTES_PER_UNIT)
+
+
 def file_units(state: State, table: str, *arguments: object) -> list[Unit]:
     """Make a unit of each file of a table."""
     return [Unit((blob, *arguments), blob.rows) for blob in state.files(table)]
@@ -57,10 +63,11 @@ def file_units(state: State, table: str, *arguments: object) -> list[Unit]:
 def range_units(state: State, tables: Sequence[str], *arguments: object, rows: int | None = None) -> list[Unit]:
     """Cut the first table into ranges of about this many rows. Each unit gets its Partition of every table.
 
-    The ranges follow from the number of rows alone, never from how the table came to be split into files.
+    The ranges follow from its size alone, never from how the table came to be split into files.
     """
     total, (first, *others) = state.table(tables[0]).rows, map(state.files, tables)
-    parts = Partition(0, END, first).split(math.ceil(total / (rows or ROWS_PER_UNIT)))
+    count = max(total / (rows or ROWS_PER_UNIT), state.table(tables[0]).memory / _BYTES_PER_UNIT)
+    parts = Partition(0, END, first).split(math.ceil(count))
     return [Unit((part, *map(part.of, others), *arguments), part.share(total)) for part in parts]
 
 

@@ -76,7 +76,7 @@ class Conditions:
     values: dict[str, Any] = field(repr=False)
 
     def hold_for(self, result: Result[Any]) -> bool:
-        return all(repr(self.values[name]) == value for name, value in result.rests_on.items())
+        return all(repr(self.values[name]) == value for name, value in result.rests_on.items() if name in self.values)
 
     def record(self, out: Output, **mattered: object) -> None:
         out.rests_on |= {name: repr(self.values[name]) for name, did in mattered.items() if did}
@@ -95,6 +95,14 @@ def load_result(file: Location, kind: type[Result[Value]], store: Blobs, check_h
             result = msgspec.msgpack.decode(stored[_HASH_BYTES:], type=kind)
             return result if all(store.has(blob, check_hashes) for blob in result.all_blobs()) else None
     return None
+
+
+def listed_blobs(file: Location) -> list[Blob]:
+    """Return those that a result names, whatever its step."""
+    try:
+        return msgspec.msgpack.decode(file.read_bytes()[_HASH_BYTES:], type=Result[Any]).all_blobs()
+    except msgspec.DecodeError:
+        return []
 
 
 def batches(items: Iterable[Item], size: Callable[[Item], int], limit: int) -> Iterator[tuple[Item, ...]]:

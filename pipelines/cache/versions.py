@@ -13,6 +13,8 @@ _IMPORT = re.compile(r"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+)
 _PLUMBING = ("webtext.core.errors", "webtext.core.storage", "webtext.pipelines.graph", "webtext.pipelines.status")
 # The packages that can change a result, by the name under which we import them.
 LIBRARIES = {
+    "duckdb": ["duckdb"],
+    "fasttext": ["fasttext-community"],
     "ftfy": ["ftfy"],
     "idna": ["idna"],
     "langdetect": ["langdetect"],
@@ -27,6 +29,7 @@ LIBRARIES = {
     "selectolax": ["selectolax"],
     "tiktoken": ["tiktoken"],
     "tokenizers": ["tokenizers"],
+    "transformers": ["transformers"],
     "trafilatura": ["trafilatura", "lxml"],
     "turbohtml": ["turbohtml"],
     "warcio": ["warcio"],
@@ -83,4 +86,7 @@ def _hash(file: Path) -> bytes:
 
 @functools.cache
 def _installed(package: str) -> str:
-    return f"{package} {importlib.metadata.version(package)}"
+    try:
+        return f"{package} {importlib.metadata.version(package)}"
+    except importlib.metadata.PackageNotFoundError:  # an extra
+        return package

@@ -22,6 +22,7 @@ from webtext.curate.filters import counts as filter_counts
 from webtext.curate.filters.boilerplate import remove_lines
 from webtext.curate.filters.chain import Chain, Outcome, metadata_json
 from webtext.curate.filters.rules import BATCH
+from webtext.curate.metadata import merged, parse
 from webtext.curate.records import hash_key
 from webtext.pipelines.cache.blobs import Blob, Blobs
 from webtext.pipelines.cache.exchange import Partition, count_rows, range_units
@@ -39,7 +40,7 @@ from webtext.pipelines.stages.tables import from_rows, is_alive, join, only, pos
 
 _RECORDED = ("reason", "rule", "detail", "language", "metadata")
 _VERDICTS = pa.schema(
-    {"key": KEY, "text_key": KEY, "text_bytes": pa.int64()}
+    {"key": KEY, "text_key": KEY, "text_bytes": pa.int64(), "tokens": pa.int64()}
     | dict.fromkeys((*_RECORDED, "counts", "excerpt"), pa.string())
 )
 _EXCERPT_CHARACTERS = 500
@@ -66,7 +67,7 @@ class Clean(Stage):
             yield Step("filter", "documents", _text_units, _filter_pages, shared)
             plan = partial(range_units, tables=["records", "verdicts"])
             yield Step(
-                "record", "records", plan, _record_pages, (), ("records", "verdicts"), finish=_sum_up, minor=True
+                "record", "records", plan, _record_pages, shared, ("records", "verdicts"), finish=_sum_up, minor=True
             )
 
 
@@ -88,13 +89,18 @@ def _filter_pages(out: Output, blobs: tuple[Blob, ...], filters: SharedFilters) 
     out.table("verdicts", verdicts, positions(verdicts["key"]))
 
 
-def _record_pages(out: Output, part: Partition, verdict_part: Partition) -> dict[str, int]:
+def _record_pages(out: Output, part: Partition, verdict_part: Partition, filters: SharedFilters) -> dict[str, int]:
     records = part.read(out.store, RECORDS)
     # The same page can stand in two units, and the watchdog can stop just one. A result beats that.
     verdicts = verdict_part.read(out.store, _VERDICTS).sort_by(
         [("text_bytes", "descending"), ("excerpt", "descending")]
     )
-    return _record(out, records, join(records["key"], verdicts))
+    verdicts, given = join(records["key"], verdicts), records["metadata"].to_pylist()
+    if any(given) and any(own.is_mask for _, own in filters.selection.filters):
+        chain = _load_chain(out.store, filters)
+        given = [own and metadata_json(chain.masked(Document(metadata=parse(own)))) for own in given]
+    metadata = pa.array(map(merged, given, verdicts["metadata"].to_pylist()), pa.string())
+    return _record(out, records, update(verdicts, is_alive(records), {"metadata": metadata}))
 
 
 def _filter_records(
@@ -126,12 +132,13 @@ def _filter(out: Output, pages: Iterable[tuple[PageText, Document]], filters: Sh
             if drop:
                 excerpt = _excerpt(chain, document, page.document.text)
                 row |= {"text_key": page.key, "reason": drop.reason, "rule": drop.rule or None, "excerpt": excerpt}
+                row["tokens"] = chain.count_tokens(document.text) or None
             else:
                 assert tokens is not None
                 key = hash_key("", encoded := document.text.encode())
                 texts[key] = key, document.text, tokens.tobytes()
                 row |= {"text_key": key, "text_bytes": len(encoded), "language": document.language}
-                row["metadata"] = metadata_json(document)
+                row |= {"metadata": metadata_json(document), "tokens": len(tokens)}
             verdicts.append(row)
         out.advance(len(batch))
     documents = from_rows([*texts.values()], DOCUMENTS)
@@ -142,7 +149,7 @@ def _filter(out: Output, pages: Iterable[tuple[PageText, Document]], filters: Sh
 def _excerpt(chain: Chain, document: Document, text: str) -> str | None:
     """More is masked than is shown, so that no address is cut in two."""
     opening = replace(document, text=text[: 4 * _EXCERPT_CHARACTERS], notes=Notes())
-    return (opening.text and chain.masked(opening)[:_EXCERPT_CHARACTERS]) or None
+    return (opening.text and chain.masked(opening).text[:_EXCERPT_CHARACTERS]) or None
 
 
 @functools.lru_cache(maxsize=1)
@@ -158,7 +165,7 @@ def _record(out: Output, records: pa.Table, verdicts: pa.Table) -> dict[str, int
     # A reader's note stays beside what the filters say of a document that they keep.
     noted = tables.mask(records["detail"].is_valid()) & alive & is_alive(verdicts)
     both = pc.coalesce(pc.binary_join_element_wise(records["detail"], verdicts["detail"], "; "), records["detail"])
-    records = update(records, alive, {name: verdicts[name] for name in (*_RECORDED, "text_bytes")})
+    records = update(records, alive, {name: verdicts[name] for name in (*_RECORDED, "text_bytes", "tokens")})
     records = update(records, noted, {"detail": both})
     records = update(records, alive, {"key": verdicts["text_key"]})
     write_records(out, records)

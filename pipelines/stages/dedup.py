@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 
 from webtext.curate.dedup.bands import (
     CROWDED,
-    PERMUTATIONS,
     Banding,
     band_hashes,
     candidate_sets,
@@ -32,8 +31,9 @@ from webtext.pipelines.cache.state import State, Table
 from webtext.pipelines.cache.units import Output, Unit
 from webtext.pipelines.graph.stage import Stage
 from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Crowded, Kept, NearMisses
-from webtext.pipelines.stages.schemas import DISTINCT, KEY, RECORDS, TEXTS
+from webtext.pipelines.stages.facts import Crowded, NearMisses
+from webtext.pipelines.stages.kept import Left, sum_up, write_left
+from webtext.pipelines.stages.schemas import BANDS, DISTINCT, RECORDS, SIGNATURES, TEXTS
 from webtext.pipelines.stages.shingle_cache import ShingleCache
 from webtext.pipelines.stages.tables import (
     drop_repeats,
@@ -46,11 +46,8 @@ from webtext.pipelines.stages.tables import (
     only,
     positions,
     update,
-    write_records,
 )
 
-_SIGNATURES = pa.schema({"key": KEY, "blob": pa.string(), "signature": pa.binary(4 * PERMUTATIONS)})
-_BANDS = pa.schema({"document": pa.int64()})  # by bucket
 _CANDIDATES = pa.schema({"documents": pa.list_(pa.int64())})  # by their second number
 _MATCHES = pa.schema({"first": pa.int64(), "second": pa.int64(), "similarity": pa.float64()})
 _DUPLICATES = pa.schema({"matched": pa.int64(), "similarity": pa.float64(), "kept": pa.int64()})  # by number
@@ -86,7 +83,7 @@ class Deduplicate(Stage):
             lambda state: range_units(state, ["bands"], rows=_BAND_ROWS_PER_UNIT),
             _propose,
             exchanges=("bands",),
-            finish=lambda state, crowded: state.put(Crowded(sum(crowded))),
+            finish=lambda state, crowded: state.put(Crowded(state.get(Crowded).buckets + sum(crowded))),
             minor=True,
         )
         yield Step(
@@ -104,7 +101,7 @@ class Deduplicate(Stage):
             "records",
             lambda state: file_units(state, "numbered", state.table("duplicates"), state.table("distinct")),
             _record,
-            finish=lambda state, kept: state.put(Kept(sum(k.documents for k in kept), sum(k.text_bytes for k in kept))),
+            finish=sum_up,
             minor=True,
         )
 
@@ -127,7 +124,7 @@ def _sign(out: Output, blob: Blob) -> None:
         found = shingles(text)
         signatures.append(signature(found).tobytes() if len(found) else None)
         out.advance(1)
-    table = pa.table([documents["key"], pa.repeat(blob.name, len(documents)), signatures], schema=_SIGNATURES)
+    table = pa.table([documents["key"], pa.repeat(blob.name, len(documents)), signatures], schema=SIGNATURES)
     out.table("signatures", table, documents[POSITION].to_numpy())
 
 
@@ -144,7 +141,7 @@ def _drop_exact_copies(out: Output, part: Partition, signature_part: Partition, 
     out.table("numbered", records.append_column("number", pa.array(numbers[first])), records[POSITION].to_numpy())
 
     numbers, survivors = numbers[distinct], records.select(["key", "id", "source"]).take(distinct)
-    signed = join(survivors["key"], out.store.pick(signature_part.blobs, _SIGNATURES, positions(survivors["key"])))
+    signed = join(survivors["key"], out.store.pick(signature_part.blobs, SIGNATURES, positions(survivors["key"])))
     out.table("distinct", survivors.append_column("blob", signed["blob"]), numbers)
     has_words = mask(signed["signature"].is_valid())
     buckets = band_hashes(fixed_width(signed["signature"], np.uint32), banding)[has_words]
@@ -161,7 +158,7 @@ def _make_unique(ascending: Positions) -> Positions:
 
 def _propose(out: Output, part: Partition) -> int:
     """Return the number of crowded buckets."""
-    bands = part.read(out.store, _BANDS)
+    bands = part.read(out.store, BANDS)
     candidates, crowded = set[tuple[int, ...]](), 0
     for bucket in shared_buckets(bands[POSITION].to_numpy(), bands["document"].to_numpy()):
         crowded += len(bucket) > CROWDED
@@ -198,7 +195,7 @@ def _group(out: Output, matches: Table, distinct: Table, priority: tuple[str, ..
     out.table("duplicates", pa.table(list(duplicates[1:]), schema=_DUPLICATES), duplicates.document)
 
 
-def _record(out: Output, blob: Blob, duplicates: Table, distinct: Table) -> Kept:
+def _record(out: Output, blob: Blob, duplicates: Table, distinct: Table) -> Left:
     records = out.store.read([blob], _NUMBERED)
     found = out.store.pick(out.space.files(duplicates), _DUPLICATES, records["number"].to_numpy())
     ids = out.store.pick(
@@ -212,6 +209,4 @@ def _record(out: Output, blob: Blob, duplicates: Table, distinct: Table) -> Kept
     near_copy = {"reason": Reason.DUPLICATE, "rule": NEAR_COPY, "detail": NEAR_COPY, "similarity": found["similarity"]}
     records = update(records, in_group & is_alive(records), {**near_copy, "duplicate_of": matched})
     records = update(records, in_group, {"kept_id": kept})  # the exact copies of a near-copy too
-    write_records(out, records.drop_columns("number"))
-    alive = is_alive(records)
-    return Kept(int(alive.sum()), pc.sum(records["text_bytes"].filter(alive)).as_py() or 0)
+    return write_left(out, records.drop_columns("number"))

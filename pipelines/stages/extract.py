@@ -119,11 +119,23 @@ def _from_input(
     _write(out, "from inputs", _extract(pages, ExtractSettings(engine, **conditions.values), out.advance), conditions)
 
 
-def extract_now(out: Output, pages: Pages, conditions: Conditions) -> None:
-    """For the reader of an input."""
-    settings = ExtractSettings(**{name: conditions.values[name] for name in ("engine", "watchdog", "pdf")})
-    _write(out, "as read", _extract(pages, settings, lambda _: None), conditions)
-    conditions.record(out, engine=any(page.kind is Kind.PAGE for _, page in pages))
+@dataclass(frozen=True)
+class ExtractAsRead:
+    """Extraction for the reader of an input. Only the units that use it rest on its settings and its code."""
+
+    settings: ExtractSettings = field(repr=False)
+    retry_failed: bool = field(repr=False)
+
+    def __call__(self, out: Output, pages: Pages) -> None:
+        _write(out, "as read", _extract(pages, self.settings, lambda _: None), self._conditions)
+        self._conditions.record(out, extractor=True, engine=any(page.kind is Kind.PAGE for _, page in pages))
+
+    def holds_for(self, result: Result[Any]) -> bool:
+        return is_reusable(self._conditions, self.retry_failed, result)
+
+    @property
+    def _conditions(self) -> Conditions:
+        return Conditions(vars(self.settings) | {"extractor": code_version(__name__)})
 
 
 def _from_segment(out: Output, segment: Segment, engine: Engine, conditions: Conditions) -> int:

@@ -53,6 +53,12 @@ class Filtered:
 class Kept:
     documents: int = 0
     text_bytes: int = 0
+    metadata_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Columns:
+    scores: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ class Crowded:
 
 @dataclass(frozen=True)
 class NearMisses:
-    pairs: list[tuple[int, int, float]]  # the numbers of two texts, and their similarity
+    pairs: list[tuple[int, int, float]] = field(default_factory=list)  # the numbers of two texts, and their similarity
 
 
 @dataclass(frozen=True)

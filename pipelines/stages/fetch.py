@@ -19,7 +19,7 @@ from webtext.curate.fetch.frontier import Frontier, Link
 from webtext.curate.fetch.outage import StartOver
 from webtext.curate.fetch.store import PageStore, SegmentWriter
 from webtext.curate.settings import CurationSettings
-from webtext.pipelines.cache.blobs import END
+from webtext.pipelines.cache.blobs import END, Blob
 from webtext.pipelines.cache.exchange import Partition, range_units
 from webtext.pipelines.cache.state import State
 from webtext.pipelines.cache.units import Output, Unit
@@ -42,16 +42,16 @@ class Fetch(Stage):
 
     name = "fetch"
 
-    def __init__(self, settings: CurationSettings, retry_failed: bool) -> None:
+    def __init__(self, settings: CurationSettings, retry_failed: bool, removals: Blob | None) -> None:
         super().__init__()
-        self._settings, self._retry_failed = settings, retry_failed
+        self._settings, self._retry_failed, self._removals = settings, retry_failed, removals
 
     @staticmethod
     def is_needed(state: State) -> bool:
         return state.get(Links).to_fetch > 0
 
     def steps(self) -> Iterator[Step[Any] | Update]:
-        yield from lookup.look_up("records", self._settings, self._retry_failed)
+        yield from lookup.look_up("records", self._settings, self._retry_failed, self._removals)
         if not self._settings.fetch.keep_pages:
             yield extract.discarding(self._settings.extract, self._retry_failed)
         yield _halt_if_links_are_left
@@ -66,8 +66,11 @@ class Download(Stage):
 
     name = "fetch"
 
-    def __init__(self, settings: CurationSettings, retry_failed: bool, workers: int, is_first: bool) -> None:
+    def __init__(
+        self, settings: CurationSettings, retry_failed: bool, removals: Blob | None, workers: int, is_first: bool
+    ) -> None:
         super().__init__()
+        self._removals = removals
         self._settings, self._retry_failed, self._workers, self._is_first = settings, retry_failed, workers, is_first
 
     def steps(self) -> Iterator[Step[Any] | Update]:
@@ -81,7 +84,7 @@ class Download(Stage):
             finish=_end_round,
             cache="off",
         )
-        yield from lookup.look_up("pending", self._settings, self._retry_failed)
+        yield from lookup.look_up("pending", self._settings, self._retry_failed, self._removals)
         yield _halt_if_links_are_left
 
 

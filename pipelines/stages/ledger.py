@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from webtext.corpus.ledger import DROPPED, LEDGER, PENDING, parquet_writer
 from webtext.pipelines.cache.blobs import END, POSITION, Blob, Blobs
-from webtext.pipelines.cache.exchange import ROWS_PER_UNIT, Partition, count_rows, range_units
+from webtext.pipelines.cache.exchange import ROWS_PER_UNIT, Partition, count_rows, in_rows, range_units
 from webtext.pipelines.cache.state import State
 from webtext.pipelines.cache.units import Output, Unit, batches
 from webtext.pipelines.graph.stage import Stage
@@ -34,7 +34,7 @@ class WriteLedger(Stage):
 
 def _pieces(state: State) -> Iterator[Unit]:
     stride = (END - 1) // max(state.get(Read).records, 1)
-    for blobs in batches(state.files("records"), lambda blob: blob.rows, ROWS_PER_UNIT):
+    for blobs in batches(state.files("records"), in_rows, ROWS_PER_UNIT):
         yield Unit((blobs, stride), count_rows(blobs))
 
 

@@ -13,7 +13,7 @@ from webtext.curate.links.urls import MalformedUrl, parse_url
 from webtext.curate.records import Drop, Kind, Reason, hash_key
 from webtext.curate.settings import CurationSettings, LinkSettings
 from webtext.pipelines.cache.blobs import END, POSITION, Blob
-from webtext.pipelines.cache.exchange import ROWS_PER_UNIT, Partition, count_rows, range_units
+from webtext.pipelines.cache.exchange import ROWS_PER_UNIT, Partition, count_rows, in_rows, range_units
 from webtext.pipelines.cache.state import State
 from webtext.pipelines.cache.units import Output, Unit, batches
 from webtext.pipelines.graph.stage import Stage
@@ -47,7 +47,7 @@ class FilterLinks(Stage):
 
 def _pieces(state: State) -> Iterator[Unit]:
     first = 0
-    for blobs in batches(state.files("records"), lambda blob: blob.rows, ROWS_PER_UNIT):
+    for blobs in batches(state.files("records"), in_rows, ROWS_PER_UNIT):
         yield Unit((blobs, first), count_rows(blobs))
         first += count_rows(blobs)
 

@@ -16,16 +16,18 @@ from webtext.curate.fetch.crawler import is_outdated
 from webtext.curate.fetch.replies import RedirectRules
 from webtext.curate.fetch.store import Download, PageStore, Segment
 from webtext.curate.links.urls import MalformedUrl, parse_url
+from webtext.curate.metadata import CAPTURED, from_fields, merged
 from webtext.curate.records import Drop, Kind, Reason, hash_key
 from webtext.curate.settings import CurationSettings, ExtractSettings, FetchSettings, FilterSettings, InputSettings
 from webtext.curate.sources.codings import CUT_GZIP, CUT_NOTE
-from webtext.pipelines.cache.blobs import POSITION
+from webtext.pipelines.cache.blobs import POSITION, Blob
 from webtext.pipelines.cache.exchange import Partition, range_units
 from webtext.pipelines.cache.state import State
 from webtext.pipelines.cache.units import Output, Unit, batches
 from webtext.pipelines.graph.step import Step
 from webtext.pipelines.stages.facts import Fetched
 from webtext.pipelines.stages.schemas import KEY, RECORDS, TO_DO
+from webtext.pipelines.stages.shared_removals import load_removals
 from webtext.pipelines.stages.tables import (
     Mask,
     drop_repeats,
@@ -55,6 +57,7 @@ _KNOWN = pa.schema(
         "detail": pa.string(),
         "transient": pa.bool_(),
         "outdated": pa.bool_(),  # its reason rests on a setting that has changed
+        "captured": pa.string(),
         "gone": pa.bool_(),
         "is_copy": pa.bool_(),  # the archive was asked for it. Both keys and `final_url` are then the original's
         "target": pa.string(),  # where its redirects have led
@@ -77,7 +80,7 @@ class _Found(NamedTuple):
     transient: int
 
 
-def look_up(table: str, settings: CurationSettings, retry_failed: bool) -> Iterator[Step[Any]]:
+def look_up(table: str, settings: CurationSettings, retry_failed: bool, removals: Blob | None) -> Iterator[Step[Any]]:
     """table -> answered, by the hash of their final URL; pending, the records that still need a request; to_do"""
     index = partial(_segment_units, settings=settings)
     yield Step("index pages", "segments", index, _index, (_relevant(settings),), writes=("known",), minor=True)
@@ -86,7 +89,7 @@ def look_up(table: str, settings: CurationSettings, retry_failed: bool) -> Itera
         "records",
         lambda state: range_units(state, [table, "known"], state.get(Rounds).first * retry_failed),
         _look_up,
-        (settings.fetch.archive,),
+        (settings.fetch.archive, removals),
         exchanges=(table, "known"),
         writes=("answered", "pending", "to_do"),
         finish=_sum_up,
@@ -163,7 +166,18 @@ def _known_rows(
                 keys = hash_key(first.normal_form), hash_key(final.normal_form)
                 reply = final_url, download.http_status, download.redirects, download.seconds, download.page
                 gone = is_gone(fate[0], download.http_status)
-                yield *keys, segment.name, segment.round, download.url, *reply, *fate, gone, is_copy, target
+                yield (
+                    *keys,
+                    segment.name,
+                    segment.round,
+                    download.url,
+                    *reply,
+                    *fate,
+                    download.captured,
+                    gone,
+                    is_copy,
+                    target,
+                )
 
 
 def _check_stored(download: Download, settings: CurationSettings) -> Drop | None:
@@ -175,7 +189,9 @@ def _check_stored(download: Download, settings: CurationSettings) -> Drop | None
     return too_large(settings.fetch.max_bytes) if download.size > settings.fetch.max_bytes else None
 
 
-def _look_up(out: Output, part: Partition, known_part: Partition, retry_before: int, server: str) -> _Found:
+def _look_up(
+    out: Output, part: Partition, known_part: Partition, retry_before: int, server: str, removals: Blob | None
+) -> _Found:
     """Transient failures from rounds before `retry_before` count as still to do."""
     records = part.read(out.store, RECORDS)
     every = out.store.pick(known_part.blobs, _KNOWN, records[POSITION].to_numpy())
@@ -203,12 +219,28 @@ def _look_up(out: Output, part: Partition, known_part: Partition, retry_before: 
 
     redirected = applies & ~mask(known["page"].is_valid()) & is_alive(known)
     settled = applies & ~redirected
+    if removals:  # a listed link is not requested. If its page is stored, that goes on, to show what its copies are.
+        rows = zip(
+            *(records[name].to_pylist() for name in ("id", "source_id", "url")),
+            known["final_url"].to_pylist(),
+            strict=True,
+        )
+        entry_for = load_removals(out.store, removals).entry_for
+        entries = pa.array(
+            [entry_for(*row) if is_due else None for row, is_due in zip(rows, links & ~settled, strict=True)],
+            pa.string(),
+        )
+        detail, listed = pc.binary_join_element_wise("listed as", entries, " "), mask(entries.is_valid())
+        records, links = update(records, listed, {"reason": Reason.REMOVED, "detail": detail}), links & ~listed
     _write_to_do(out, urls, records["order"], known, links & ~settled, redirected)
     out.table("pending", records.filter(links & ~settled), records[POSITION].to_numpy()[links & ~settled])
 
     has_page = settled & is_alive(known)
     records = update(records, settled, {name: known[name] for name in ("final_url", "http_status", "reason", "detail")})
     records = update(records, has_page, {"key": known["final_key"], "page": known["page"]})
+    days = zip(records["metadata"].to_pylist(), known["captured"].to_pylist(), strict=True)
+    dated = pa.array([merged(own, from_fields({CAPTURED: day})) if day else own for own, day in days], pa.string())
+    records = update(records, has_page, {"metadata": dated})
     records = records.append_column("redirects", pc.if_else(has_page, known["redirects"], pa.scalar(0, pa.int8())))
     out.table("answered", records, positions(records["key"]))
     segments = pc.unique(known["segment"].filter(has_page)).to_pylist()

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from webtext.curate.document import Document
 from webtext.curate.extract.extracted import Extracted, Medium
+from webtext.curate.metadata import parse
 from webtext.curate.records import Drop, Reason
 from webtext.curate.settings import Writing
 from webtext.pipelines.cache.exchange import ROWS_PER_UNIT, range_units
@@ -54,7 +55,7 @@ def join_pages(records: pa.Table, pages: pa.Table, writing: Callable[[str], Writ
     for page in pages.to_pylist():
         if page["text"] or page["key"] not in by_key:  # the watchdog can stop one of two equal pages
             by_key[page["key"]] = page
-    for record in (
-        records.filter(is_alive(records)).select(["key", "id", "url", "final_url", "source", "source_id"]).to_pylist()
-    ):
+    names = ["key", "id", "url", "final_url", "source", "source_id", "metadata", "scores"]
+    for record in records.filter(is_alive(records)).select(names).to_pylist():
+        record |= {name: parse(record[name]) for name in ("metadata", "scores")}
         yield from_row(by_key[record.pop("key")], Document(**record), writing(record["source"]))

@@ -1,7 +1,7 @@
 """What a run has made, put together from what its stages left in the state."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from webtext.corpus.counts import summarize
@@ -10,7 +10,7 @@ from webtext.curate.filters.counts import for_manifest
 from webtext.curate.records import Skipped
 from webtext.pipelines.cache.blobs import Blob
 from webtext.pipelines.cache.state import State
-from webtext.pipelines.stages.facts import Crowded, Fetched, Filtered, Ledger, Read, Shards, SharedTokenizer
+from webtext.pipelines.stages.facts import Columns, Crowded, Fetched, Filtered, Ledger, Read, Shards, SharedTokenizer
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Recorded:
 
     settings: dict[str, Any]
     benchmarks: dict[str, dict[str, int]]
+    lineage: list[dict[str, Any]] = field(default_factory=list)
+    counts: dict[str, Any] = field(default_factory=dict)  # of the corpus that this one is made from
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,17 @@ def product_of(state: State, recorded: Recorded) -> Product:
     skipped = Counter(read.skipped) + Counter({str(Skipped.OUTSIDE_SAMPLE): read.records - state.table("records").rows})
     rows = {row[:3]: row[3] for row in ledger.rows}
     counts = summarize(rows, skipped, written.shards, state.get(Crowded).buckets, read.damaged)
-    counts |= for_manifest(Counter(state.get(Filtered).counts), recorded.benchmarks)
+    found = for_manifest(Counter(state.get(Filtered).counts), recorded.benchmarks)
+    rules = Counter[str](recorded.counts.get("rules")) + Counter(found.get("rules"))
+    counts |= recorded.counts | found | ({"rules": dict(sorted(rules.items()))} if rules else {})
     if not written.shards:
         return Product(counts, ledger.files, None, state.get(Fetched).transient)
     tokenizer = state.get(SharedTokenizer)
     counts |= {"tokenizer": tokenizer.measures} if tokenizer.measures else {}
-    files = dict(sorted((written.files | ledger.files | {TOKENIZER_FILE: tokenizer.file}).items()))
+    definition = {TOKENIZER_FILE: tokenizer.file} if written.shards[0].prefix else {}
+    files = dict(sorted((written.files | ledger.files | definition).items()))
     hashes = {path: blob.name for path, blob in files.items()}
-    manifest = Manifest(recorded.settings, tokenizer.info, counts, written.shards, hashes)
+    manifest = Manifest(
+        recorded.settings, tokenizer.info, counts, written.shards, hashes, state.get(Columns).scores, recorded.lineage
+    )
     return Product(counts, files, manifest, state.get(Fetched).transient)

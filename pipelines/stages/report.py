@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from webtext.curate.records import Reason
 from webtext.curate.report.differences import COMPARED_CHARACTERS
-from webtext.curate.report.evidence import Breakdown, DuplicateGroup, Evidence, Example, Pair
+from webtext.curate.report.evidence import Breakdown, DuplicateGroup, Evidence, Example, Pair, Score, ScoreBin
 from webtext.curate.report.page import report_page
-from webtext.pipelines.cache.blobs import POSITION, Blob, Blobs
+from webtext.pipelines.cache.blobs import POSITION, Blob
 from webtext.pipelines.cache.exchange import file_units, range_units
 from webtext.pipelines.cache.state import State
 from webtext.pipelines.cache.units import Unit
@@ -22,10 +22,12 @@ from webtext.pipelines.graph.step import Step
 from webtext.pipelines.stages import report_units
 from webtext.pipelines.stages.facts import NearMisses, Report, Shards
 from webtext.pipelines.stages.product import Recorded, product_of
-from webtext.pipelines.stages.schemas import DISTINCT, EXCERPTS, TEXTS
+from webtext.pipelines.stages.report_scores import Histograms, score_steps
+from webtext.pipelines.stages.schemas import DISTINCT, EXCERPTS, PASSAGES, TEXTS
 from webtext.pipelines.stages.tables import only, position_of, total
 
 Row = dict[str, Any]
+_MEASURES = ("language_", "gopher_", "c4_", "fineweb_")  # too many to show samples of each
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class WriteReport(Stage):
         yield Step("lengths", "records", _shard_units, report_units.count_shard, finish=_add_counts, minor=True)
         yield Step("leaders", "records", names, report_units.find_leaders, (), ("names",), finish=_choose, minor=True)
         yield Step("look up", "records", _chosen_units, report_units.look_up, minor=True)
+        yield from score_steps()
         yield partial(_render_page, recorded=self._recorded)
 
 
@@ -93,18 +96,26 @@ def _chosen_units(state: State) -> list[Unit]:
 def _render_page(state: State, recorded: Recorded) -> None:
     manifest = product_of(state, recorded).manifest
     assert manifest
-    state.put(Report(report_page(manifest, _evidence(state))))
+    scorers = [name for name in manifest.scores if not name.startswith(_MEASURES)]
+    state.put(Report(report_page(manifest, _evidence(state, scorers))))
 
 
-def _evidence(state: State) -> Evidence:
+def _evidence(state: State, scorers: list[str]) -> Evidence:
     figures, sampled, distinct = state.get(_Figures), _merge(state, "samples", "id"), state.files("distinct")
     counts, excerpts = figures.counts, _excerpts(state, {row["id"] for row in sampled})
 
     def with_text(row: Row) -> Example:
-        reached_dedup = row["reason"] in (None, Reason.DUPLICATE)
-        return _example(
-            row, _read_text(state.space.store, distinct, row["key"]) if reached_dedup else excerpts.get(row["id"])
-        )
+        text = excerpts.get(row["id"]) or _read_text(state, distinct, row["key"])
+        return _example(row, None if row["reason"] == Reason.REMOVED else text)
+
+    def of_score(name: str, bins: list[ScoreBin]) -> Score:
+        found = [own.sample for own in bins if own.sample] if name in scorers else []
+        spread = [found[round(step * (len(found) - 1) / 4)] for step in range(5)] if found else []
+        texts = ((own, _read_text(state, distinct, own[3])) for own in dict.fromkeys(spread))
+        return Score(name, bins, [Example(own[0], own[1], None, f"{name} = {own[2]:g}", text) for own, text in texts])
+
+    passages = state.space.store.read(state.files("passages"), PASSAGES)
+    passages = passages.sort_by([("documents", "descending"), ("passage", "ascending")]).slice(0, report_units.LEADERS)
 
     named = {row["id"]: with_text(row) for row in _merge(state, "named", "id")}
     copies = _by_kind(_merge(state, "copies", "id"), _example)
@@ -119,7 +130,14 @@ def _evidence(state: State) -> Evidence:
         most_dropped=figures.most_dropped,
         domains=figures.domains,
         groups=[DuplicateGroup(named[group.name], group.dropped, copies[group.name]) for group in figures.groups],
-        pairs=[Pair(named[first], named[second], similarity) for first, second, similarity in figures.pairs],
+        pairs=[
+            Pair(named[a], named[b], similarity)
+            for a, b, similarity in figures.pairs
+            if named[a].text and named[b].text
+        ],
+        tokens=_measure(counts, "tokens"),
+        scores=[of_score(name, bins) for name, bins in state.get(Histograms).bins.items()],
+        passages=[(row["passage"], row["documents"]) for row in passages.to_pylist()],
     )
 
 
@@ -151,18 +169,18 @@ def _excerpts(state: State, ids: set[str]) -> dict[str, str]:
     return {row["id"]: row["excerpt"] for table in tables for row in table.to_pylist() if row["id"] in ids}
 
 
-def _read_text(store: Blobs, distinct: tuple[Blob, ...], key: bytes) -> str:
-    """Dedup's table names the blob, which spares a look into all the others."""
-    position = np.array([position_of(key)])
-    place = store.pick(distinct, only(DISTINCT, "blob"), position)
-    with store.open(place["blob"][0].as_py(), TEXTS) as table:
-        rows = (row for batch in table.at(position) for row in batch.to_pylist())
-        return str(next(row["text"] for row in rows if row["key"] == key))[:COMPARED_CHARACTERS]
+def _read_text(state: State, distinct: tuple[Blob, ...], key: bytes) -> str | None:
+    """Dedup's table names the blob, which spares a look into all the others. None if the text did not get there."""
+    store, position = state.space.store, np.array([position_of(key)])
+    for name in store.pick(distinct, only(DISTINCT, "blob"), position)["blob"].to_pylist():
+        with store.open(name, TEXTS) as table:
+            for row in (row for batch in table.at(position) for row in batch.to_pylist() if row["key"] == key):
+                return str(row["text"])[:COMPARED_CHARACTERS]
+    return None
 
 
 def _example(row: Row, text: str | None = None) -> Example:
-    name = row["url"] or " #".join(filter(None, (row["input"], row["source_id"])))
-    return Example(row["id"], name, row["reason"], row["detail"], text)
+    return Example(row["id"], report_units.name_of(row), row["reason"], row["detail"], text)
 
 
 def _by_kind(rows: Iterable[Row], convert: Callable[[Row], Example]) -> dict[str, list[Example]]:

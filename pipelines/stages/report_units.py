@@ -1,12 +1,12 @@
 """The units of the report stage. Each boils one file, or one range of names, down to a few counts and samples."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
+from webtext.corpus.texts import read_groups
 from webtext.curate.links.urls import MalformedUrl, parse_url
 from webtext.curate.records import NEAR_COPY, Reason, hash_key
 from webtext.curate.report.evidence import LENGTH_EDGES, Breakdown
@@ -39,17 +39,23 @@ def count_records(out: Output, blob: Blob) -> dict[str, int]:
     records = out.store.read([blob], RECORDS)
     reasons, alive = pc.fill_null(records["reason"], ""), is_alive(records)
     kinds = pc.binary_join_element_wise(reasons, pc.fill_null(records["rule"], ""), "\0")
-    out.table("samples", first_of_each_kind(_with_kind(records, kinds), "id"))
+    is_shown = ~mask(pc.equal(reasons, Reason.REMOVED))
+    out.table("samples", first_of_each_kind(_with_kind(records, kinds).filter(is_shown), "id"))
     duplicates = mask(pc.equal(reasons, Reason.DUPLICATE))
     near = _with_kind(records, reasons).filter(mask(pc.equal(records["rule"], NEAR_COPY)))
     out.table("near copies", first_of_each_kind(near, "similarity", "id"))
 
     unanswered = pc.if_else(pc.is_in(reasons, pa.array(_NO_ANSWER, pa.string())), reasons, None)
     answers = pc.coalesce(pc.cast(records["http_status"], pa.string()), unanswered)
-    _write_names(out, _sites(pc.coalesce(records["final_url"], records["url"])), alive, is_domain=True)
+    _write_names(
+        out, _sites(pc.coalesce(records["final_url"], records["url"])).filter(is_shown), alive[is_shown], is_domain=True
+    )
     _write_names(out, records["kept_id"].filter(duplicates), alive[duplicates], is_domain=False)
+    tokens = pa.table({"reason": reasons, "tokens": pc.add(records["tokens"], 1)}).drop_null()
+    sums = tokens.group_by("reason", use_threads=False).aggregate([("tokens", "sum")]).to_pylist()
     return (
-        _count("rule", kinds)
+        {f"tokens\0{row['reason']}": row["tokens_sum"] for row in sums}
+        | _count("rule", kinds)
         | _count("kept answer", answers.filter(alive))
         | _count("dropped answer", answers.filter(~alive))
         | _count("dropped language", records["detail"].filter(pc.equal(reasons, Reason.LANGUAGE)))
@@ -57,12 +63,11 @@ def count_records(out: Output, blob: Blob) -> dict[str, int]:
 
 
 def count_shard(out: Output, blob: Blob) -> dict[str, int]:
-    with out.store.location(blob.name).open() as file:
-        return total(
-            _count("kept language", batch["language"])
-            | _count("length", pa.array(np.searchsorted(LENGTH_EDGES[1:], batch["token_count"], "right")))
-            for batch in pq.ParquetFile(file).iter_batches(columns=["language", "token_count"])
-        )
+    return total(
+        _count("kept language", group["language"])
+        | _count("length", pa.array(np.searchsorted(LENGTH_EDGES[1:], group["token_count"], "right")))
+        for _, group in read_groups(out.store.location(blob.name), ["language", "token_count"])
+    )
 
 
 def find_leaders(out: Output, part: Partition) -> Leaders:
@@ -92,6 +97,10 @@ def first_of_each_kind(samples: pa.Table, *order: str) -> pa.Table:
     by_kind = np.asarray(pc.sort_indices(samples, [(name, "ascending") for name in ("kind", *order)]))
     first = first_alike(samples["kind"].take(by_kind), np.ones(len(samples), bool))
     return samples.take(by_kind[np.arange(len(samples)) - first < SAMPLES_OF_A_KIND])
+
+
+def name_of(row: dict[str, Any]) -> str:
+    return str(row["url"] or " #".join(filter(None, (row["input"], row["source_id"]))))
 
 
 def _with_kind(records: pa.Table, kinds: pa.ChunkedArray) -> pa.Table:

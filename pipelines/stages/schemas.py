@@ -19,8 +19,10 @@ RECORDS = pa.schema(
         ("posted", pa.int64()),  # of a link, in seconds since 1970
         ("page", KEY),  # of a link, once downloaded
         ("text_bytes", pa.int64()),
-        ("language", pa.string()),  # these two once it has passed the filters
-        ("metadata", pa.string()),
+        ("tokens", pa.int64()),  # of its text, if it got as far as having one
+        ("language", pa.string()),  # once it has passed the filters
+        ("metadata", pa.string()),  # these two are JSON objects
+        ("scores", pa.string()),
         *LEDGER,
     ]
 )
@@ -39,6 +41,7 @@ READ = pa.schema(
         "reason",
         "detail",
         "posted",
+        "metadata",
     )
 )
 # "bodies": the pages and ready texts of the inputs. One in a WARC file stays there, and has its offset in its place.
@@ -70,5 +73,10 @@ TEXTS = pa.schema(map(DOCUMENTS.field, ("key", "text")))
 EXCERPTS = pa.schema(dict.fromkeys(("id", "reason", "rule", "excerpt"), pa.string()))
 # "distinct": each distinct text by its number, with the blob that holds it
 DISTINCT = pa.schema({"key": KEY, "id": pa.string(), "source": pa.string(), "blob": pa.string()})
+# "signatures", by the hash of their text, and "bands", by bucket
+SIGNATURES = pa.schema({"key": KEY, "blob": pa.string(), "signature": pa.binary(4 * 128)})
+BANDS = pa.schema({"document": pa.int64()})
+# "passages": the start of the most repeated paragraphs
+PASSAGES = pa.schema({"passage": pa.string(), "documents": pa.int64()})
 
 TEXT_BYTES_PER_UNIT = 16_000_000

@@ -3,32 +3,43 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from webtext.corpus.ledger import TEXT, parquet_writer
 from webtext.corpus.manifest import ShardInfo, TokenizerInfo
 from webtext.corpus.shards import index_bytes, token_type
 from webtext.corpus.split import choose_split
-from webtext.curate.settings import CurationSettings, SplitSettings
+from webtext.corpus.texts import GROUP_BYTES, TextFileFormat, text_schema, text_writer, titles_and_dates
+from webtext.curate.settings import CurationSettings, OutputSettings, SplitSettings
 from webtext.pipelines.cache.blobs import END, POSITION, Blob, Blobs
 from webtext.pipelines.cache.exchange import ROWS_PER_UNIT, Partition
 from webtext.pipelines.cache.state import State
 from webtext.pipelines.cache.units import Output, Unit
 from webtext.pipelines.graph.stage import Stage
 from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Kept, Shards, SharedTokenizer
+from webtext.pipelines.stages.facts import Columns, Kept, Shards, SharedTokenizer
 from webtext.pipelines.stages.schemas import DOCUMENTS, RECORDS
 from webtext.pipelines.stages.tables import is_alive, join, update, write_records
 
-TEXT_BYTES_PER_GROUP = 24_000_000  # what a worker holds at once, and a Parquet row group
 
+@dataclass(frozen=True)
+class Layout:
+    """What a shard's files hold."""
 
-TOKENIZED = pa.schema([*TEXT, DOCUMENTS.field("tokens")])
+    tokenizer: TokenizerInfo
+    format: TextFileFormat
+    has_tokens: bool
+    scores: tuple[str, ...] = ()
+
+    @property
+    def schema(self) -> pa.Schema:
+        return text_schema(self.scores).append(DOCUMENTS.field("tokens"))
 
 
 class WrittenShard(NamedTuple):
@@ -36,9 +47,7 @@ class WrittenShard(NamedTuple):
     source: str
     documents: int
     tokens: int
-    text: Blob
-    bin: Blob
-    idx: Blob
+    files: dict[str, Blob]  # by their suffix, the text's first
 
 
 class WriteShards(Stage):
@@ -55,17 +64,19 @@ class WriteShards(Stage):
         return state.get(Kept).documents > 0
 
     def steps(self) -> Iterator[Step[Any]]:
-        plan, shared = partial(_plan, shard_bytes=self._settings.output.shard_bytes), (self._settings.split,)
-        # Dedup's records cover one range each, so they need no merging.
-        yield Step("shards", "documents", plan, _write, shared, ("documents",), finish=_name, cache="checked")
+        plan, shared = partial(_plan, output=self._settings.output), (self._settings.split,)
+        yield Step("shards", "documents", plan, _write, shared, ("records", "documents"), finish=_name, cache="checked")
 
 
-def _plan(state: State, shard_bytes: int) -> list[Unit]:
+def _plan(state: State, output: OutputSettings) -> list[Unit]:
     kept, documents, tokenizer = state.get(Kept), state.files("documents"), state.get(SharedTokenizer).info
-    count = math.ceil(kept.text_bytes / shard_bytes)
-    groups = math.ceil(max(kept.text_bytes / TEXT_BYTES_PER_GROUP, state.table("records").rows / ROWS_PER_UNIT) / count)
+    layout = Layout(tokenizer, output.format, output.tokens, tuple(state.get(Columns).scores))
+    count = max(math.ceil(kept.text_bytes / output.shard_bytes), 1)
+    groups = math.ceil(
+        max((kept.text_bytes + kept.metadata_bytes) / GROUP_BYTES, state.table("records").rows / ROWS_PER_UNIT) / count
+    )
     parts = Partition(0, END, state.files("records")).split(count)
-    return [Unit((part, part.of(documents), groups, tokenizer), part.share(kept.documents)) for part in parts]
+    return [Unit((part, part.of(documents), groups, layout), part.share(kept.documents)) for part in parts]
 
 
 def _name(state: State, values: list[list[WrittenShard]]) -> None:
@@ -77,27 +88,26 @@ def name_shards(shards: Iterable[WrittenShard]) -> Shards:
     for shard in shards:
         name = f"{shard.split}-{numbers[shard.split]:05}"
         numbers[shard.split] += 1
-        text, prefix = f"{shard.split}/{name}.parquet", f"tokens/{name}"
+        paths = {
+            suffix: f"{'tokens' if suffix in ('bin', 'idx') else shard.split}/{name}.{suffix}" for suffix in shard.files
+        }
+        text, prefix = next(iter(paths.values())), paths.get("bin", "").removesuffix(".bin")
         infos.append(ShardInfo(shard.split, shard.source, text, prefix, shard.documents, shard.tokens))
-        files |= {text: shard.text, f"{prefix}.bin": shard.bin, f"{prefix}.idx": shard.idx}
-    return Shards(sorted(infos, key=lambda info: info.prefix), files)
+        files |= {paths[suffix]: blob for suffix, blob in shard.files.items()}
+    return Shards(sorted(infos, key=lambda info: info.text), files)
 
 
 def _write(
-    out: Output, part: Partition, documents: Partition, groups: int, tokenizer: TokenizerInfo, settings: SplitSettings
+    out: Output, part: Partition, documents: Partition, groups: int, layout: Layout, settings: SplitSettings
 ) -> list[WrittenShard]:
     """The documents wait in one file, so that a corpus of many sources needs no more open files than one of few."""
     places: dict[tuple[str, str], list[int]] = defaultdict(list)  # the batches of each split and source
     with out.store.drafts.draft() as spill:
-        with pa.ipc.new_file(spill, TOKENIZED) as writer:
+        with pa.ipc.new_file(spill, layout.schema) as writer:
             for group in part.split(groups):
                 kept = _split(out, group, settings)
                 texts = join(kept["key"], out.store.pick(documents.blobs, DOCUMENTS, kept[POSITION].to_numpy()))
-                counts = pc.binary_length(texts["tokens"]).to_numpy() // token_type(tokenizer.vocab_size).itemsize
-                columns = {
-                    name: kept[name] for name in ("id", "source", "source_id", "url", "language", "metadata")
-                } | {"token_count": counts}
-                rows = pa.table(columns | {name: texts[name] for name in ("text", "tokens")}, TOKENIZED)
+                rows = _rows(kept, texts, layout)
                 members: dict[tuple[str, str], list[int]] = defaultdict(list)
                 for row, place in enumerate(zip(kept["outcome"].to_pylist(), kept["source"].to_pylist(), strict=True)):
                     members[place].append(row)
@@ -107,37 +117,49 @@ def _write(
                 out.advance(len(kept))
         reader = pa.ipc.open_file(spill)
         shards = [
-            write_shard(out.store, *place, map(reader.get_batch, places[place]), tokenizer) for place in sorted(places)
+            write_shard(out.store, *place, map(reader.get_batch, places[place]), layout) for place in sorted(places)
         ]
-    for blob in (blob for shard in shards for blob in (shard.text, shard.bin, shard.idx)):
+    for blob in (blob for shard in shards for blob in shard.files.values()):
         out.add("published", blob)
     return shards
 
 
 def _split(out: Output, part: Partition, settings: SplitSettings) -> pa.Table:
-    """Give each kept record its side, and return those."""
+    """Give each kept record its side, unless it comes from a corpus with one, and return those."""
     records = part.read(out.store, RECORDS).sort_by([("key", "ascending"), ("order", "ascending")])
     keys, alive = records["key"].to_pylist(), is_alive(records)
     splits = [
         choose_split(key, settings.validation, settings.seed) if lives else None
         for key, lives in zip(keys, alive, strict=True)
     ]
-    records = update(records, alive, {"outcome": pa.array(splits, pa.string())})
+    records = update(records, alive, {"outcome": pc.coalesce(records["outcome"], pa.array(splits, pa.string()))})
     write_records(out, records)
     return records.filter(alive)
 
 
+def _rows(kept: pa.Table, texts: pa.Table, layout: Layout) -> pa.Table:
+    """Documents from a corpus can come without their tokens."""
+    counts = pc.binary_length(texts["tokens"]).to_numpy() // token_type(layout.tokenizer.vocab_size).itemsize
+    scores = [orjson.loads(own or "{}") for own in kept["scores"].to_pylist()] if layout.scores else []
+    columns = {name: kept[name] for name in ("id", "source", "source_id", "url", "language", "metadata")}
+    columns |= titles_and_dates(kept["metadata"].to_pylist()) | {name: texts[name] for name in ("text", "tokens")}
+    columns |= {name: [own.get(name) for own in scores] for name in layout.scores}
+    return pa.table(columns | {"token_count": pc.if_else(counts > 0, counts, kept["tokens"])}, layout.schema)
+
+
 def write_shard(
-    store: Blobs, split: str, source: str, groups: Iterable[pa.RecordBatch], tokenizer: TokenizerInfo
+    store: Blobs, split: str, source: str, groups: Iterable[pa.RecordBatch], layout: Layout
 ) -> WrittenShard:
-    dtype, counts = token_type(tokenizer.vocab_size), []
-    end_of_text = np.array([tokenizer.end_of_text], dtype).tobytes()
+    dtype, schema, counts = token_type(layout.tokenizer.vocab_size), text_schema(layout.scores), []
+    end_of_text = np.array([layout.tokenizer.end_of_text], dtype).tobytes()
     with store.drafts.draft() as text, store.drafts.draft() as tokens:
-        with parquet_writer(text, TEXT) as writer:
+        with text_writer(text, schema, layout.format) as write:
             for group in groups:
-                writer.write_batch(group.select(TEXT.names))
-                tokens.writelines(document + end_of_text for document in group["tokens"].to_pylist())
+                write(group.select(schema.names))
+                if layout.has_tokens:
+                    tokens.writelines(document + end_of_text for document in group["tokens"].to_pylist())
                 counts.append(np.array(group["token_count"]) + 1)
-        lengths = np.concatenate(counts)
-        blobs = store.commit(text), store.commit(tokens), store.write_bytes(index_bytes(lengths, dtype))
-    return WrittenShard(split, source, len(lengths), int(lengths.sum()), *blobs)
+        lengths, files = np.concatenate(counts), {str(layout.format): store.commit(text)}
+        if layout.has_tokens:
+            files |= {"bin": store.commit(tokens), "idx": store.write_bytes(index_bytes(lengths, dtype))}
+    return WrittenShard(split, source, len(lengths), int(lengths.sum()), files)

@@ -2,29 +2,30 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import psutil
 
 from webtext.core.machine import host_memory
-from webtext.curate.records import ID_BYTES, Kind, Record, Skipped
+from webtext.curate.records import ID_BYTES, Kind, Reason, Record, Skipped
 from webtext.curate.settings import CurationSettings, InputSettings
 from webtext.curate.sources.inputs import InputFile
 from webtext.curate.sources.overview import refuse_unmatched_fields, some_of
 from webtext.curate.sources.reader import Reader
 from webtext.curate.sources.streams import window_bytes
+from webtext.pipelines.cache.blobs import Blob
 from webtext.pipelines.cache.exchange import ROWS_PER_UNIT
 from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Conditions, Output, Unit, batches
+from webtext.pipelines.cache.units import Conditions, Output, Result, Unit, batches
 from webtext.pipelines.graph.stage import Stage, Update
 from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.extract import extract_now, is_reusable
 from webtext.pipelines.stages.facts import Inputs, Read, WarcFiles
 from webtext.pipelines.stages.schemas import BODIES, READ
+from webtext.pipelines.stages.shared_removals import load_removals
 from webtext.pipelines.stages.tables import from_rows, total, write_records
 
 _PAGES_PER_PIECE = 128
@@ -36,9 +37,24 @@ _COPIED_FILE_BYTES = 64_000_000
 _BIG_WINDOW_BYTES = 128 << 20
 
 
+class Extractor(Protocol):
+    def __call__(self, out: Output, pages: Iterable[tuple[bytes, Record]]) -> None: ...
+    def holds_for(self, result: Result[Any]) -> bool: ...
+
+
+@dataclass(frozen=True)
+class _Options:
+    """They are no part of a fingerprint, since few units depend on them."""
+
+    keep_damaged: bool = field(repr=False)
+    by_source: dict[str, bool] = field(repr=False)
+    extract: Extractor = field(repr=False)
+
+
 class _Counted(NamedTuple):
     counts: dict[str, int]  # by Kind and by Skipped
     damaged: list[dict[str, str]]
+    damaged_sources: list[str]
     matched: list[tuple[str, str]]  # each source with the field settings that have named a field
     unvoted: list[str]  # Reddit dumps in which nearly all posts have too low a score
     in_place: InputFile | None  # a WARC file whose pages were not copied
@@ -49,9 +65,12 @@ class ReadSources(Stage):
 
     name = "sources"
 
-    def __init__(self, settings: CurationSettings, on_one_machine: bool, retry_failed: bool) -> None:
+    def __init__(
+        self, settings: CurationSettings, on_one_machine: bool, extract: Extractor, removals: Blob | None
+    ) -> None:
         super().__init__()
-        self._settings, self._on_one_machine, self._retry_failed = settings, on_one_machine, retry_failed
+        self._removals = removals
+        self._settings, self._on_one_machine, self._extract = settings, on_one_machine, extract
 
     def steps(self) -> Iterator[Step[Any]]:
         settings = self._settings
@@ -60,14 +79,19 @@ class ReadSources(Stage):
                 "min_score": settings.links.min_score,
                 "max_bytes": settings.fetch.max_bytes,
                 "pdf": settings.extract.pdf,
-                "engine": settings.extract.engine,
-                "watchdog": settings.extract.watchdog,
+                "removals": self._removals,
             }
-            | {f"keep {name}": settings.input_of(name).keep_damaged for name in ("", *settings.input_changes())}
         )
         plan = partial(_plan, settings=settings, on_one_machine=self._on_one_machine)
-        finish, reusable = partial(_sum_up, settings=settings), partial(is_reusable, conditions, self._retry_failed)
-        yield Step("read", "bytes", plan, _read, (conditions,), finish=finish, reusable=reusable)
+        finish, extract = partial(_sum_up, settings=settings), self._extract
+
+        def reusable(result: Result[_Counted]) -> bool:
+            allows_damage = all(settings.input_of(source).keep_damaged for source in result.value.damaged_sources)
+            return allows_damage and conditions.hold_for(result) and extract.holds_for(result)
+
+        keeps = {name: settings.input_of(name).keep_damaged for name in settings.input_changes()}
+        shared = conditions, _Options(settings.input.keep_damaged, keeps, extract)
+        yield Step("read", "bytes", plan, _read, shared, finish=finish, reusable=reusable)
 
 
 class CheckInputs(Stage):
@@ -148,13 +172,15 @@ def memory_at_hand() -> int:
     return min(psutil.virtual_memory().available, host_memory())
 
 
-def _read(out: Output, files: tuple[InputFile, ...], settings: InputSettings, conditions: Conditions) -> _Counted:
+def _read(
+    out: Output, files: tuple[InputFile, ...], settings: InputSettings, conditions: Conditions, options: _Options
+) -> _Counted:
     given, source = conditions.values, files[0].source
-    keep = f"keep {source}" if f"keep {source}" in given else "keep "
+    keep = options.by_source.get(source, options.keep_damaged)
     reader = Reader(
-        replace(settings, keep_damaged=given[keep]), given["min_score"], given["max_bytes"], given["pdf"], out.advance
+        replace(settings, keep_damaged=keep), given["min_score"], given["max_bytes"], given["pdf"], out.advance
     )
-    cutter, damaged, unvoted = _Cutter(out, files, conditions), [], []
+    cutter, damaged, unvoted = _Cutter(out, files, conditions, options.extract), [], []
     for file in files:
         before = cutter.counts.copy()
         for record in reader.read(file):
@@ -167,16 +193,20 @@ def _read(out: Output, files: tuple[InputFile, ...], settings: InputSettings, co
     counts = cutter.counts
     posts, pages = counts[Kind.LINK] + counts[Skipped.LOW_SCORE], counts[Kind.PAGE]
     conditions.record(out, min_score=posts, max_bytes=pages, pdf=(given["pdf"] and pages) or counts[Skipped.SIDE_FILE])
-    conditions.record(out, **{keep: damaged})
     matched = [(source, name) for name in sorted(reader.matched)]
-    return _Counted(counts, damaged, matched, unvoted, files[0] if cutter.has_offsets else None)
+    return _Counted(
+        counts, damaged, [source] * bool(damaged), matched, unvoted, files[0] if cutter.has_offsets else None
+    )
 
 
 class _Cutter:
     """Writes records and their bodies apart: the first are small and go through every stage, the second do not."""
 
-    def __init__(self, out: Output, files: tuple[InputFile, ...], conditions: Conditions) -> None:
+    def __init__(self, out: Output, files: tuple[InputFile, ...], conditions: Conditions, extract: Extractor) -> None:
+        self._extract = extract
         self._out, self._conditions, self.counts, self.has_offsets = out, conditions, Counter[str](), False
+        shared = conditions.values["removals"]
+        self._removed = load_removals(out.store, shared).records if shared else {}
         self._is_remote = files[0].location.is_web
         self._may_stay = len(files) == 1 and not self._is_remote
         self._is_large = self._is_remote or files[0].size > _COPIED_FILE_BYTES
@@ -192,11 +222,25 @@ class _Cutter:
         reason, detail = (record.drop or (None, record.note))[:2]
         body_hash = record.body_hash() if (has_body := record.has_body) else b""
         own_hash = record.own_hash(body_hash)
-        identity = (body_hash or own_hash, own_hash[:ID_BYTES].hex(), record.kind, file.source, file.location.name)
+        record_id = own_hash[:ID_BYTES].hex()
+        if removed := self._removed.get(record_id):  # so that its text never enters the work folder again
+            reason, detail, has_body = Reason.REMOVED, removed[0], False
+            record = replace(record, http_status=None)
+            self._conditions.record(self._out, removals=True)
+        identity = (body_hash or own_hash, record_id, record.kind, file.source, file.location.name)
         self._records.append(
-            (*identity, record.source_id, record.url, record.http_status, reason, detail, record.posted)
+            (
+                *identity,
+                record.source_id,
+                record.url,
+                record.http_status,
+                reason,
+                detail,
+                record.posted,
+                record.metadata,
+            )
         )
-        self._record_bytes += len(record.url or "")
+        self._record_bytes += len(record.url or "") + len(record.metadata or "")
         if len(self._records) >= ROWS_PER_UNIT // 2 or self._record_bytes >= _BYTES_PER_PIECE:
             self.cut_records()
         if has_body and body_hash not in self._bodies:
@@ -219,7 +263,7 @@ class _Cutter:
             self._out.table("bodies", from_rows([(key, None, None, None, one.offset) for key, one in bodies], BODIES))
             self.has_offsets = True
         elif self._is_remote or (self._is_large and has_pages):
-            extract_now(self._out, bodies, self._conditions)
+            self._extract(self._out, bodies)
         else:
             rows = [(key, record.kind, record.content_type, record.body, None) for key, record in bodies]
             self._out.table("bodies", from_rows(rows, BODIES))

@@ -85,6 +85,8 @@ def drop_repeats(records: pa.Table, among: Mask, values: Mapping[str, Any]) -> p
 
 def write_records(out: Output, records: pa.Table, by_key: bool = True) -> None:
     """Write a unit's part of the table of records, and count the drops in it."""
+    if records["metadata"].null_count < len(records) and records["reason"].null_count < len(records):
+        records = update(records, ~is_alive(records), {"metadata": None})  # it can be large, and the ledger has none
     out.table("records", records, positions(records["key"]) if by_key else None)
     counts = pc.value_counts(records["reason"].drop_null()).to_pylist()
     out.drops = total([out.drops or {}, {entry["values"]: entry["counts"] for entry in counts}])

@@ -115,7 +115,7 @@ def test_an_input_that_changes_during_the_run_is_an_error(moment, tmp_path, monk
 def test_a_bug_in_a_worker_is_one_line_and_its_traceback_a_file(tmp_path, monkeypatch, capfd):
     monkeypatch.setattr(dedup, "signature", lambda _: {}["missing"])
     assert dataset(tmp_path / "out", write_texts(tmp_path / "texts", [prose(1)])) == 1
-    *progress, last = capfd.readouterr().err.splitlines()
+    _, *progress, last = capfd.readouterr().err.splitlines()
     log = tmp_path / "out" / "work" / "failure.txt"
     assert last == f"webtext: A worker failed with KeyError('missing'). The traceback is in {log}."
     assert all(" took " in line for line in progress)

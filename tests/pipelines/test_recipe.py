@@ -188,7 +188,7 @@ def test_a_damaged_input_stops_the_run_unless_its_readable_part_is_wanted(tmp_pa
     data = warc([(f"http://a.example/{n}", page(prose(n))) for n in range(10)])
     (tmp_path / "cut.warc.gz").write_bytes(data[:-200])
     assert dataset(tmp_path / "out", tmp_path / "cut.warc.gz", beam=("--workers", "1")) == 1
-    [error] = capfd.readouterr().err.splitlines()
+    _, error = capfd.readouterr().err.splitlines()
     assert f"cut.warc.gz is damaged: its gzip data is cut off at byte {len(data) - 200:,}, at record 10" in error
 
     assert dataset(tmp_path / "out", tmp_path / "cut.warc.gz", "--set", "input.keep_damaged=true") == 0

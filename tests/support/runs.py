@@ -1,5 +1,6 @@
 """Running the command, and reading what it wrote."""
 
+import gzip
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -70,6 +72,28 @@ def steps_run(out):
 def read(path, max_page_bytes=10**7, **settings):
     files = find_inputs([str(path)])
     return [r for file in files for r in Reader(InputSettings(**settings), 3, max_page_bytes, False).records(file)]
+
+
+def files_with(folder, phrase):
+    """Look into every file, decompressed."""
+
+    def contents(file):
+        data = file.read_bytes()
+        if data.startswith(b"PAR1"):
+            return repr(pq.read_table(file).to_pylist()).encode()
+        if data.startswith(b"\xff\xff\xff\xff"):  # a table of the cache: Arrow streams, and then a footer
+            source, rows = pa.BufferReader(data), []
+            while data[source.tell() :].startswith(b"\xff\xff\xff\xff"):
+                rows += pa.ipc.open_stream(source).read_all().to_pylist()
+            return repr(rows).encode()
+        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+
+    forms = phrase.encode(), phrase.encode("utf-16-le")  # the second is its tokens, with the `bytes` tokenizer
+    return [file for file in Path(folder).rglob("*") if file.is_file() and any(map(contents(file).__contains__, forms))]
+
+
+def command(*arguments):
+    return webtext.main([*map(str, arguments), *IN_PROCESS])
 
 
 def wait_for(condition, seconds=90):

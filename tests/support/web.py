@@ -22,7 +22,7 @@ class Request(NamedTuple):
 
 def response(body=b"", status=200, content_type="text/html; charset=utf-8", **headers):
     body = body.encode() if isinstance(body, str) else body
-    fields = {"Content-Type": content_type, "Content-Length": len(body)}
+    fields = {"Content-Type": content_type, "Content-Length": len(body), "Connection": "close"}
     fields |= {name.replace("_", "-"): value for name, value in headers.items()}
     lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items() if value is not None)
     return f"HTTP/1.1 {status} X\r\n{lines}\r\n".encode() + body

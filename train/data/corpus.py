@@ -46,6 +46,8 @@ class TokenizedCorpus:
         """Without `download`, the tokens of a corpus in an object store can only be counted."""
         location = Location.parse(path_or_url)
         manifest = Manifest.read(location)
+        if not manifest.has_tokens:
+            raise WebtextError(f"{location} has no tokens. Build it again without output.tokens=false.")
         folder = Location.parse(local_corpus(location, manifest)) if download else location
         if not (file := folder / TOKENIZER_FILE).exists():
             raise WebtextError(f"{file} is missing. {REBUILD}")

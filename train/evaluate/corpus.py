@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
 from webtext.corpus.cache import local_corpus
 from webtext.corpus.manifest import Manifest, ShardInfo
 from webtext.corpus.shards import Shard
+from webtext.corpus.texts import read_groups
 from webtext.train.checkpoint.description import Checkpoint
 from webtext.train.checkpoint.locate import StoredModel, check_tokenizer
 from webtext.train.data.corpus import TokenizedCorpus
@@ -83,11 +83,7 @@ class Validation:
 
 def _text_bytes(file: Location, sha256: str, documents: int) -> int:
     """Count the text itself, since not every tokenizer can give it back."""
-    try:
-        with file.open() as opened:
-            sizes = [pc.binary_length(batch[0]) for batch in pq.ParquetFile(opened).iter_batches(256, columns=["text"])]
-    except (OSError, pa.ArrowException) as error:
-        raise WebtextError(f"Cannot read {file} ({error}). Check the corpus with `webtext verify`.") from error
+    sizes = [pc.binary_length(group["text"]).combine_chunks() for _, group in read_groups(file, ["text"])]
     if file.sha256() != sha256:
         raise WebtextError(f"{file} is damaged: it does not match its hash in the manifest. {REBUILD}")
     return int(pc.sum(pa.chunked_array(sizes)[:documents]).as_py())

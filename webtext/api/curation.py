@@ -11,9 +11,12 @@ from webtext.core.display import Display
 from webtext.core.errors import WebtextError, plain_errors, require
 from webtext.core.progress import Progress, say
 from webtext.core.storage import Location
+from webtext.corpus.manifest import Manifest
 from webtext.curate.corpus import Corpus
 from webtext.curate.filters.custom import Custom
 from webtext.curate.filters.selection import Selection
+from webtext.curate.removals import Removals
+from webtext.curate.scores.choice import scorers
 from webtext.curate.settings import CurationSettings
 from webtext.curate.sources.inputs import DEFAULT_SOURCE, Inputs, by_priority, find_inputs, input_arguments
 from webtext.curate.sources.overview import describe_inputs
@@ -37,13 +40,14 @@ def dataset(
     work_dir: Path | None = None,
     retry_failed: bool = False,
     beam_flags: Sequence[str] = (),
+    against: Path | Iterable[Path] = (),
+    exclude: Path | None = None,
 ) -> Corpus:
     """Build a corpus in `out`, as `webtext dataset` does. The same call carries on after any failure.
 
     `inputs` is a file, folder or glob, a list of them, or a dictionary of them by the name of their source. None runs
     the demo. `settings` has the dotted keys of --set. `filters` are your own, and follow those of filter.custom.
     """
-    require(not isinstance(beam_flags, str), 'beam_flags must be a list, such as ["--runner=DaskRunner"].')
     outcome = build_corpus(
         [] if inputs is None else input_arguments(inputs),
         out,
@@ -53,6 +57,8 @@ def dataset(
         work_dir=work_dir,
         retry_failed=retry_failed,
         beam_flags=beam_flags,
+        against=[against] if isinstance(against, str | os.PathLike) else list(against),
+        exclude=[exclude] if exclude else [],
     )
     conclude(outcome, os.fspath(out))
     return Corpus(out)
@@ -68,16 +74,25 @@ def build_corpus(
     work_dir: Path | None,
     retry_failed: bool,
     beam_flags: Sequence[str],
+    against: Sequence[Path] = (),
+    exclude: Sequence[Path] = (),
     until: str | None = None,
     sample: int | None = None,
 ) -> "Outcome":
-    require(workers is None or (isinstance(workers, int) and workers > 0), "--workers must be 1 or more.")
+    require_workers(workers, beam_flags)
     require(sample is None or sample > 0, "--sample must be 1 or more.")
     require(isinstance(out, str | os.PathLike) and bool(os.fspath(out)), "--out must name a folder.")
     selection = Selection(settings, filters)
     folder, work = Location.parse(out), Location.parse(work_dir) if work_dir else None
     files = by_priority(find_inputs(inputs, settings, [folder, work or folder]), settings.dedup.priority)
     selection.check_sources([*dict.fromkeys(file.source for file in files)] or [DEFAULT_SOURCE])
+    earlier = [(own, Manifest.read(own)) for own in dict.fromkeys(map(Location.parse, against))]
+    require(folder not in dict(earlier), "--against names the corpus in --out, which this run would replace.")
+    removals, chosen = Removals(), scorers(settings)
+    for path in exclude:
+        removals |= Removals.from_list(os.fspath(path), "--exclude")
+    for corpus in (*dict(earlier), *dict.fromkeys(file.location.parent.parent for file in files if file.in_corpus)):
+        removals |= Removals.of_corpus(corpus)
     for key, switch in (settings.without_effect() | selection.idle).items():
         say(f"Warning: {key} has no effect without {switch}.")
     for line in describe_inputs(files, settings):
@@ -85,8 +100,13 @@ def build_corpus(
     with importing_beam():
         from webtext.pipelines.driver import curate_into
         from webtext.pipelines.recipe import Plan
-    plan = Plan(settings, selection, until, sample, retry_failed)
+    plan = Plan(settings, selection, until, sample, retry_failed, chosen, earlier, removals)
     return curate_into(folder, work, files, plan, workers, beam_flags, Display(say, Progress))
+
+
+def require_workers(workers: int | None, beam_flags: Sequence[str]) -> None:
+    require(workers is None or (isinstance(workers, int) and workers > 0), "--workers must be 1 or more.")
+    require(not isinstance(beam_flags, str), 'beam_flags must be a list, such as ["--runner=DaskRunner"].')
 
 
 def conclude(outcome: "Outcome", out: str, until: str | None = None) -> None:

@@ -21,6 +21,7 @@ from webtext.curate.fetch.store import Download as Stored
 from webtext.curate.fetch.store import PageStore, SegmentWriter
 from webtext.curate.links.rules import LinkRules
 from webtext.curate.links.urls import MalformedUrl, normal_form, parse_url
+from webtext.curate.metadata import CAPTURED
 from webtext.curate.records import Drop, Kind, Reason, Record, hash_key
 from webtext.curate.settings import CurationSettings
 
@@ -151,4 +152,5 @@ class _Crawl(beam.DoFn):
         if page is None:
             return _Visit(document, stored.redirects, stored.seconds)
         document = replace(document, kind=Kind.PAGE, body=page.body, content_type=page.content_type)
+        document = replace(document, metadata=document.metadata | {CAPTURED: stored.captured})
         return beam.pvalue.TaggedOutput(_PAGES, _Visit(document, stored.redirects))

@@ -8,6 +8,7 @@ from apache_beam.metrics import Metrics
 
 from webtext.beam.transform import Decided, DocumentTransform
 from webtext.curate.document import Document, Dropped
+from webtext.curate.metadata import parse
 from webtext.curate.records import Kind, Skipped
 from webtext.curate.settings import CurationSettings
 from webtext.curate.sources.inputs import InputFile, Inputs, by_priority, find_inputs, input_arguments
@@ -42,6 +43,7 @@ def _read(numbered: Any, settings: CurationSettings) -> Iterator[Any]:
             text=record.body.decode(errors="replace") if is_text else "",
             body=b"" if is_text else record.body,
             id=record.id(),
+            metadata=parse(record.metadata),
             source=file.source,
             input=file.location.name,
             order=(numbered[0], number),

@@ -10,7 +10,7 @@ import apache_beam as beam
 import msgspec
 from apache_beam.metrics import Metrics
 
-from webtext.core.errors import require
+from webtext.core.errors import UsageError, require
 from webtext.curate.document import Document, Dropped
 from webtext.curate.filters.chain import metadata_json
 from webtext.curate.records import Kind, Record, valid_unicode
@@ -63,6 +63,10 @@ class Configured(beam.PTransform[Any, Any]):
         """They are those of `webtext.dataset`. Each transform uses its own sections, so all can be given the same."""
         super().__init__()
         self.settings = curation_settings(config, settings)
+        scores = [key for key in self.settings.filters if key.startswith("score.")]
+        on = {"output.measures": self.settings.output.measures, "dedup.paragraphs": self.settings.dedup.paragraphs}
+        for key in (*scores, *filter(on.get, on)):
+            raise UsageError(f"{key} works in `webtext dataset`, not in a pipeline of your own. Give it that corpus.")
 
     def refuse_dask(self, pipeline: beam.Pipeline, what: str = "") -> None:
         require(

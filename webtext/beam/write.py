@@ -18,6 +18,7 @@ from webtext.corpus.counts import summarize
 from webtext.corpus.ledger import DROPPED, LEDGER
 from webtext.corpus.manifest import TOKENIZER_FILE, Manifest, TokenizerInfo
 from webtext.corpus.split import choose_split
+from webtext.corpus.texts import GROUP_BYTES, titles_and_dates
 from webtext.corpus.tokenizer import Tokenizer, load_tokenizer
 from webtext.curate.document import UNDETERMINED, Document, Dropped
 from webtext.curate.filters.chain import metadata_json
@@ -32,7 +33,7 @@ from webtext.pipelines.cache.units import batches
 from webtext.pipelines.folders import claim_folders, lock
 from webtext.pipelines.publish import publish_corpus
 from webtext.pipelines.stages.ledger import ledger_files, write_ledger_file
-from webtext.pipelines.stages.shards import TEXT_BYTES_PER_GROUP, TOKENIZED, name_shards, write_shard
+from webtext.pipelines.stages.shards import Layout, name_shards, write_shard
 from webtext.pipelines.stages.tables import position_of
 
 
@@ -143,9 +144,15 @@ class _WriteShard(beam.DoFn):
     def process(self, shard: Any) -> Iterator[Any]:
         (_, split, source), documents = shard
         documents = sorted(documents, key=lambda document: (hash_key(document.text), document.id))
-        groups = batches(documents, lambda document: len(document.text), TEXT_BYTES_PER_GROUP)
-        tables = (pa.RecordBatch.from_pylist(list(map(self._row, group)), TOKENIZED) for group in groups)
-        yield shard[0], write_shard(self._target.store, split, source, tables, self._target.info)
+        groups = batches(documents, lambda document: len(document.text), GROUP_BYTES)
+        layout = Layout(self._target.info, self._target.settings.output.format, self._target.settings.output.tokens)
+        tables = (self._table(list(map(self._row, group)), layout) for group in groups)
+        yield shard[0], write_shard(self._target.store, split, source, tables, layout)
+
+    @staticmethod
+    def _table(rows: list[dict[str, Any]], layout: Layout) -> pa.RecordBatch:
+        columns = {name: [row[name] for row in rows] for name in rows[0]}
+        return pa.RecordBatch.from_pydict(columns | titles_and_dates(columns["metadata"]), layout.schema)
 
     def _row(self, document: Document) -> dict[str, Any]:
         tokens, is_known = self._tokenizer.encode(document.text), document.language != UNDETERMINED
@@ -184,7 +191,8 @@ def _publish(count: int, target: _Target, shards: Any, ledger: Any) -> str:
     written, rows = name_shards(shard for _, shard in sorted(shards)), Counter[tuple[str, str, str]]()
     for source, outcome, reason, amount in (entry for _, _, counts in ledger for entry in counts):
         rows[source, outcome, reason] += amount
-    files = written.files | ledger_files(blob for _, blob, _ in sorted(ledger)) | {TOKENIZER_FILE: target.tokenizer}
+    files = written.files | ledger_files(blob for _, blob, _ in sorted(ledger))
+    files |= {TOKENIZER_FILE: target.tokenizer} if target.settings.output.tokens else {}
     saved = {name: target.settings.for_manifest()[name] for name in ("split", "tokenizer", "output")}
     hashes = {path: files[path].name for path in sorted(files)}
     manifest = Manifest(saved, target.info, summarize(rows, {}, written.shards, 0, []), written.shards, hashes)

@@ -31,6 +31,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--decontaminate", action="append", metavar="FILE", help="remove text shared with this benchmark (repeatable)"
     )
+    parser.add_argument(
+        "--against", action="append", default=[], metavar="CORPUS", help="drop what this corpus has (repeatable)"
+    )
+    parser.add_argument(
+        "--exclude",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="URLs, domains or ids to keep out, with their copies",
+    )
     add_settings_arguments(parser)
     parser.set_defaults(beam_flags=[])
 
@@ -44,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     if args.decontaminate:
         benchmarks = (*settings.filters.get("decontaminate.files", ()), *args.decontaminate)
         settings = replace(settings, filters=settings.filters | {"decontaminate.files": benchmarks})
-    flags = ("workers", "work_dir", "retry_failed", "beam_flags", "until", "sample")
+    flags = ("workers", "work_dir", "retry_failed", "beam_flags", "against", "exclude", "until", "sample")
     outcome = build_corpus(args.inputs, args.out, settings, **{name: getattr(args, name) for name in flags})
     print(funnel_table(outcome.product.counts))
     if findings := finding_lines(outcome.product.counts):

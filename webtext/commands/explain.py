@@ -23,6 +23,7 @@ _BEFORE_EXTRACTION = (
     "duplicate_url",
     "blocked_domain",
     "blocked_extension",
+    "removed",
 )
 
 
@@ -97,6 +98,7 @@ def _write_view(folder: "Location", rows: list[dict[str, Any]], path: str) -> No
 
     row = min(rows, key=lambda row: (row["reason"] in _BEFORE_EXTRACTION, row["reason"] is not None))
     name = row["url"] or row["source_id"] or row["id"]
+    require(row["reason"] != "removed", f"{name} was removed, so its page is not shown.")
     found, settings = _extract_again(folder, row)
     found.require_text(name)
     Location.parse(path).write_bytes(blocks_page([Shown(name, found)], settings.extract.engine).encode())

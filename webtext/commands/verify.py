@@ -23,13 +23,14 @@ def run(args: argparse.Namespace) -> int:
     if not faults:  # the other checks would stumble over a damaged file
         faults += check_totals(folder, manifest)
         with Progress("tokens", documents, "documents") as progress:
-            faults += check_tokens(folder, manifest, progress.advance)
+            faults += check_tokens(folder, manifest, progress.advance) if manifest.has_tokens else ()
     if faults:
         listed = "".join(f"\n  {fault}" for fault in faults)
         raise WebtextError(f"{folder} is damaged:{listed}\nRun the same `webtext dataset` command again to rebuild it.")
     tokens = sum(shard.tokens for shard in manifest.shards)
+    fit = f"match their {tokens:,} tokens" if manifest.has_tokens else "are those of the ledger"
     print(
         f"OK: {len(manifest.files):,} files match their hashes, {manifest.counts['records']:,} ledger rows add up, "
-        f"and {documents:,} documents match their {tokens:,} tokens."
+        f"and {documents:,} documents {fit}."
     )
     return 0

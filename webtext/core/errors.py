@@ -12,6 +12,8 @@ _EXTRAS = {
     **dict.fromkeys(("aiohttp", "prometheus_client"), "serve"),
     **dict.fromkeys(("onnx", "onnx_ir", "onnxruntime", "onnxscript"), "onnx"),
     "gguf": "gguf",
+    "transformers": "score",
+    "fasttext": "fasttext",
 }
 
 
@@ -46,6 +48,11 @@ def check_version(found: object, supported: int, what: str) -> None:
         raise WebtextError(
             f"{what} has format version {found}, newer than the {supported} that this release reads. Upgrade webtext."
         )
+
+
+def first_line(error: BaseException) -> str:
+    """Return the gist of a library's error."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".!")
 
 
 def describe_os_error(error: OSError) -> str:

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 DROPPED, PENDING = "dropped", "pending"
+EARLIER = "in an earlier corpus"  # the rule of a duplicate whose match is not in this ledger
 
 LEDGER = pa.schema(
     {
@@ -36,11 +37,13 @@ TEXT = pa.schema(
         "language": pa.string(),
         "token_count": pa.int64(),  # without the end-of-text token
         "metadata": pa.string(),  # a JSON object; likewise
+        "title": pa.string(),
+        "date": pa.string(),
     }
 )
 
 
 def parquet_writer(file: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
     repetitive = [name for name in schema.names if name in ("source", "input", "language", "outcome", "reason", "rule")]
-    described = [name for name in schema.names if name not in ("text", "metadata")]
+    described = [name for name in schema.names if name not in ("text", "metadata", "title")]
     return pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=repetitive, write_statistics=described)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+import pyarrow.parquet as pq
 
 from webtext.core.errors import UsageError, WebtextError, check_version
 from webtext.core.storage import Location
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a corpus of Parquet and tokens is still written as version 1, which every release reads
 MANIFEST = "manifest.json"
 TOKENIZER_FILE = "tokens/tokenizer.json"
 SPLITS = ("train", "validation")
@@ -31,9 +33,26 @@ class ShardInfo:
     split: str
     source: str
     text: str  # train/train-00000.parquet
-    prefix: str  # tokens/train-00000, which has a .bin and an .idx
+    prefix: str  # tokens/train-00000, which has a .bin and an .idx; empty without tokens
     documents: int
     tokens: int  # with the end-of-text token of each document
+
+
+@dataclass(frozen=True)
+class CorpusFile:
+    path: str  # inside the corpus
+    sha256: str
+    location: Location
+
+    def checked(self) -> Location:
+        if not (self.location.exists() and self.location.sha256() == self.sha256):
+            raise WebtextError(f"{self.location} is missing or damaged. Check its corpus with `webtext verify`.")
+        return self.location
+
+    def rows(self) -> int:
+        """Of a Parquet file."""
+        with self.checked().open() as opened:
+            return int(pq.read_metadata(opened).num_rows)
 
 
 @dataclass(frozen=True)
@@ -43,15 +62,32 @@ class Manifest:
     counts: dict[str, Any]
     shards: list[ShardInfo]
     files: dict[str, str]  # SHA-256 by path inside the corpus
+    scores: list[str] = field(default_factory=list)  # the columns beyond those of every corpus
+    lineage: list[dict[str, Any]] = field(default_factory=list)  # the corpora that it was made from, or against
+
+    @property
+    def has_tokens(self) -> bool:
+        return TOKENIZER_FILE in self.files
 
     @property
     def corpus_id(self) -> str:
-        """Identify what a trainer sees: the token files and nothing else."""
-        hashes = (f"{path} {self.files[path]}\n" for path in sorted(self.files) if path.startswith("tokens/"))
+        """Identify what a trainer sees: the token files, or without those the texts."""
+        seen = "tokens/" if self.has_tokens else SPLITS
+        hashes = (f"{path} {self.files[path]}\n" for path in sorted(self.files) if path.startswith(seen))
         return hashlib.sha256("".join(hashes).encode()).hexdigest()
 
+    def files_in(self, folder: Location) -> list[CorpusFile]:
+        return [CorpusFile(path, sha256, folder / path) for path, sha256 in sorted(self.files.items())]
+
+    def as_parent(self, relation: str, where: str | None = None) -> dict[str, Any]:
+        """Return its entry in another corpus's lineage."""
+        entry = {"relation": relation, "corpus_id": self.corpus_id, "documents": sum(s.documents for s in self.shards)}
+        history = {"where": where, "settings": self.settings, "lineage": self.lineage}
+        return entry | history if relation == "selected" else entry
+
     def write(self, folder: Location) -> None:
-        header = {"format_version": FORMAT_VERSION, "corpus_id": self.corpus_id}
+        is_first = self.has_tokens and all(shard.text.endswith(".parquet") for shard in self.shards)
+        header = {"format_version": 1 if is_first else FORMAT_VERSION, "corpus_id": self.corpus_id}
         (folder / MANIFEST).write_json(header | dataclasses.asdict(self))
 
     @classmethod
@@ -75,6 +111,8 @@ class Manifest:
                 counts=dict(stored["counts"]),
                 shards=[ShardInfo(**shard) for shard in stored["shards"]],
                 files=dict(stored["files"]),
+                scores=list(stored.get("scores", ())),
+                lineage=list(stored.get("lineage", ())),
             )
             manifest._check(stored["corpus_id"])
         except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -89,5 +127,6 @@ class Manifest:
             if folder not in HASHED_FOLDERS or "/" in name:
                 raise ValueError(f"{path} lies outside the corpus")
         for shard in self.shards:
-            if not {shard.text, f"{shard.prefix}.bin", f"{shard.prefix}.idx"} <= self.files.keys():
-                raise ValueError(f"the files of {shard.prefix} have no hashes")
+            tokens = (f"{shard.prefix}.bin", f"{shard.prefix}.idx") if shard.prefix or self.has_tokens else ()
+            if not {shard.text, *tokens} <= self.files.keys():
+                raise ValueError(f"the files of {shard.text} have no hashes")

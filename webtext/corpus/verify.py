@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
 from webtext.corpus.counts import ledger_totals
-from webtext.corpus.ledger import DROPPED
+from webtext.corpus.ledger import DROPPED, EARLIER
 from webtext.corpus.manifest import HASHED_FOLDERS, SPLITS, TOKENIZER_FILE, Manifest, ShardInfo
 from webtext.corpus.shards import Shard
+from webtext.corpus.texts import read_groups
 from webtext.corpus.tokenizer import Tokenizer
 
 
@@ -38,12 +39,14 @@ def check_totals(folder: Location, manifest: Manifest) -> Iterator[str]:
     ledger_counts: Counter[tuple[str, str, str]] = Counter()
     ids: dict[str, list[NDArray[np.int64]]] = {name: [np.empty(0, np.int64)] for name in ("all", "named", *SPLITS)}
     for path in (path for path in manifest.files if path.startswith("ledger/")):
-        for rows in _batches(folder / path, ["id", "source", "outcome", "reason", "duplicate_of", "kept_id"]):
+        for rows in _batches(folder / path, ["id", "source", "outcome", "reason", "duplicate_of", "kept_id", "rule"]):
             ledger_counts.update(
                 zip(rows["source"], rows["outcome"], (reason or "" for reason in rows["reason"]), strict=True)
             )
             ids["all"].append(_hashes(rows["id"]))
-            ids["named"].append(_hashes([name for name in rows["duplicate_of"] + rows["kept_id"] if name]))
+            matches = zip(rows["duplicate_of"], rows.get("rule") or rows["id"], strict=True)
+            named = [name for name, rule in matches if rule != EARLIER] + rows["kept_id"]
+            ids["named"].append(_hashes([name for name in named if name]))
             for split in SPLITS:
                 ids[split].append(ids["all"][-1][np.array(rows["outcome"]) == split])
     found = {name: np.sort(np.concatenate(parts)) for name, parts in ids.items()}
@@ -62,7 +65,7 @@ def check_totals(folder: Location, manifest: Manifest) -> Iterator[str]:
         yield "a duplicate names a document that is not in the ledger"
     for split in SPLITS:
         texts = (folder / shard.text for shard in manifest.shards if shard.split == split)
-        written = [_hashes(rows["id"]) for file in texts for rows in _batches(file, ["id"])]
+        written = [_hashes(rows["id"].to_pylist()) for file in texts for _, rows in read_groups(file, ["id"])]
         if not np.array_equal(np.sort(np.concatenate([ids[split][0], *written])), found[split]):
             yield f"the documents in {split}/ are not those that the ledger puts there"
 
@@ -89,7 +92,8 @@ def _check_shard(
         )
     number = 0
     with ThreadPoolExecutor() as pool:  # tokenizers release the interpreter's lock
-        for rows in _batches(folder / info.text, ["id", "text", "token_count"], size=1024):
+        groups = (group for _, group in read_groups(folder / info.text, ["id", "text", "token_count"]))
+        for rows in (batch.to_pydict() for group in groups for batch in group.to_batches(1024)):
             encoded = pool.map(tokenizer.encode, rows["text"])
             for name, tokens, count in zip(rows["id"], encoded, rows["token_count"], strict=True):
                 expected = np.append(tokens, tokenizer.end_of_text)
@@ -100,10 +104,10 @@ def _check_shard(
     return None if number == len(shard) else f"{info.text} has fewer documents than {info.prefix}"
 
 
-def _batches(file: Location, columns: list[str], size: int = 65_536) -> Iterator[dict[str, list[Any]]]:
+def _batches(file: Location, columns: list[str]) -> Iterator[dict[str, list[Any]]]:
     try:
         with file.open() as opened:
-            yield from (batch.to_pydict() for batch in pq.ParquetFile(opened).iter_batches(size, columns=columns))
+            yield from (batch.to_pydict() for batch in pq.ParquetFile(opened).iter_batches(columns=columns))
     except pa.ArrowException as error:
         raise WebtextError(f"Cannot read {file}: {error}") from error
 

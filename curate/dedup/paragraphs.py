@@ -1,0 +1,75 @@
+"""The long paragraphs of a text, and the text without some of them."""
+
+import re
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from webtext.curate.records import hash_key
+from webtext.curate.text.code import looks_like_code, quoted_code
+from webtext.curate.text.words import ends_sentence
+
+# Lines up to an empty or an indented one.
+_BLOCK = re.compile(r"[^\S\n]*\S.*(?:\n\S.*)*")
+_LINE = re.compile(r".+")
+_WRAPPED_WIDTH = range(30, 101)
+_MARKER = re.compile(r"\s*(?:[-*•#|>]|//|\d+[.)] )")
+_SYMBOLS = re.compile(r"[{}\[\]<>=;_\\|]")
+
+
+class Paragraph(NamedTuple):
+    start: int
+    end: int
+    key: bytes  # the hash of its words, whatever the spaces between them
+
+
+def long_paragraphs(text: str, min_characters: int) -> Iterator[Paragraph]:
+    """A paragraph is a line, or the lines that one was wrapped into. Code is none."""
+    code = (
+        [span for span in quoted_code(text) if "\n" in text[span[0] : span[1]]]
+        if "```" in text or "~~~" in text
+        else []
+    )
+    for block in _BLOCK.finditer(text):
+        if block.end() - block.start() < min_characters:
+            continue
+        for part in [block] if _is_wrapped(block[0]) else _LINE.finditer(text, *block.span()):
+            plain = " ".join(part[0].split())
+            is_fenced = any(start < part.end() and part.start() < end for start, end in code)
+            if len(plain) >= min_characters and not is_fenced and not _is_code(plain):
+                yield Paragraph(*part.span(), hash_key(plain))
+
+
+def _is_wrapped(block: str) -> bool:
+    """The items of a list have a marker, or differ in length, or all end alike."""
+    *lines, last = block.split("\n")
+    if not lines:
+        return True
+    if len(last) not in range(_WRAPPED_WIDTH.stop) or not ends_sentence(last.rstrip(" \"')”’")[-1:]):
+        return False
+    unfinished = sum(not ends_sentence(line.rstrip()[-1]) for line in lines)
+    return 2 * unfinished >= len(lines) and all(
+        len(line) in _WRAPPED_WIDTH and not _MARKER.match(line) for line in lines
+    )
+
+
+def _is_code(paragraph: str) -> bool:
+    """Prose may quote a call, but then it ends as a sentence does."""
+    symbols = len(_SYMBOLS.findall(paragraph))
+    return symbols > len(paragraph) / 25 or (not ends_sentence(paragraph[-1]) and looks_like_code(paragraph))
+
+
+def without(text: str, min_characters: int, cut: Container[bytes], once: Container[bytes]) -> tuple[str, list[str]]:
+    """Return the text without the paragraphs in `cut` and the repeats of those in `once`, and what was taken out."""
+    kept, removed, seen, done = "", [], set(), 0
+    for start, end, key in long_paragraphs(text, min_characters):
+        if key in cut or (key in once and key in seen):
+            removed.append(text[start:end])
+            kept, done = _joined(kept, text[done:start]), end
+        seen.add(key)
+    return (_joined(kept, text[done:]).strip("\n") if removed else text), removed
+
+
+def _joined(before: str, after: str) -> str:
+    """Of the gaps on both sides of a cut, the wider stays."""
+    left, right = before.rstrip("\n"), after.lstrip("\n")
+    return left + "\n" * max(len(before) - len(left), len(after) - len(right)) + right

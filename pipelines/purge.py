@@ -1,0 +1,96 @@
+"""Clears removed documents from a work folder: their stored pages, and every cached file that can hold their words."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from webtext.core.storage import Location
+from webtext.corpus.manifest import MANIFEST, Manifest
+from webtext.curate.fetch.archive import ANY_COPY
+from webtext.curate.fetch.store import Download, PageStore
+from webtext.curate.links.urls import normal_form
+from webtext.curate.records import Reason
+from webtext.curate.removals import Removals
+from webtext.pipelines.cache.blobs import Blob, Blobs, DamagedBlob
+from webtext.pipelines.cache.units import listed_blobs
+from webtext.pipelines.stages.schemas import KEY
+from webtext.pipelines.stages.tables import Mask, mask
+
+_PENDING = "purge"
+_WORDS = {"text", "body", "excerpt", "metadata"}  # the columns that hold any
+
+
+def save_removals(removals: Removals, out: Location, purge: bool) -> None:
+    """A mark comes first, so that after a kill the next run still purges."""
+    if purge:
+        (out / "work" / _PENDING).write_bytes(b"")
+    removals.save(out)
+
+
+def purge_if_pending(out: Location, work: Location) -> None:
+    if not (out / "work" / _PENDING).exists():
+        return
+    removals, pages = Removals.of_corpus(out), PageStore(work / "pages")
+    hashes = _page_hashes(pages, removals)
+    published = set(Manifest.read(out).files.values()) if (out / MANIFEST).exists() else set()
+    _purge_cache(work, removals, hashes, published)
+    for segment in pages.segments():
+        pages.remove(segment, hashes)
+    (work / "failure.txt").delete()
+    (out / "work" / _PENDING).delete()
+
+
+def _page_hashes(store: PageStore, removals: Removals) -> set[bytes]:
+    urls = {normal_form(url) for _, url in removals.records.values() if url} - {None}
+
+    def is_removed(download: Download) -> bool:
+        own = [ANY_COPY.sub("", url) for url in (download.url, download.final_url) if url]
+        return any(normal_form(url) in urls for url in own) or bool(removals.entry_for("", None, *own))
+
+    return {
+        one.page for segment in store.segments() for one in store.downloads(segment) if one.page and is_removed(one)
+    }
+
+
+def _purge_cache(work: Location, removals: Removals, pages: set[bytes], published: set[str]) -> None:
+    """A unit whose file is gone runs again, and no other. So only the pieces that held a removed text are redone."""
+    store, ids = Blobs(work / "blobs", work), pa.array(removals.records, pa.string())
+    results = (entry.location for entry in (work / "results").entries(recursive=True) if not entry.is_folder)
+    tables = {blob.name: blob for result in results for blob in listed_blobs(result) if blob.rows}
+
+    def columns(blob: Blob, *names: str) -> pa.Table:
+        return store.read([blob], pa.schema(own for own in store.schema(blob) if own.name in names))
+
+    def has_id(table: pa.Table) -> Mask:
+        return mask(pc.is_in(pc.replace_substring_regex(table["id"], r"^([0-9a-f]{24})(-\d+)+$", r"\1"), ids))
+
+    def keys_in(blob: Blob) -> list[bytes]:
+        with contextlib.suppress(DamagedBlob):
+            if {"id", "key"} <= set(store.schema(blob).names):
+                table = columns(blob, "id", "key", "page")
+                own = table.filter(has_id(table)).to_pylist()
+                return [row[name] for row in own for name in ("key", "page") if row.get(name)]
+        return []
+
+    def is_clean(blob: Blob) -> bool:
+        with contextlib.suppress(DamagedBlob):
+            names = store.schema(blob).names
+            if not _WORDS & set(names):
+                return "passage" not in names
+            if "id" in names:  # a record that is marked as removed has no metadata
+                table = columns(blob, "id", "reason")
+                return not (has_id(table) & ~mask(pc.equal(table["reason"], Reason.REMOVED))).any()
+            return not mask(pc.is_in(columns(blob, "key")["key"], keys)).any()
+        return False
+
+    with ThreadPoolExecutor(8) as pool:
+        found = {key for own in pool.map(keys_in, tables.values()) for key in own}
+        keys = pa.array(found | pages | removals.texts.keys(), KEY)
+        clean = {
+            blob.name for blob, stays in zip(tables.values(), pool.map(is_clean, tables.values()), strict=True) if stays
+        }
+    for entry in store.folder.entries(recursive=True):
+        if not entry.is_folder and entry.location.name not in clean and entry.location.name not in published:
+            entry.location.delete()

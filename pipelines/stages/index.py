@@ -1,0 +1,182 @@
+"""The index of a corpus, by which a later one finds the links and texts that it has. DIR/index/ keeps it.
+
+It is made of tables like those of the cache: the buckets of each text, the place of each, and the hashes of its URLs.
+"""
+
+import contextlib
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from webtext.core.errors import check_version
+from webtext.core.storage import Location
+from webtext.corpus.manifest import SPLITS, CorpusFile
+from webtext.corpus.texts import read_groups
+from webtext.curate.dedup.bands import PERMUTATIONS, Banding, band_hashes
+from webtext.curate.dedup.shingles import shingles
+from webtext.curate.dedup.signatures import signature
+from webtext.curate.links.urls import normal_form
+from webtext.curate.records import hash_key
+from webtext.pipelines.cache.blobs import Blob, Blobs
+from webtext.pipelines.cache.state import State
+from webtext.pipelines.cache.units import Output, Unit
+from webtext.pipelines.graph.stage import Stage, Update
+from webtext.pipelines.graph.step import Step
+from webtext.pipelines.stages.facts import Ledger, Shards
+from webtext.pipelines.stages.schemas import BANDS, KEY, SIGNATURES
+from webtext.pipelines.stages.tables import from_rows, join, only, positions
+
+FORMAT_VERSION = 1
+FOLDER = "index"
+PLACES = pa.schema({"key": KEY, "id": pa.string(), "file": pa.string(), "group": pa.int32(), "row": pa.int32()})
+URLS = pa.schema({"key": KEY, "id": pa.string()})
+_TABLES = ("index bands", "index places", "index urls")
+_LIST = "index.json"
+
+
+@dataclass(frozen=True)
+class Index:
+    of: str  # a hash of the files that it describes
+    banding: Banding
+    bands: tuple[Blob, ...]
+    places: tuple[Blob, ...]
+    urls: tuple[Blob, ...]
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def blobs(self) -> tuple[Blob, ...]:
+        return *self.bands, *self.places, *self.urls
+
+    def publish(self, store: Blobs, corpus: Location) -> None:
+        """Its list goes first and comes back last, so that half an index is none."""
+        own = stored_blobs(corpus)
+        with contextlib.suppress(FileNotFoundError):
+            if (own.folder / _LIST).read_bytes() == msgspec.json.encode(self) and all(map(own.has, self.blobs)):
+                return
+        delete_index(corpus)
+        for name in {blob.name for blob in self.blobs}:
+            store.location(name).copy_to(own.location(name))
+        (own.folder / _LIST).write_bytes(msgspec.json.encode(self))
+
+
+@dataclass(frozen=True)
+class Indexes:
+    """By the folder of an earlier corpus; "" is the one that is being made."""
+
+    stored: dict[str, Index] = field(default_factory=dict)
+    built: dict[str, Index] = field(default_factory=dict)  # by this run, in its cache
+
+
+def delete_index(corpus: Location) -> None:
+    """The folder may also hold files of the user's."""
+    (corpus / FOLDER / _LIST).delete()
+    for entry in (corpus / FOLDER).entries(recursive=True):
+        if re.fullmatch("[0-9a-f]{64}", entry.location.name):
+            entry.location.delete()
+
+
+def stored_blobs(corpus: Location) -> Blobs:
+    return Blobs(corpus / FOLDER, corpus / FOLDER)
+
+
+class WriteIndex(Stage):
+    """the shards, the ledger and signatures -> the index of the new corpus"""
+
+    name = "index"
+
+    def __init__(self, banding: Banding) -> None:
+        super().__init__()
+        self._banding = banding
+
+    @staticmethod
+    def is_needed(state: State) -> bool:
+        return state.has(Shards)
+
+    def steps(self) -> Iterator[Step[Any] | Update]:
+        return build("", _new_files, self._banding)
+
+
+def open_or_build(corpus: Location, files: list[CorpusFile], banding: Banding) -> Iterator[Step[Any] | Update]:
+    def open_index(state: State) -> None:
+        own = stored_blobs(corpus)
+        with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):  # then it is built again
+            stored = msgspec.json.decode((own.folder / _LIST).read_bytes(), type=dict[str, Any])
+            check_version(stored.get("format_version"), FORMAT_VERSION, str(own.folder / _LIST))
+            index = msgspec.convert(stored, Index)
+            fits = (index.of, index.banding) == (_identity(files), banding)
+            if fits and all(own.has(blob, state.check_hashes) for blob in index.blobs):
+                known = state.get(Indexes)
+                state.put(replace(known, stored=known.stored | {str(corpus): index}))
+                return
+        state.say(f"{corpus} has no index for this dedup.threshold, so one is built.")
+
+    yield open_index
+    yield from build(str(corpus), lambda state: [] if str(corpus) in state.get(Indexes).stored else files, banding)
+
+
+def build(name: str, files: Callable[[State], list[CorpusFile]], banding: Banding) -> Iterator[Step[Any] | Update]:
+    def units(state: State, folders: tuple[str, ...], signed: bool = False) -> list[Unit]:
+        more = [state.files("signatures") if not name else ()] * signed
+        return [Unit((file, *more), 1) for file in files(state) if file.path.startswith(folders)]
+
+    def note_index(state: State) -> None:
+        if own := files(state):
+            bands, places, urls = map(state.files, _TABLES)
+            known, index = state.get(Indexes), Index(_identity(own), banding, bands, places, urls)
+            state.put(replace(known, built=known.built | {name: index}))
+
+    texts, urls = partial(units, folders=SPLITS, signed=True), partial(units, folders=("ledger",))
+    yield Step("texts", "files", texts, _index_texts, (banding,), writes=_TABLES[:2], minor=not name)
+    yield Step("links", "files", urls, _index_urls, writes=_TABLES[2:], minor=True)
+    yield Step("tables", "files", lambda _: [], _index_urls, exchanges=_TABLES, minor=True)  # for the merge alone
+    yield note_index
+
+
+def _new_files(state: State) -> list[CorpusFile]:
+    files = state.get(Shards).files | state.get(Ledger).files
+    return [CorpusFile(path, blob.name, state.space.store.location(blob.name)) for path, blob in sorted(files.items())]
+
+
+def _identity(files: list[CorpusFile]) -> str:
+    own = sorted((file.path, file.sha256) for file in files if not file.path.startswith("tokens"))
+    return hashlib.sha256(repr(own).encode()).hexdigest()
+
+
+def _index_texts(out: Output, file: CorpusFile, signatures: tuple[Blob, ...], banding: Banding) -> None:
+    """A text that dedup has signed is not signed again."""
+    for group, table in read_groups(file.checked(), ["id", "text"]):
+        texts, count = table["text"].to_pylist(), len(table)
+        keys = pa.chunked_array([[hash_key(text) for text in texts]], KEY)
+        where = positions(keys)
+        columns = [keys, table["id"], pa.repeat(file.path, count), np.full(count, group), np.arange(count)]
+        out.table("index places", pa.table(columns, schema=PLACES), where)
+        known = join(keys, out.store.pick(signatures, only(SIGNATURES, "key", "signature"), where))["signature"]
+        signed = [own or _sign(text) for own, text in zip(known.to_pylist(), texts, strict=True)]
+        has_words = np.array([bool(own) for own in signed])
+        matrix = np.frombuffer(b"".join(signed), np.uint32).reshape(-1, PERMUTATIONS)
+        buckets = (band_hashes(matrix, banding) >> 1).astype(np.int64)
+        out.table("index bands", pa.table([np.repeat(where[has_words], banding.bands)], schema=BANDS), buckets.ravel())
+
+
+def _sign(text: str) -> bytes:
+    return signature(found).tobytes() if len(found := shingles(text)) else b""
+
+
+def _index_urls(out: Output, file: CorpusFile) -> None:
+    with file.checked().open(buffered=True) as opened:
+        rows = pq.read_table(opened, columns=["id", "url", "final_url", "outcome"], use_threads=False)
+    kept = rows.filter(pc.and_(pc.is_in(rows["outcome"], pa.array(SPLITS)), rows["url"].is_valid())).to_pylist()
+    forms = (
+        (normal_form(url), row["id"]) for row in kept for url in dict.fromkeys((row["url"], row["final_url"])) if url
+    )
+    urls = from_rows([(hash_key(form), name) for form, name in forms if form], URLS)
+    out.table("index urls", urls, positions(urls["key"]))

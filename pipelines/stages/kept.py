@@ -1,0 +1,31 @@
+"""From dedup on, each step that drops or edits documents says how much is left. The shards are planned by that."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from webtext.pipelines.cache.state import State
+from webtext.pipelines.cache.units import Output
+from webtext.pipelines.stages.facts import Filtered, Kept
+from webtext.pipelines.stages.tables import is_alive, total, write_records
+
+
+class Left(NamedTuple):
+    documents: int
+    text_bytes: int
+    metadata_bytes: int
+    counts: dict[str, int]  # to add to those of the filters
+
+
+def write_left(out: Output, records: pa.Table, counts: Mapping[str, int] | None = None) -> Left:
+    write_records(out, records)
+    kept = records.select(["text_bytes", "metadata"]).filter(is_alive(records))
+    sizes = (pc.sum(column).as_py() or 0 for column in (kept["text_bytes"], pc.binary_length(kept["metadata"])))
+    return Left(len(kept), next(sizes), next(sizes), dict(counts or {}))
+
+
+def sum_up(state: State, values: list[Left]) -> None:
+    state.put(Kept(*(sum(getattr(value, name) for value in values) for name in Left._fields[:3])))
+    state.put(Filtered(total([state.get(Filtered).counts, *(value.counts for value in values)])))

@@ -1,0 +1,95 @@
+"""The text of a shard, as Parquet or JSON Lines. Both are read in groups of rows, with all of today's columns."""
+
+import contextlib
+import io
+import json
+import re
+from collections.abc import Callable, Container, Iterator, Sequence
+from typing import Any, BinaryIO, Literal
+
+import orjson
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from webtext.core.errors import WebtextError
+from webtext.core.storage import Location
+from webtext.corpus.ledger import TEXT, parquet_writer
+
+TextFileFormat = Literal["parquet", "jsonl"]
+GROUP_BYTES = 24_000_000  # what a worker holds at once
+
+_ISO_DATE = re.compile(r"\d{4}(?:-\d\d(?:-\d\d(?=$|[T ])|$)|$)")
+
+
+def text_schema(scores: Sequence[str]) -> pa.Schema:
+    return pa.schema([*TEXT, *((name, pa.float64()) for name in scores)])
+
+
+def titles_and_dates(metadata: Sequence[str]) -> dict[str, pa.Array]:
+    """Only an ISO date counts, since SQL compares the column as text."""
+    titles, dates = [], []
+    for text in metadata:
+        own: dict[str, Any] = json.loads(text) if '"title"' in text or '"date"' in text else {}
+        titles.append(title if isinstance(title := own.get("title"), str) else None)
+        dates.append(date[0] if (date := _ISO_DATE.match(str(own.get("date")))) else None)
+    return {"title": pa.array(titles, pa.string()), "date": pa.array(dates, pa.string())}
+
+
+@contextlib.contextmanager
+def text_writer(file: BinaryIO, schema: pa.Schema, kind: TextFileFormat) -> Iterator[Callable[[pa.RecordBatch], None]]:
+    if kind == "jsonl":
+        yield lambda group: file.writelines(orjson.dumps(row) + b"\n" for row in group.to_pylist())
+    else:
+        with parquet_writer(file, schema) as writer:
+            yield writer.write_batch
+
+
+def read_groups(
+    file: Location, columns: Sequence[str], only: Container[int] | None = None
+) -> Iterator[tuple[int, pa.Table]]:
+    """Yield each group with its number. A score that the file lacks is null."""
+    try:
+        with file.open(buffered=True) as opened:
+            groups = _parquet_groups(opened) if opened.read(4) == b"PAR1" else _json_groups(opened)
+            for number, read in enumerate(groups):
+                if only is None or number in only:
+                    yield number, _completed(read(columns), columns)
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise WebtextError(f"Cannot read {file} ({error}). Check the corpus with `webtext verify`.") from error
+
+
+def _schema_of(columns: Sequence[str]) -> pa.Schema:
+    return pa.schema(TEXT.field(name) if name in TEXT.names else pa.field(name, pa.float64()) for name in columns)
+
+
+def _parquet_groups(opened: Any) -> Iterator[Callable[[Sequence[str]], pa.Table]]:
+    file = pq.ParquetFile(opened)
+    stored = file.schema_arrow.names
+
+    def read(number: int, columns: Sequence[str]) -> pa.Table:
+        needs_metadata = any(name in columns and name not in stored for name in ("title", "date"))
+        names = dict.fromkeys(name for name in (*columns, *["metadata"] * needs_metadata) if name in stored)
+        return file.read_row_group(number, [*names] or ["id"], use_threads=False)
+
+    for number in range(file.num_row_groups):
+        yield lambda columns, number=number: read(number, columns)  # type: ignore[misc]
+
+
+def _json_groups(opened: Any) -> Iterator[Callable[[Sequence[str]], pa.Table]]:
+    opened.seek(0)
+    while data := opened.read(GROUP_BYTES):
+        if (end := data.rfind(b"\n") + 1) == 0:  # one long line
+            while not (end := data.rfind(b"\n") + 1) and (more := opened.read(GROUP_BYTES)):
+                data += more
+        opened.seek((end or len(data)) - len(data), io.SEEK_CUR)
+        lines = data[: end or None].splitlines()
+        yield lambda columns, lines=lines: pa.Table.from_pylist([*map(orjson.loads, lines)], _schema_of(columns))  # type: ignore[misc]
+
+
+def _completed(table: pa.Table, columns: Sequence[str]) -> pa.Table:
+    """Earlier releases wrote no metadata, or had the title and date only in there."""
+    found = {"metadata": pa.repeat("{}", len(table))} | dict(zip(table.column_names, table.columns, strict=True))
+    if {"title", "date"} & (set(columns) - found.keys()):
+        found = titles_and_dates(found["metadata"].to_pylist()) | found
+    schema = _schema_of(columns)
+    return pa.table([found.get(field.name, pa.nulls(len(table), field.type)) for field in schema], schema=schema)

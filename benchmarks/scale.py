@@ -1,9 +1,10 @@
 """How curation grows with the input, with skew and with workers. All but `workers` use two workers.
 
-python -m benchmarks.scale documents|files|links|skew|workers [--set KEY=VALUE]
+python -m benchmarks.scale documents|files|links|skew|workers|select|against|paragraphs [--set KEY=VALUE]
 """
 
 import itertools
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -11,7 +12,9 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from benchmarks.generated import PLANTED_EVERY, Writer, write_distinct_pages, write_links, write_texts
-from benchmarks.measure import Cost, measure_dataset
+from benchmarks.measure import Cost, measure, measure_dataset
+
+_WEBTEXT = sys.executable, "-m", "webtext"
 
 
 def run(scratch: Path, name: str, *arguments: object, workers: int = 2) -> Cost:
@@ -76,8 +79,54 @@ def workers(scratch: Path) -> None:
     print(f"two workers are {one.wall / two.wall:.2f} times as fast as one")
 
 
+def select(scratch: Path) -> None:
+    (scratch / "scorer.py").write_text(
+        "def vowels(document):\n    return document.text.count('e') / len(document.text)"
+    )
+    texts = write_texts(scratch / "texts.jsonl", Writer().with_pairs(100_000))
+    scored = texts, "--set", f"score.e.model={scratch}/scorer.py:vowels"
+    run(scratch, "scored", *scored)
+    full = run(scratch, "full", *scored, "--set", "score.e.min=0.1")
+    cut = measure(
+        [*_WEBTEXT, "select", scratch / "scored", "--where", "e >= 0.1", "--out", scratch / "cut", "--workers", 2]
+    )
+    ours, theirs = (json.loads((scratch / name / "manifest.json").read_text()) for name in ("cut", "full"))
+    same = ours["shards"] == theirs["shards"] and ours["corpus_id"] == theirs["corpus_id"]
+    print(f"select: {cut}; {_ratios(cut, full)}; the same documents and tokens: {same}")
+
+
+def against(scratch: Path) -> None:
+    """A tenth of the new documents are near-copies of old ones."""
+    writer = Writer()
+    old = list(writer.with_pairs(200_000))
+    new = [*writer.distinct(1800), *(f"{text} once more" for text in old[::1000])]
+    full = run(scratch, "old", write_texts(scratch / "old.jsonl", old))
+    added = run(scratch, "new", write_texts(scratch / "new.jsonl", new, len(old)), "--against", scratch / "old")
+    print(f"adding 1%: {_ratios(added, full)}")
+
+
+def paragraphs(scratch: Path) -> None:
+    """Each document has four paragraphs. In every tenth, one of them is among a thousand that are repeated."""
+    writer = Writer()
+    repeated = [writer.text(50) for _ in range(1000)]
+    last = (writer.text(50) if number % 10 else repeated[number // 10 % 1000] for number in range(1_000_000))
+    texts = write_texts(scratch / "texts.jsonl", ("\n\n".join([*map(writer.text, [50] * 3), own]) for own in last))
+    without, cut = run(scratch, "off", texts), run(scratch, "on", texts, "--set", "dedup.paragraphs=true")
+    print(
+        f"paragraph dedup: {_ratios(cut, without)};",
+        json.loads((scratch / "on/manifest.json").read_text())["counts"]["findings"],
+    )
+
+
+def _ratios(cost: Cost, other: Cost) -> str:
+    return f"{cost.wall / other.wall:.3f} times the time, {cost.cpu / other.cpu:.3f} times the CPU"
+
+
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (documents, files, links, skew, workers)}
+    benchmarks = {
+        benchmark.__name__: benchmark
+        for benchmark in (documents, files, links, skew, workers, select, against, paragraphs)
+    }
     if len(sys.argv) < 2 or sys.argv[1] not in benchmarks:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:

@@ -119,13 +119,13 @@ def _prepare(state: State, inputs: list[InputFile], plan: Plan) -> tuple[tuple[s
         filters = SharedFilters.share(state, plan.filters, tokenizer.file, tokenizer.info.end_of_text)
         scorers = [SharedScorer.share(state, scorer, plan.filters.files) for scorer in plan.scorers]
     state.put(Inputs(inputs))
-    state.put(Columns([column for scorer in plan.scorers for column in scorer.columns]))
+    state.put(Columns(columns := [column for scorer in plan.scorers for column in scorer.columns]))
     shared = Shared(filters, scorers, state.share(plan.removals.to_bytes()) if plan.removals else None)
     settings = plan.filters.for_manifest(plan.settings) | (
         {"score": own} if (own := scores_for_manifest(plan.settings)) else {}
     )
     recorded = Recorded(
-        settings, plan.filters.benchmarks, [manifest.as_parent("against") for _, manifest in plan.against]
+        settings, plan.filters.benchmarks, columns, [manifest.as_parent("against") for _, manifest in plan.against]
     )
     return tuple(dict.fromkeys(file.source for file in inputs)), shared, recorded
 

@@ -142,4 +142,4 @@ def _recorded(revision: Revision, lineage: list[dict[str, Any]]) -> Recorded:
         settings = {name: defaults.get(name, {}) | first.settings.get(name, {}) for name in first.settings | defaults}
     settings["output"] = ours["output"] | {"measures": first.settings["output"].get("measures", [])}
     carried = {name: first.counts[name] for name in _CARRIED if name in first.counts and not others}
-    return Recorded(settings, {}, lineage, carried)
+    return Recorded(settings, {}, revision.scores, lineage, carried)

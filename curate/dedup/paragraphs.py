@@ -9,7 +9,7 @@ from webtext.curate.text.code import looks_like_code, quoted_code
 from webtext.curate.text.words import ends_sentence
 
 # Lines up to an empty or an indented one.
-_BLOCK = re.compile(r"[^\S\n]*\S.*(?:\n\S.*)*")
+_BLOCK = re.compile(r"^[^\S\n]*+\S.*(?:\n\S.*)*", re.MULTILINE)
 _LINE = re.compile(r".+")
 _WRAPPED_WIDTH = range(30, 101)
 _MARKER = re.compile(r"\s*(?:[-*•#|>]|//|\d+[.)] )")

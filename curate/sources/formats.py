@@ -28,7 +28,8 @@ _REFUSED = {
 _BY_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".csv": "csv", ".tsv": "csv"}
 _BY_SUFFIX |= {".html": "html", ".htm": "html", ".xhtml": "html", ".xml": "xml", ".rss": "xml", ".atom": "xml"}
 _BY_SUFFIX |= {".parquet": "parquet", ".arrow": "arrow", ".feather": "arrow", ".warc": "warc", ".zip": "zip"}
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c\x1d\ue000-\uf8ff]")  # binary data read as UTF-16 has many of the last
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c\x1d]")
+_PRIVATE_USE = re.compile(r"[\ue000-\uf8ff]")  # binary data read as UTF-16 has more of these than spaces
 _ROOT = re.compile(
     r"\s*(<\?xml)?(?:(?(1)[^>]*>)\s*)(?:<[?!](?!doctype html)(?:--.*?--|[^>]*)>\s*)*+<!?([\w:]+)", re.I | re.S
 )

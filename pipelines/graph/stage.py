@@ -6,7 +6,7 @@ is linear, which Dask needs: there a second sink or a tagged output fails withou
 
 import copy
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -37,11 +37,13 @@ class Stage(beam.PTransform[Any, Any]):
                 state |= label >> beam.ParDo(_Call(functools.partial(_update, self.is_needed, step)))
                 continue
             if tables := step.exchanges:
-                plan = functools.partial(merge_units, tables=tables)
-                merging = Step("merge files", "rows", plan, merge, minor=True)
-                state |= f"merge for {step.name}" >> _RunStep(StepRunner(self.name, merging), self.is_needed)
+                state |= f"merge for {step.name}" >> _RunStep(StepRunner(self.name, merging(tables)), self.is_needed)
             state |= step.name >> _RunStep(StepRunner(self.name, step), self.is_needed)
         return state
+
+
+def merging(tables: Sequence[str]) -> Step[None]:
+    return Step("merge files", "rows", functools.partial(merge_units, tables=tables), merge, minor=True)
 
 
 class _RunStep(beam.PTransform[Any, Any]):

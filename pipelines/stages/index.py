@@ -8,7 +8,6 @@ import hashlib
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -29,7 +28,7 @@ from webtext.curate.records import hash_key
 from webtext.pipelines.cache.blobs import Blob, Blobs
 from webtext.pipelines.cache.state import State
 from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.stage import Stage, Update
+from webtext.pipelines.graph.stage import Stage, Update, merging
 from webtext.pipelines.graph.step import Step
 from webtext.pipelines.stages.facts import Ledger, Shards
 from webtext.pipelines.stages.schemas import BANDS, KEY, SIGNATURES
@@ -124,21 +123,18 @@ def open_or_build(corpus: Location, files: list[CorpusFile], banding: Banding) -
 
 
 def build(name: str, files: Callable[[State], list[CorpusFile]], banding: Banding) -> Iterator[Step[Any] | Update]:
-    def units(state: State, folders: tuple[str, ...], signed: bool = False) -> list[Unit]:
-        more = [state.files("signatures") if not name else ()] * signed
-        return [Unit((file, *more), 1) for file in files(state) if file.path.startswith(folders)]
+    def units(state: State) -> list[Unit]:
+        signatures = () if name else state.files("signatures")
+        return [Unit((file, signatures), 1) for file in files(state) if not file.path.startswith("tokens/")]
 
-    def note_index(state: State) -> None:
+    def note_index(state: State, _: object) -> None:
         if own := files(state):
             bands, places, urls = map(state.files, _TABLES)
             known, index = state.get(Indexes), Index(_identity(own), banding, bands, places, urls)
             state.put(replace(known, built=known.built | {name: index}))
 
-    texts, urls = partial(units, folders=SPLITS, signed=True), partial(units, folders=("ledger",))
-    yield Step("texts", "files", texts, _index_texts, (banding,), writes=_TABLES[:2], minor=not name)
-    yield Step("links", "files", urls, _index_urls, writes=_TABLES[2:], minor=True)
-    yield Step("tables", "files", lambda _: [], _index_urls, exchanges=_TABLES, minor=True)  # for the merge alone
-    yield note_index
+    yield Step("index", "files", units, _index_file, (banding,), writes=_TABLES, minor=not name)
+    yield replace(merging(_TABLES), finish=note_index)
 
 
 def _new_files(state: State) -> list[CorpusFile]:
@@ -151,8 +147,10 @@ def _identity(files: list[CorpusFile]) -> str:
     return hashlib.sha256(repr(own).encode()).hexdigest()
 
 
-def _index_texts(out: Output, file: CorpusFile, signatures: tuple[Blob, ...], banding: Banding) -> None:
+def _index_file(out: Output, file: CorpusFile, signatures: tuple[Blob, ...], banding: Banding) -> None:
     """A text that dedup has signed is not signed again."""
+    if file.path.startswith("ledger/"):
+        return _index_urls(out, file)
     for group, table in read_groups(file.checked(), ["id", "text"]):
         texts, count = table["text"].to_pylist(), len(table)
         keys = pa.chunked_array([[hash_key(text) for text in texts]], KEY)
@@ -165,6 +163,7 @@ def _index_texts(out: Output, file: CorpusFile, signatures: tuple[Blob, ...], ba
         matrix = np.frombuffer(b"".join(signed), np.uint32).reshape(-1, PERMUTATIONS)
         buckets = (band_hashes(matrix, banding) >> 1).astype(np.int64)
         out.table("index bands", pa.table([np.repeat(where[has_words], banding.bands)], schema=BANDS), buckets.ravel())
+    return None
 
 
 def _sign(text: str) -> bytes:

@@ -10,7 +10,7 @@ from webtext.curate.filters.counts import for_manifest
 from webtext.curate.records import Skipped
 from webtext.pipelines.cache.blobs import Blob
 from webtext.pipelines.cache.state import State
-from webtext.pipelines.stages.facts import Columns, Crowded, Fetched, Filtered, Ledger, Read, Shards, SharedTokenizer
+from webtext.pipelines.stages.facts import Crowded, Fetched, Filtered, Ledger, Read, Shards, SharedTokenizer
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Recorded:
 
     settings: dict[str, Any]
     benchmarks: dict[str, dict[str, int]]
+    scores: list[str] = field(default_factory=list)
     lineage: list[dict[str, Any]] = field(default_factory=list)
     counts: dict[str, Any] = field(default_factory=dict)  # of the corpus that this one is made from
 
@@ -47,6 +48,6 @@ def product_of(state: State, recorded: Recorded) -> Product:
     files = dict(sorted((written.files | ledger.files | definition).items()))
     hashes = {path: blob.name for path, blob in files.items()}
     manifest = Manifest(
-        recorded.settings, tokenizer.info, counts, written.shards, hashes, state.get(Columns).scores, recorded.lineage
+        recorded.settings, tokenizer.info, counts, written.shards, hashes, recorded.scores, recorded.lineage
     )
     return Product(counts, files, manifest, state.get(Fetched).transient)

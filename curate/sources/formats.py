@@ -48,10 +48,9 @@ def by_magic(head: bytes) -> Format | None:
 
 def refuse_binary(start: str) -> None:
     """Zero bytes may lie between the records of a Reddit dump."""
-    if (
-        len(_CONTROL.findall(start := re.sub(r"(?m)^\0+(?=\{|$)", "", start))) > len(start) / 50 + 2
-        or start.count("\0") > 1
-    ):
+    start = re.sub(r"(?m)^\0+(?=\{|$)", "", start)
+    odd = len(_CONTROL.findall(start)) + max(len(_PRIVATE_USE.findall(start)) - start.count(" "), 0)
+    if odd > len(start) / 50 + 2 or start.count("\0") > 1:
         raise Unreadable("it is binary data, and of no format that webtext reads")
 
 

@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from tests.support.runs import dataset
 from tests.support.texts import page, prose, warc, write_jsonl, write_lines, write_texts
 from tests.support.web import redirect, response
 from webtext.curate.classifier.model import features
@@ -23,14 +26,22 @@ def mixed_inputs(web, tmp_path):
 
 @pytest.fixture
 def every_filter(tmp_path):
-    """Arguments that turn on every optional filter, and one more input on which each has something to do."""
+    """Arguments that turn on every optional filter and stage, and one more input on which each has something to do."""
     texts = (
         f"{prose(900 + n)} Ask jo{n}@example.com.\n{prose(950 + n % 2, 20)}\nThis is our footer." for n in range(8)
     )
     footed = write_jsonl(
         tmp_path / "footed", ({"url": f"http://f.example/{n}", "text": t} for n, t in enumerate(texts))
     )
-    (tmp_path / "mine.py").write_text("def judge(document):\n    return document.text[:5] == 'River' and 'wet' or None")
+    with footed.open("a") as file:
+        file.writelines(json.dumps({"text": f"{prose(700 + n)}\n{prose(699, 40)}", "n": n}) + "\n" for n in range(30))
+    (tmp_path / "mine.py").write_text(
+        "def judge(document):\n    return document.text[:5] == 'River' and 'wet' or None\n"
+        "def size(document):\n    return len(document.text)"
+    )
+    earlier = write_texts(tmp_path / "earlier.jsonl", [prose(n) + " Before." * (n % 2) for n in range(500, 530)])
+    assert dataset(tmp_path / "earlier", earlier) == 0
+    excluded = write_lines(tmp_path / "excluded", ["http://site.example/421", "http://site.example/422"])
     kinds = ([features(prose(n)) for n in range(start, start + 20)] for start in (0, 20))
     (tmp_path / "classifier").write_bytes(fit(*kinds).to_bytes({}))
     write_lines(tmp_path / "words", ["river morning"])
@@ -42,9 +53,14 @@ def every_filter(tmp_path):
         classifier = {{ model = "{tmp_path}/classifier", keep = "pareto", shape = 0.2 }}
         tokenizer = {{ train = true, vocab_size = 400 }}
         mask.emails = true
+        score.good = {{ model = "{tmp_path}/classifier", min = 0.45 }}
+        score.size.model = "{tmp_path}/mine.py:size"
+        output.measures = ["language", "gopher"]
+        dedup.paragraphs = true
         """
         + "".join(
             f"{name}.enabled = true\n" for name in ("boilerplate", "gopher_repetition", "gopher", "c4", "fineweb")
         )
     )
-    return footed, "--config", tmp_path / "filters.toml", "--decontaminate", tmp_path / "benchmark"
+    lists = "--decontaminate", tmp_path / "benchmark", "--against", tmp_path / "earlier", "--exclude", excluded
+    return footed, "--config", tmp_path / "filters.toml", *lists

@@ -1,6 +1,7 @@
 """Every runner gives the bytes of a local run."""
 
 import json
+import shutil
 import signal
 import time
 from collections import defaultdict
@@ -118,13 +119,25 @@ def test_every_wide_step_uses_both_dask_workers(web, mixed_inputs, tmp_path):
 
 def test_every_filter_on_dask(mixed_inputs, every_filter, tmp_path):
     arguments = *mixed_inputs[1:], *every_filter
-    assert dataset(tmp_path / "local", *arguments) == 0
+    assert (
+        dataset(tmp_path / "local", *arguments) == dataset(tmp_path / "two", *arguments, beam=("--workers", "2")) == 0
+    )
+    listed = write_lines(tmp_path / "listed", ["site.example"])
+
+    def revise(name, *flags):
+        corpora, out = (tmp_path / name, tmp_path / "first"), tmp_path / f"{name}-cut"
+        assert webtext.main([*map(str, ("select", *corpora, "--where", "size % 3 > 0", "--out", out, *flags))]) == 0
+        assert webtext.main([*map(str, ("remove", out, "--list", listed, *flags))]) == 0
+        return corpus_bytes(out)
+
+    shutil.copytree(tmp_path / "local", tmp_path / "first")
     with dask_scheduler(tmp_path) as address, dask_worker(address, tmp_path), dask_worker(address, tmp_path):
         run = start_dataset(tmp_path / "dask", *arguments, *on_dask(address))
         wait_for((tmp_path / "dask/work/results").exists)
         (tmp_path / "mine.py").unlink()  # the workers of a real cluster would not have it either
         finish(run)
-    assert corpus_bytes(tmp_path / "dask") == corpus_bytes(tmp_path / "local")
+        assert revise("dask", *on_dask(address)) == revise("local", "--workers", "1") == revise("two", "--workers", "2")
+    assert corpus_bytes(tmp_path / "dask") == corpus_bytes(tmp_path / "local") == corpus_bytes(tmp_path / "two")
 
 
 def test_dask_workers_stop_downloading_when_their_driver_is_interrupted(web, tmp_path):

@@ -49,15 +49,33 @@ def test_the_result_does_not_depend_on_the_size_of_units(mixed_inputs, every_fil
     monkeypatch.setattr("webtext.pipelines.stages.clean.TEXT_BYTES_PER_UNIT", 1)
     monkeypatch.setattr("webtext.pipelines.stages.pages.TEXT_BYTES_PER_UNIT", 200_000)
     monkeypatch.setattr("webtext.pipelines.stages.boilerplate._LINES_PER_UNIT", 200)
-    monkeypatch.setattr("webtext.pipelines.stages.shards.TEXT_BYTES_PER_GROUP", 100_000)
+    monkeypatch.setattr("webtext.pipelines.stages.shards.GROUP_BYTES", 100_000)
+    monkeypatch.setattr("webtext.pipelines.stages.paragraphs.TEXT_BYTES_PER_UNIT", 100_000)
+    monkeypatch.setattr("webtext.pipelines.stages.paragraphs._PLACES_PER_UNIT", 100)
+    monkeypatch.setattr("webtext.pipelines.stages.against._BAND_ROWS_PER_UNIT", 2000)
+    monkeypatch.setattr("webtext.pipelines.stages.against._PAIRS_PER_UNIT", 5)
+    monkeypatch.setattr("webtext.pipelines.stages.score._TEXTS_PER_UNIT", 50)
     assert dataset(tmp_path / "small", *arguments) == 0
     assert "dedup: merge files" in steps_run(tmp_path / "small")
     assert ledger(tmp_path / "small") == ledger(tmp_path / "large")
     small, large = manifest(tmp_path / "small"), manifest(tmp_path / "large")
     assert (small["corpus_id"], small["counts"]) == (large["corpus_id"], large["counts"])
     if filtered:
-        assert large["counts"]["findings"].keys() == {"boilerplate", "decontaminate", "mask.emails", "offensive.words"}
-        assert large["counts"]["rules"].keys() >= {"custom.judge", "classifier.pareto", "decontaminate"}
+        assert large["counts"]["findings"].keys() == {
+            "boilerplate",
+            "decontaminate",
+            "dedup.paragraphs",
+            "mask.emails",
+            "offensive.words",
+        }
+        assert large["counts"]["rules"].keys() >= {
+            "custom.judge",
+            "classifier.pareto",
+            "decontaminate",
+            "score.good.min",
+        }
+        assert {"in an earlier corpus"} < {row["rule"] for row in ledger(tmp_path / "large")}
+        assert large["counts"]["reasons"]["removed"] > 2
 
 
 def test_pairs_at_089_stay_and_pairs_at_091_lose_one(tmp_path):

@@ -15,7 +15,7 @@ from pathlib import Path
 import webtext
 from tests.support.pages import article, pdf
 from tests.support.runs import LOOPBACK, dataset
-from tests.support.texts import page, prose, prose_in, write_lines, write_texts
+from tests.support.texts import page, prose, prose_in, write_jsonl, write_lines, write_texts
 from tests.support.web import Web, response
 
 
@@ -32,6 +32,7 @@ FILTERED = (
     *settings("filter.languages=[]", "classifier.model=classifier", "split.validation=0.3"),
     *settings("tokenizer.train=true", "tokenizer.vocab_size=300"),
 )
+REVISED = "gone.jsonl", *CURATION, *settings("output.format=jsonl", "output.measures=[gopher]")
 MODEL = settings("model.layers=1", "model.hidden=8", "model.heads=2", "model.context=16")
 TRAINING = "--data", "corpus", "--steps", "6", *MODEL, *settings("train.validation_sequences=4")
 SHARDED = "--tp", "2", "--dp", "2", "--zero", "1"
@@ -47,13 +48,23 @@ def call(*arguments):
 
 
 def write_discarded_text():
-    """The one format that has a version 2. `python make_sample.py OUT.zip text` writes only this."""
+    """Discarded text of version 2. `python make_sample.py OUT.zip text` writes only this."""
     with Web() as web:
         replies = [response(article(f"<pre>a = “{n}”</pre><p>{prose(n)}</p>")) for n in range(6)]
         replies.append(response(pdf([[prose(n, 10) for n in range(20)]]), content_type="application/pdf"))
         write_lines(Path("links.txt"), [web.add(n, "/", reply) for n, reply in enumerate(replies)])
         assert dataset("discarded", *DISCARDING, *AS_MARKDOWN) == 0
     for cache in ("elsewhere/blobs", "elsewhere/results"):
+        shutil.rmtree(cache)
+
+
+def write_revised():
+    """A corpus of version 2, with scores, an index, removals and downloads that have their day. Ask for it by `revised`."""
+    write_jsonl(Path("gone.jsonl"), [{"id": "gone", "text": prose(99)}])
+    with Web() as web:
+        write_lines(Path("links.txt"), [web.add(n, "/", response(page(prose(n, 50)))) for n in range(8)])
+        assert dataset("revised", *REVISED, "--exclude", write_lines(Path("list"), ["gone"])) == 0
+    for cache in ("revised/work/blobs", "revised/work/results"):
         shutil.rmtree(cache)
 
 
@@ -94,5 +105,5 @@ if __name__ == "__main__":
     target = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        write_discarded_text() if sys.argv[2:] == ["text"] else write_everything()
+        {"text": write_discarded_text, "revised": write_revised, "": write_everything}["".join(sys.argv[2:])]()
         pack(target)

@@ -8,8 +8,19 @@ from pathlib import Path
 import pytest
 
 import webtext
-from tests.released.make_sample import AS_MARKDOWN, COMPARISON, CURATION, DISCARDING, EXPORTS, FILTERED, TRAINING, call
-from tests.support.runs import dataset, documents, ledger, manifest
+from tests.released.make_sample import (
+    AS_MARKDOWN,
+    COMPARISON,
+    CURATION,
+    DISCARDING,
+    EXPORTS,
+    FILTERED,
+    REVISED,
+    TRAINING,
+    call,
+)
+from tests.support.runs import command, dataset, documents, ledger, manifest
+from tests.support.texts import prose, write_texts
 
 # The first has only a corpus, its downloads and a run.
 EARLY, COMPLETE = ["bb45612"], ["d470174"]
@@ -75,6 +86,29 @@ def test_the_text_of_discarded_pages_gives_the_corpus_again(stored):
 def test_discarded_text_of_version_2_gives_the_corpus_again(stored):
     assert sum("```" in row["text"] for row in documents("discarded")) == 6
     assert_is_made_again("discarded", *DISCARDING, *AS_MARKDOWN)
+
+
+@pytest.mark.parametrize("stored", ["revised-2"], indirect=True)
+def test_a_corpus_of_version_2_with_its_index_and_removals(stored, capsys):
+    before = list(webtext.Corpus("revised").documents())
+    assert call("verify", "revised").startswith("OK")
+    assert {(own.scores["gopher_words"], len(own.metadata["captured"])) for own in before} == {(50, 10)}
+    later = write_texts(Path("later"), [prose(1, 50) + " More.", prose(99) + " More.", prose(98)])
+    assert dataset("next", later, "--against", "revised") == 0
+    assert [row["reason"] for row in ledger("next")] == ["duplicate", "removed", None]
+    assert "so one is built" not in capsys.readouterr().err
+    assert dataset("revised", *REVISED) == 0
+    assert list(webtext.Corpus("revised").documents()) == before
+
+
+@every_release
+def test_the_corpus_can_be_selected_from_and_built_against(stored):
+    rows = documents("corpus")
+    assert command("select", "corpus", "--where", f"id != '{rows[0]['id']}' AND date IS NULL", "--out", "cut") == 0
+    assert [row["text"] for row in documents("cut")] == [row["text"] for row in rows[1:]]
+    assert call("verify", "cut").startswith("OK")
+    assert dataset("next", write_texts(Path("later"), [rows[0]["text"], prose(98)]), "--against", "corpus") == 0
+    assert [row["duplicate_of"] for row in ledger("next")] == [rows[0]["id"], None]
 
 
 @complete_releases

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import threading
 import time
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import apache_beam as beam
 import msgspec
+from apache_beam.options.pipeline_options import PipelineOptions
 
 from webtext.core.display import Bar, Display
 from webtext.core.errors import WebtextError
@@ -31,8 +33,12 @@ def run_job(runner: Runner, stages: Sequence[Stage], state: State, display: Disp
     job = JobStatus(state.space.folder / f"job-{uuid.uuid4().hex}")
 
     def build(pipeline: beam.Pipeline) -> None:
-        # Under IPython, Beam would load its interactive tools for each transform, and they fail with pandas 3.
-        with replaced(beam.pipeline, "alter_label_if_ipython", lambda *_: None):
+        with (
+            # Under IPython, Beam would load its interactive tools for each transform, and they fail with pandas 3.
+            replaced(beam.pipeline, "alter_label_if_ipython", lambda *_: None),
+            # It would also parse the flags anew, twice for each transform.
+            replaced(PipelineOptions, "view_as", functools.cache(PipelineOptions.view_as)),
+        ):
             states = pipeline | "Start" >> beam.Create([dataclasses.replace(state, job=job, halted=False)])
             for stage in stages:
                 states |= stage

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,11 @@ from tests.support.web import Web
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Each full collection of garbage would otherwise walk through all of torch and Beam."""
+    gc.freeze()
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ Each step is `Plan | Spread | Run | Gather | Collect`, and the state rides along
 is linear, which Dask needs: there a second sink or a tagged output fails without an error.
 """
 
-import copy
 import functools
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import apache_beam as beam
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
@@ -18,6 +18,7 @@ from webtext.pipelines.graph.failures import reporting
 from webtext.pipelines.graph.step import Bundle, Finished, Started, Step, StepRunner
 
 Update = Callable[[State], None]  # a small step that runs on one worker
+_T = TypeVar("_T")
 
 
 class Stage(beam.PTransform[Any, Any]):
@@ -78,17 +79,22 @@ class _Call(beam.DoFn):
         return ["process"]
 
 
+def _copy(element: _T) -> _T:
+    """A DoFn must not change its input. This is far faster than copy.deepcopy."""
+    return cast(_T, pickle.loads(pickle.dumps(element)))
+
+
 def _update(is_needed: Callable[[State], bool], update: Update, state: State) -> Iterator[State]:
     with reporting(state.job):
         if not state.halted and is_needed(state):
-            update(state := copy.deepcopy(state))
+            update(state := _copy(state))
     yield state
 
 
 def _plan(is_needed: Callable[[State], bool], runner: StepRunner, state: State) -> Iterable[tuple[int, Any]]:
     """The bundles come first, since the local runner deals keys to its workers in turn."""
     with reporting(state.job):
-        return enumerate(runner.plan(copy.deepcopy(state)) if not state.halted and is_needed(state) else [state])
+        return enumerate(runner.plan(_copy(state)) if not state.halted and is_needed(state) else [state])
 
 
 def _run(runner: StepRunner, is_grouped: bool, keyed: tuple[int, Any]) -> Iterator[tuple[int, Any]]:
@@ -104,5 +110,5 @@ def _collect(runner: StepRunner, group: tuple[int, Iterable[State | Started | Fi
     rider = next(element for element in elements if not isinstance(element, Finished))
     if isinstance(rider, Started):
         with reporting(rider.state.job):
-            rider = runner.collect(copy.deepcopy(rider), [each for each in elements if isinstance(each, Finished)])
+            rider = runner.collect(_copy(rider), [each for each in elements if isinstance(each, Finished)])
     yield rider

@@ -87,7 +87,7 @@ def test_n_gram_measures_equal_a_plain_count(seed):
             start += n if is_repeat else 1
         name, characters = (f"top_{n}_gram", count * len(" ".join(top))) if n < 5 else (f"{n}_grams", repeated)
         expected[f"max_{name}"] = min(characters / len(text), 1)
-    measures = dict(gopher_repetition._measures(Document(text=text)))
+    measures = dict(gopher_repetition.measures(Document(text=text)))
     assert {name: value for name, value in measures.items() if "gram" in name} == expected
 
 

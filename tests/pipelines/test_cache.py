@@ -113,7 +113,8 @@ def test_a_damaged_file_in_the_cache_redoes_its_unit_and_no_other(tmp_path, caps
     assert dataset(out, texts) == 0
     expected = corpus_bytes(out)
     blobs = [file for file in out.glob("work/blobs/*/*") if file.stat().st_nlink == 1]
-    flip(next(blob for blob in blobs if b"tokens\0" in blob.read_bytes()), 8 * 5000)  # the tokenized documents
+    [tokenized] = (blob for blob in blobs if all(name in blob.read_bytes() for name in (b"tokens\0", b"\0text\0")))
+    flip(tokenized, 8 * 5000)
     flip(out / "tokens" / "train-00000.bin", 100)
     flip(next(out.glob("work/results/ledger.order/*")), 8 * 60)
     assert dataset(out, texts, beam=("--workers", "1")) == 0  # a real worker, which the failed job takes with it
@@ -166,7 +167,9 @@ def test_a_new_library_changes_only_the_keys_of_its_users(monkeypatch):
 
 def test_every_library_of_a_stage_is_in_its_key_or_known_to_change_no_result():
     harmless = {"apache_beam", "backports", "compression", "huggingface_hub", "msgspec", "psutil"}
+    harmless.add("torch")  # a new one changes only the last digits of a score, which is not worth days of inference
     downloads_and_report = {"protego", "requests", "urllib3", "jinja2", "markupsafe"}  # which are not cached
-    modules = (f"{stages.__name__}.{file.stem}" for file in Path(stages.__file__).parent.glob("[!_]*.py"))
+    modules = [f"{stages.__name__}.{file.stem}" for file in Path(stages.__file__).parent.glob("[!_]*.py")]
+    modules += ["webtext.curate.scores.transformer", "webtext.curate.scores.ngrams"]
     imported = {name for module in modules for name in versions.dependencies(module)[1]} - sys.stdlib_module_names
     assert imported - harmless - downloads_and_report == versions.LIBRARIES.keys()

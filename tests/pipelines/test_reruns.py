@@ -210,10 +210,10 @@ def test_someone_else_s_folder_is_refused_and_left_as_it_is(links, out, foreign,
     assert [path for path in out.rglob("*") if path.is_file()] == [out / foreign]
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "work/webtext.json"])
-def test_a_newer_format_is_refused(out, tmp_path, name, capsys):
+@pytest.mark.parametrize(("name", "version"), [("manifest.json", 3), ("work/webtext.json", 2)])
+def test_a_newer_format_is_refused(out, tmp_path, name, version, capsys):
     assert dataset(out, texts := write_texts(tmp_path / "texts", [prose(1)])) == 0
-    (out / name).write_text(json.dumps(json.loads((out / name).read_text()) | {"format_version": 2}))
+    (out / name).write_text(json.dumps(json.loads((out / name).read_text()) | {"format_version": version}))
     assert dataset(out, texts) == 1
     assert "Upgrade webtext" in capsys.readouterr().err
 

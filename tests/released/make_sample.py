@@ -59,7 +59,7 @@ def write_discarded_text():
 
 
 def write_revised():
-    """A corpus of version 2, with scores, an index, removals and downloads that have their day. Ask for it by `revised`."""
+    """A corpus of version 2, with scores, an index, removals and dated downloads. Ask for it by `revised`."""
     write_jsonl(Path("gone.jsonl"), [{"id": "gone", "text": prose(99)}])
     with Web() as web:
         write_lines(Path("links.txt"), [web.add(n, "/", response(page(prose(n, 50)))) for n in range(8)])

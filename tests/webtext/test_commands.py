@@ -126,7 +126,7 @@ def edit_manifest(change):
         (edit_manifest(lambda m: m["counts"]["reasons"].update(robots=5)), "gives reasons as"),
         (edit_manifest(lambda m: m["counts"].update(read=1)), "do not add up"),
         (edit_manifest(lambda m: m["files"].update({"../secret": ""})), "outside the corpus"),
-        (edit_manifest(lambda m: m.update(format_version=2)), "Upgrade webtext"),
+        (edit_manifest(lambda m: m.update(format_version=3)), "Upgrade webtext"),
     ],
 )
 def test_verify_names_the_damage(demo, tmp_path, capsys, damage, message):

@@ -117,7 +117,10 @@ def _values(text: TextIO, limit: int) -> Iterator[tuple[Any, bool, bool]]:
             raise Unreadable(
                 f"its JSON value at character {passed + at:,} is not valid, or {too_long(limit)}. {remedy}"
             )
-        block = text.read(max(len(buffer) - at, 1 << 20))
+        try:
+            block = text.read(max(len(buffer) - at, 1 << 20))
+        except UnicodeError as error:
+            raise Damaged(f"it stops being {text.encoding} after character {passed + len(buffer):,}") from error
         buffer, at, passed, has_ended = buffer[at:] + block, 0, passed + at, not block
     if in_array:
         raise Damaged("it ends inside its JSON array")

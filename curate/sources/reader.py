@@ -1,7 +1,6 @@
 """Reads the records of a file, whatever its format."""
 
 import fnmatch
-import io
 import itertools
 import re
 from collections.abc import Callable, Iterator
@@ -28,6 +27,7 @@ from webtext.curate.sources.streams import (
     Damaged,
     Stream,
     Unreadable,
+    first_text,
     open_stream,
     open_text,
     read_lines,
@@ -110,7 +110,7 @@ class Reader:
         if found and stated not in ("", found) and found not in ("zip", "tar"):
             raise Unreadable(f"its first bytes show that it is {found}, though input.format is {stated}")
         if not found:
-            start = open_text(replace(stream, file=io.BytesIO(stream.head)), settings, is_sample=True).read()
+            start = first_text(stream, settings)
             lines = re.split(r"\n", start, maxsplit=_SAMPLE_LINES)
             if len(lines) > 1 and (len(stream.head) == HEAD_BYTES or len(lines) > _SAMPLE_LINES):
                 del lines[-1]  # not a whole line

@@ -203,10 +203,17 @@ class _BlockStream(io.RawIOBase):
 def open_text(stream: Stream, settings: InputSettings, is_sample: bool = False) -> TextIO:
     """Any line end comes as "\\n". Bytes that do not fit come as lone surrogates, so that they spoil one line only."""
     # A Reddit dump can start with a run of zero bytes, which says nothing of its encoding.
-    encoding = settings.encoding or encoding_of(re.sub(rb"^\0{4,}", b"", stream.head))
+    encoding = settings.encoding or ("utf-8" if stream.head.startswith(bytes(4)) else encoding_of(stream.head))
     is_wide = codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
     errors = "replace" if is_sample else "surrogatepass" if is_wide else "surrogateescape"
     return io.TextIOWrapper(stream.file, encoding, errors, newline=None)
+
+
+def first_text(stream: Stream, settings: InputSettings) -> str:
+    try:
+        return open_text(Stream(stream.head, io.BytesIO(stream.head)), settings, is_sample=True).read()
+    except UnicodeError as error:
+        raise Unreadable(f"it is not in the input.encoding {settings.encoding} ({error})") from error
 
 
 def read_lines(stream: Stream, settings: InputSettings, or_windows: bool = False) -> Iterator[tuple[int, str | None]]:

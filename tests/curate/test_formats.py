@@ -275,3 +275,17 @@ def test_xml_has_limits_and_expands_no_entity(found, tmp_path, monkeypatch):
     monkeypatch.setattr(feeds, "MAX_BYTES", 100)
     with pytest.raises(Unreadable, match="more than 100 bytes"):
         found(FEEDS["sitemap"])
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding", "cause"),
+    [
+        (bytes(13) + b"\xfe\xff" + bytes(6), "", "binary data"),
+        ("http://a.example/\n".encode("utf-16-le"), "utf-16", "not in the input.encoding utf-16"),
+        ('[{"text": "a"},\n{"text": "b"}]'.encode("utf-16")[:-1], "", "stops being utf-16"),
+    ],
+)
+def test_bytes_that_cannot_be_decoded_are_named(tmp_path, data, encoding, cause):
+    (tmp_path / "file").write_bytes(data)
+    with pytest.raises((Damaged, Unreadable), match=cause):
+        read(tmp_path / "file", encoding=encoding)

@@ -16,6 +16,7 @@ from webtext.curate.settings import InputSettings
 from webtext.curate.sources.streams import Unreadable, too_long
 
 _REDDIT_FIELDS = ("score", "is_self", "over_18", "subreddit", "domain", "created_utc")
+_OF_A_COMMENT = {"link_id", "parent_id", "subreddit"}
 _URL_FIELDS = ("url", "link", "href", "uri", "metadata.url", "meta.url")
 _TEXT_NAME = re.compile(r"(?!self).*(?:text|content|body|article|document|markdown)", re.IGNORECASE)
 _LONG_TEXT, _LONG_IF_NAMED = 500, 200  # characters
@@ -79,7 +80,7 @@ class FieldReader:
             used = settings.text_field, settings.id_field if source_id else "", url_name if url else ""
             return Record(Kind.TEXT, url or None, source_id, body, metadata=from_fields(self._others(given, used)))
 
-        if url is None and "body" in fields and ("link_id" in fields or "parent_id" in fields):
+        if url is None and "body" in fields and "title" not in fields and fields.keys() & _OF_A_COMMENT:
             raise Unreadable(
                 "it is a dump of Reddit comments, which hold no links. Give the submissions (RS_...), "
                 "or set input.text_field=body to use the comments as texts"

@@ -16,13 +16,15 @@ _MAGIC: dict[bytes, Format] = {
     rb".{257}ustar(?:\0|  \0)": "tar",
     rb"(?:\xef\xbb\xbf)?\s*%PDF-\d": "pdf",
 }
+_PICKLE = "it is a pickle, which is never loaded. Save its records as JSON Lines"
 _REFUSED = {
     rb"version https://git-lfs\S+\s+oid ": "it is a Git LFS pointer, not the file itself. Run `git lfs pull`",
-    rb"\x80[\x02-\x05]|\([dl]p[01]\n": "it is a pickle, which is never loaded. Save its records as JSON Lines",
+    rb"\x80[\x02-\x05]|\([dl]p[01]\n": _PICKLE,
     rb"\xd0\xcf\x11\xe0": "it is an Office file. Save it as CSV or plain text",
     rb"\{\\rtf": "it is rich text. Save it as plain text",
     rb"filedesc://": "it is an ARC file. Convert it with `warcio recompress`",
     rb"FEA1\0": "it is a Feather file of version 1. Save it again with today's pyarrow",
+    rb"Obj\x01|SQLite format 3\0": "it is an Avro or SQLite file. Save its records as Parquet",
     rb"7z\xbc\xaf|Rar!\x1a": "it is a 7z or RAR archive. Unpack it",
 }
 _BY_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".csv": "csv", ".tsv": "csv"}
@@ -33,7 +35,13 @@ _PRIVATE_USE = re.compile(r"[\ue000-\uf8ff]")  # binary data read as UTF-16 has 
 _ROOT = re.compile(
     r"\s*(<\?xml)?(?:(?(1)[^>]*>)\s*)(?:<[?!](?!doctype html)(?:--.*?--|[^>]*)>\s*)*+<!?([\w:]+)", re.I | re.S
 )
-_TAG = re.compile(r"</?(?:p|div|br|a|h[1-6]|li|td|span|meta|title|script|style|article|pre)(?:\s[^<>]*)?/?>", re.I)
+_TAG = re.compile(
+    r"</?(?:p|div|br|a|h[1-6]|li|td|span|meta|title|script|style|article|section|main|pre|blockquote)(?:\s[^<>]*)?/?>",
+    re.I,
+)
+_LATE_PAGE = re.compile(
+    r"(?>.{0,1000}?(?:<!doctype html|<html)[\s>])(?:.*</html>\s*$|(?!.*</html>).{30000})", re.I | re.S
+)
 _JSON = re.compile(r'\s*(?:\[\s*(?:\{\s*"[^"\n]*"\s*:|"(?:[^"\\\n]|\\.)*"\s*(?:,\s*"|\]\s*$))|\{\s*"[^"\n]*"\s*:)')
 _SENTENCE = re.compile(r"(?:\S+ +){11}\S|(?:\S+ +){3}\S.*[.!?…\"”]$|.*[^\x00-\u2e7f]{20}")
 _PROSE_CHARACTERS = 200
@@ -66,12 +74,17 @@ def by_syntax(start: str, lines: list[str], suffix: str) -> Format | None:
     is_json, is_one_line = _JSON.match(start := start.strip(PADDING)), "\n" not in start
     if is_json and (start[0] == "[" or start[1] == "\n" or (is_one_line and _BY_SUFFIX.get(suffix) != "jsonl")):
         return "json"
-    if objects and (objects >= len(rows) / 2 or any(objects_in(rows[:1]))):
+    has_prose = any(_SENTENCE.match(row) and not re.search(r'"\s*:', row) for row in rows)
+    if objects and (objects >= len(rows) / 2 or (any(objects_in(rows[:1])) and not has_prose)):
         return "jsonl"
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]
+    if suffix in (".pkl", ".pickle"):  # the oldest protocol has no magic bytes
+        raise Unreadable(_PICKLE)
     tags = _TAG.findall(start) if suffix not in (".md", ".markdown") else []  # Markdown may hold HTML
     if (root and len(tags) > 1) or (len(tags) > 9 and len("".join(tags)) > len(start) / 4):
+        return "html"
+    if tags and _LATE_PAGE.match(start):  # after HTTP headers, or a warning of the server's
         return "html"
     return "xml" if root and (root[1] or f"</{root[2]}>" in start or start.count("</") > 9) else None
 

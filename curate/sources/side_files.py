@@ -9,7 +9,8 @@ _MEDIA = re.compile(r"\.(?:png|jpe?g|gif|webp|svg|ico|bmp|tiff?|avif|heic|mp[34]
 # Of Hugging Face's `datasets`, and of Frictionless data packages.
 _DESCRIPTION = re.compile(r"(?:dataset_(?:infos?|dict)|state|datapackage|croissant)\.json|cache-[0-9a-f_of]+\.arrow")
 _COMPANION = re.compile(
-    r"(?:read_?me|licen[cs]es?|copying|copyright|notice|citation|changelog|changes|authors|terms|(?:md5|sha\d*|check)sums?)"
+    r"(?:read_?me|licen[cs]es?|copying|copyright|notice|citation|changelog|changes|authors|terms|(?:md5|sha\d*|check)sums?"
+    r"|contribut(?:ing|ors)|code_of_conduct|datasheet|data(?:set)?[_-]?card|requirements|makefile|dockerfile)"
     r"(?:[._-][\w.-]*)?|.*\.(?:py|pyc|ipynb|sh|ya?ml|toml|cff|bib|lock|log|crc|md5|sha\d*|sig|asc|torrent|cdxj?|idx|pdf)"
 )
 

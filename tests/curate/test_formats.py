@@ -94,6 +94,8 @@ PROSE = {
     "heading": f"Lecture\n\n{TEXTS[0]}\n\nText\n\n{TEXTS[1]}\n",
     "heading first": "Text\nIt rained.\nWe stayed in.\n",
     "heading like a header": "Text, images, video\nIt rained, we stayed in, and we read.\n",
+    "JSON first": f'{{"text": "An example"}}\n\n{TEXTS[0]}\n\n{TEXTS[1]}\n',
+    "a page as an example": f"Write this:\n<html><p>Hi</p></html>\n{TEXTS[0]}\n",
     "link first": f"{A}\nThe story starts here.\n",
     "title and link": f"Primary source\n\n{A}\n",
     "more links than lines": f"{TEXTS[0]}\n\nLinks\n" + f"{A}\n" * 30,
@@ -133,6 +135,8 @@ def test_a_list_in_a_folder_may_have_a_title(found):
         ("a.htm", "Words<br>More"),
         ("a.xml", '<?xml version="1.0"?>\n<!DOCTYPE html PUBLIC "x"><html>'),
         ("a.txt", "Words" + "<p>a</p>" * 9),
+        ("a", f"HTTP/1.1 200 OK\nServer: x\n\n<!DOCTYPE html><html><p>{TEXTS[0]}</p></html>\n"),
+        ("a", "<section><b>Some</b> words</section>"),
     ],
 )
 def test_markup_is_a_page(found, name, html):
@@ -147,6 +151,9 @@ def test_markup_is_a_page(found, name, html):
         (len(TEXTS[0]).to_bytes(8, "little") + TEXTS[0].encode(), "a", "binary"),
         ("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "a.jsonl", "Git LFS pointer"),
         ('{"body": "Yes", "score": 9, "link_id": "t3_a", "subreddit": "x"}\n' * 2, "a", "Reddit comments"),
+        ('{"body": "Yes", "score": 9, "subreddit": "x"}\n' * 2, "a", "Reddit comments"),
+        (pickle.dumps(TEXTS[0], 0), "a.pkl", "pickle"),
+        (b"Obj\x01\x02" + TEXTS[0].encode(), "a", "Avro"),
         (pack("zip", {"[Content_Types].xml": b""}), "a.xlsx", "spreadsheet"),
         ("<mediawiki><page>Words</page></mediawiki>", "a", "root is <mediawiki>"),
         (f"<sitemapindex><sitemap><loc>{A}</loc></sitemap></sitemapindex>", "a", "index of other sitemaps"),

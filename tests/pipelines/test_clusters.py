@@ -33,6 +33,11 @@ def finish(run, status=0):
     return error
 
 
+def error_line(run):
+    [line] = (line for line in finish(run, status=1).splitlines() if " is read as " not in line)
+    return line
+
+
 def on_dask(address):
     return "--workers", "2", "--", "--runner=DaskRunner", f"--dask_client_address={address}"
 
@@ -72,7 +77,7 @@ def test_jobs_bytes_and_failures_on_a_cluster(cluster, local_demo, jobs, tmp_pat
     assert len(jobs) == 1
 
     (tmp_path / "pages").write_bytes((tmp_path / "pages").read_bytes()[:-9])
-    [line] = finish(start_dataset(tmp_path / "out", tmp_path / "pages", *cluster), status=1).splitlines()
+    line = error_line(start_dataset(tmp_path / "out", tmp_path / "pages", *cluster))
     assert line.startswith(f"webtext: {tmp_path / 'pages'} is damaged")
 
 
@@ -162,8 +167,7 @@ def test_dask_workers_stop_downloading_when_their_driver_is_interrupted(web, tmp
 def test_unfit_dask_workers_are_refused(tmp_path, setup, message):
     texts = write_texts(tmp_path / "texts", [prose(1)])
     with dask_scheduler(tmp_path) as address, dask_worker(address, tmp_path, setup):
-        [line] = finish(start_dataset(tmp_path / "out", texts, *on_dask(address)), status=1).splitlines()
-        assert message in line
+        assert message in error_line(start_dataset(tmp_path / "out", texts, *on_dask(address)))
 
 
 def test_a_job_outlives_its_driver_and_the_rerun_uses_its_work(tmp_path):

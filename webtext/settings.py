@@ -132,6 +132,18 @@ def _flatten(tables: Mapping[str, Any], known: Container[str], prefix: str = "")
             yield key, value
 
 
+def parse_values(assignment: str) -> tuple[str, list[Any]]:
+    """Read the KEY=A,B,... of --vary. Each value is as in --set.
+
+    >>> parse_values("train.optimizer=muon, adamw"), parse_values("data.weights={a=1,b=2},{a=2,b=1}")
+    (('train.optimizer', ['muon', 'adamw']), ('data.weights', [{'a': 1, 'b': 2}, {'a': 2, 'b': 1}]))
+    """
+    key, equals, text = assignment.partition("=")
+    parts = [part.strip() for part in re.split(r",(?![^{]*})", text)]
+    require(bool(equals) and all(parts), f"--vary {assignment} lacks a value. Write --vary KEY=A,B.")
+    return key.strip(), [_parse_assignment(f"{key}={part}")[1] for part in parts]
+
+
 def _parse_assignment(assignment: str) -> tuple[str, Any]:
     key, equals, text = assignment.partition("=")
     require(bool(equals), f"--set {assignment} has no value. Write --set KEY=VALUE.")

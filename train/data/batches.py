@@ -11,21 +11,20 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from webtext.train.data.corpus import Sequences
-from webtext.train.data.order import sequence_at
 from webtext.train.parallel.layout import even_share
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.settings import TrainConfig
 
 
 class Draw(NamedTuple):
-    """One sequence of a run: that at a position in a stream's shuffled epochs."""
+    """One sequence of a run: that at a position in a stream's epochs."""
 
     stream: Sequences
     position: int
     seed: int
 
     def read(self) -> NDArray[np.int64]:
-        return self.stream.read([sequence_at(self.position, self.stream.whole, self.seed)])
+        return self.stream.draw(self.position, self.seed)
 
 
 def training_batches(draws: Iterator[Draw], batch_size: int, mesh: Mesh) -> Iterator[Tensor]:

@@ -16,6 +16,7 @@ from webtext.core.storage import Location
 from webtext.corpus.cache import local_corpus
 from webtext.corpus.manifest import TOKENIZER_FILE, Manifest, TokenizerInfo
 from webtext.train.data.foreign import Encoding, ForeignFile
+from webtext.train.data.order import sequence_at
 from webtext.train.data.token_file import REBUILD, TokenFile
 
 PADDING = -1
@@ -40,6 +41,7 @@ class TokenizedCorpus:
     tokenizer: TokenizerInfo
     definition: bytes = field(repr=False)  # its tokenizer.json, read once, since a folder may be rebuilt during a run
     shards: list[TokenShard]
+    is_arranged: bool = False  # its train shards hold whole sequences, in the order in which to train on them
 
     @classmethod
     def open(cls, path_or_url: str, download: bool = True) -> "TokenizedCorpus":
@@ -63,7 +65,8 @@ class TokenizedCorpus:
     def sequences(self, split: str, length: int, source: str | None = None) -> "Sequences":
         """Take one source's part of a split, or all of it."""
         files = [shard.open() for shard in self.shards if shard.split == split and source in (None, shard.source)]
-        return Sequences(files, length, self.tokenizer.vocab_size)
+        kind = Arranged if self.is_arranged and split == "train" else Sequences
+        return kind(files, length, self.tokenizer.vocab_size)
 
 
 Counted = Manifest | TokenizedCorpus  # both have the tokenizer's size, and each shard's
@@ -107,6 +110,10 @@ class Sequences:
             self._fill(row, index * self.length)
         return rows
 
+    def draw(self, position: int, seed: int) -> NDArray[np.int64]:
+        """Return the sequence that a run trains on at this position, as [1, length + 1] token ids."""
+        return self.read([sequence_at(position, self.whole, seed)])
+
     def _fill(self, row: NDArray[np.int64], start: int) -> None:
         while len(row) and start < self._starts[-1]:
             shard = bisect.bisect_right(self._starts, start) - 1
@@ -115,3 +122,16 @@ class Sequences:
                 raise self.files[shard].damaged(f"it holds a token outside the vocabulary of {self._vocab_size:,}")
             row[: len(tokens)] = tokens
             row, start = row[len(tokens) :], start + len(tokens)
+
+
+class Arranged(Sequences):
+    """Sequences that someone else has cut and shuffled. Each has all its length + 1 tokens to itself."""
+
+    def __init__(self, files: list[TokenFile], length: int, vocab_size: int) -> None:
+        super().__init__(files, length, vocab_size)
+        self.whole = self._starts[-1] // (length + 1)
+
+    def draw(self, position: int, seed: int) -> NDArray[np.int64]:
+        rows = np.empty((1, self.length + 1), np.int64)
+        self._fill(rows[0], position % self.whole * (self.length + 1))
+        return rows

@@ -26,7 +26,7 @@ _HELD_OUT = 100  # one token in so many, of a source that has no validation file
 def open_data(call: Call, say: Callable[[str], None], download: bool = True) -> TokenizedCorpus:
     """The result depends neither on the order of the arguments nor on where their files lie."""
     inputs = [(name, path, _token_files(path, say)) for name, path in map(_parse, dict.fromkeys(call.data))]
-    given = _given_tokenizer(call) if call.tokenizer else None
+    given = given_tokenizer(call.tokenizer, call.end_of_text) if call.tokenizer else None
     parts = [(name or "", path, TokenizedCorpus.open(path, download)) for name, path, files in inputs if not files]
     for name in dict.fromkeys(name or _UNNAMED for name, _, files in inputs if files):
         files = [file for own, _, files in inputs if (own or _UNNAMED) == name for file in files]
@@ -76,12 +76,11 @@ def _token_files(data: str, say: Callable[[str], None]) -> list[Path]:
     return [file for file in files if file not in tests]
 
 
-def _given_tokenizer(call: Call) -> TokenizedCorpus:
-    """Return it as a corpus with no tokens."""
-    name = call.tokenizer or ""
+def given_tokenizer(name: str, end_of_text: str | None = None) -> TokenizedCorpus:
+    """Return the one that --tokenizer names, as a corpus with no tokens."""
     try:
         definition = find_tokenizer(name)
-        tokenizer = Tokenizer(definition, call.end_of_text or "")
+        tokenizer = Tokenizer(definition, end_of_text or "")
     except WebtextError as error:  # these name the settings of `webtext dataset`
         message = re.sub(r"(--set )?tokenizer\.name=?", "--tokenizer ", str(error)).replace("  ", " ")
         raise type(error)(message.replace("tokenizer.end_of_text", "--end-of-text").replace(" :", ":")) from error

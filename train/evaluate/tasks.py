@@ -20,7 +20,7 @@ class Task:
         self.size = sum(len(question.choices) for question in questions)
         self.truncated = 0  # questions whose context lost its beginning
         for number, question in enumerate(questions, 1):
-            pairs = [_encode(*choice, vocabulary) for choice in question.choices]
+            pairs = [encode_answer(*choice, vocabulary) for choice in question.choices]
             if unfit := [len(ending) for _, ending in pairs if not 0 < len(ending) <= context]:
                 raise WebtextError(
                     f"Question {number:,} of {path} has an answer of {unfit[0]:,} tokens, "
@@ -54,7 +54,7 @@ class Task:
         return _share("accuracy", plain) | _share("normalized_accuracy", normalized)
 
 
-def _encode(context: str, continuation: str, vocabulary: Vocabulary) -> tuple[list[int], list[int]]:
+def encode_answer(context: str, continuation: str, vocabulary: Vocabulary) -> tuple[list[int], list[int]]:
     """Encode the two as one text. Blanks at the joint, and a token that spans it, count as the continuation's."""
     whole, start = vocabulary.encode(context + continuation), vocabulary.encode(context.rstrip())
     shared = 0

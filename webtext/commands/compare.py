@@ -1,71 +1,89 @@
-"""Show what sets two corpora apart: their settings, their funnels, and the documents that only one kept.
-With --train, also tell which trains the better small model. The same command carries on after any failure."""
+"""Show what sets corpora apart: their settings, their funnels, and the documents that only one kept.
+With --train, also tell which corpus or training setting gives the better small model. The same command carries on
+after any failure."""
 
 import argparse
+import dataclasses
 import json
 from pathlib import Path
 from typing import Any
 
-from webtext.commands.training_flags import add_model_argument
+from webtext.commands.training_flags import add_model_argument, count
+from webtext.compare import letter
+from webtext.compare.request import OWN, PASSAGES, PROXIES, QUESTIONS, Request
 from webtext.core.errors import require
-from webtext.core.progress import Progress
-from webtext.settings import add_settings_arguments, load_values
-from webtext.train.settings import PretrainSettings
+from webtext.core.progress import say
+from webtext.settings import add_settings_arguments, load_values, parse_values, training_values
 
-_SEEDS, _PASSAGES, _OUT = 3, 200, "webtext-compare"
-_TRAINING_FLAGS = ("text", "limit", "seeds", "steps", "model", "out", "config", "set")
+_OUT = "webtext-compare"
+_OF_REQUEST = [field.name for field in dataclasses.fields(Request) if field.name != "settings"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("a", metavar="A", help="a corpus made by `webtext dataset`")
-    parser.add_argument("b", metavar="B", help="another")
+    parser.add_argument("corpora", nargs="+", metavar="CORPUS", help="made by `webtext dataset`; called A, B, C, ...")
     parser.add_argument("--examples", type=int, default=1, metavar="N", help="documents for each reason (default: 1)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    group = parser.add_argument_group("training", "--model, --config and --set work as in `webtext pretrain`.")
-    group.add_argument("--train", action="store_true", help="train on each, and score in bits per byte")
-    group.add_argument(
-        "--text",
-        action="append",
-        metavar="FILE",
-        help="text to score on: plain, or what `webtext eval` reads (repeatable; default: each validation split)",
+
+    add = parser.add_argument_group("the experiment").add_argument
+    add("--train", action="store_true", help="train on each, and score in bits per byte")
+    many: dict[str, Any] = {"action": "append", "default": []}
+    add("--text", **many, metavar="FILE", help="text to score on (repeatable; default: each validation split)")
+    add("--task", **many, metavar="FILE", help="a task of `webtext eval`, scored on its right answers (repeatable)")
+    add(
+        "--limit", type=int, metavar="N", help=f"passages of a text ({PASSAGES}), and questions of a task ({QUESTIONS})"
     )
-    group.add_argument("--limit", type=int, metavar="N", help=f"passages sampled from each text (default: {_PASSAGES})")
-    group.add_argument("--seeds", type=int, metavar="N", help=f"runs on each corpus (default: {_SEEDS})")
-    group.add_argument("--steps", type=int, metavar="N", help="the length of each run (default: the model's)")
-    group.add_argument("--out", metavar="DIR", help=f"where runs and scores are kept (default: {_OUT})")
-    add_model_argument(parser)
+    add("--vary", **many, metavar="KEY=A,B,...", help="an arm for each value of a training setting (repeatable)")
+    add(
+        "--sizes", type=_counts, default=[], metavar="N,N,N", help="a ladder of models, such as 300k,600k,1M parameters"
+    )
+    add("--seeds", type=int, metavar="N", help=f"runs of each arm (default: {PROXIES['cpu'].seeds})")
+    add("--workers", type=int, metavar="N", help="runs at a time (default: one for each core or GPU)")
+    add("--dry-run", action="store_true", help="give the arms and the cost, and train no model")
+    add("--out", metavar="DIR", help=f"where runs, scores and the page are kept (default: {_OUT})")
+
+    group = parser.add_argument_group("the model", "--model, --config and --set work as in `webtext pretrain`.")
+    group.add_argument("--proxy", choices=PROXIES, help="a model and a length that suit the machine (default: cpu)")
+    add_model_argument(group, default="that of --proxy")
+    length = group.add_mutually_exclusive_group()
+    length.add_argument("--steps", type=int, metavar="N", help="the length of each run")
+    length.add_argument("--tokens", type=count, metavar="N", help="that length in tokens, such as 1M")
+    group.add_argument(
+        "--tokenizer", metavar="NAME", help=f"a hub name, a file, or {OWN} (default: one trained on all)"
+    )
+    group.add_argument("--vocab-size", type=int, metavar="N", help="of the trained one (default: 16 x model.hidden)")
     add_settings_arguments(parser)
 
 
-def run(args: argparse.Namespace) -> int:
-    for flag in _TRAINING_FLAGS:
-        require(args.train or getattr(args, flag) in (None, []), f"--{flag} has no effect without --train.")
-    require(args.examples >= 0, "--examples must be 0 or more.")
-    require(args.seeds is None or args.seeds >= 2, "--seeds must be 2 or more: one run has no spread.")
-    require(args.limit is None or args.limit > 0, "--limit must be 1 or more.")
-    out = Path(_OUT if args.out is None else args.out).expanduser()
-    is_folder = args.out != "" and "://" not in (args.out or "") and not out.is_file()
-    require(is_folder or not args.train, f"--out {args.out or _OUT} must be a folder on this machine.")
-    given = PretrainSettings.from_keys(load_values(args, {"model.name": args.model, "train.steps": args.steps}))
+def _counts(text: str) -> list[int]:
+    return [count(part) for part in text.split(",")]
 
-    from webtext.compare.documents import compare_documents
-    from webtext.compare.manifests import different_settings, funnels
+
+def run(args: argparse.Namespace) -> int:
+    for name in (*_OF_REQUEST, "steps", "model", "config", "set"):
+        is_given = getattr(args, name) not in (None, []) and getattr(args, name) is not False
+        require(args.train or not is_given, f"--{name.replace('_', '-')} has no effect without --train.")
+    require(args.examples >= 0, "--examples must be 0 or more.")
+    require(len(args.corpora) > 1 or bool(args.vary or args.sizes), "Name a second corpus, or add --train --vary.")
+    request = _request(args) if args.train else None
+
+    from webtext.compare.comparison import compare, save
     from webtext.compare.summary import summary
     from webtext.curate.corpus import Corpus
 
-    corpora = {"a": Corpus(args.a), "b": Corpus(args.b)}
-    trained = {}
-    if args.train:  # first, since it is what can still be refused
-        from webtext.trials import compare_by_training
-
-        seeds, limit = args.seeds or _SEEDS, args.limit or _PASSAGES
-        trained["training"] = compare_by_training(corpora, given, seeds, args.text or [], limit, out)
-    a, b = (corpus.manifest for corpus in corpora.values())
-    result: dict[str, Any] = {side: {"path": c.path, "corpus_id": c.manifest.corpus_id} for side, c in corpora.items()}
-    result |= {"settings": different_settings(a, b), "funnel": funnels(a, b)}
-    records = a.counts["records"] + b.counts["records"]
-    with Progress("documents", records, "records", minor=True) as bar:
-        result["documents"] = compare_documents(corpora, args.examples, lambda done: bar.update(round(done * records)))
-    result |= trained
+    result = compare({letter(n): Corpus(path) for n, path in enumerate(args.corpora)}, args.examples, request)
+    if request and not request.dry_run:
+        say(f"The page is {save(result, request.out)}")
     print(json.dumps(result, indent=2) if args.json else summary(result))
     return 0
+
+
+def _request(args: argparse.Namespace) -> Request:
+    out = Path(_OUT if args.out is None else args.out).expanduser()
+    is_folder = args.out != "" and "://" not in (args.out or "") and not out.is_file()
+    require(is_folder, f"--out {args.out or _OUT} must be a folder on this machine.")
+    settings, vary = load_values(args, {"model.name": args.model, "train.steps": args.steps}), {}
+    for key, values in map(parse_values, args.vary):
+        require(key not in vary, f"--vary {key} is given twice. Put all its values in one list.")
+        vary[key] = [training_values(None, {key: value}, {}).get(key, value) for value in values]
+    given = {name: getattr(args, name) for name in _OF_REQUEST}
+    return Request(**given | {"out": out, "vary": vary}, settings=settings)

@@ -28,9 +28,11 @@ def count(text: str) -> int:
     return int(number)
 
 
-def add_model_argument(parser: argparse.ArgumentParser) -> None:
+def add_model_argument(parser: argparse._ActionsContainer, default: str = "tiny") -> None:
     parser.add_argument(
-        "--model", metavar="NAME", help=f"a Hugging Face config.json, or one of: {', '.join(PRESETS)} (default: tiny)"
+        "--model",
+        metavar="NAME",
+        help=f"a Hugging Face config.json, or one of: {', '.join(PRESETS)} (default: {default})",
     )
 
 

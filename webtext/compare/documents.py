@@ -4,6 +4,7 @@ Records are matched by their ids, which hash what the input held. They pass thro
 temporary files, so that only one part of them is ever in memory.
 """
 
+import heapq
 import math
 import tempfile
 from collections import Counter, defaultdict
@@ -15,9 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from webtext.compare import SIDES
+from webtext.core.inert import cut
 from webtext.core.storage import Location
 from webtext.corpus.manifest import SPLITS
 from webtext.curate.corpus import Corpus
+from webtext.curate.report.differences import differences
 from webtext.pipelines.cache.blobs import END, Blobs
 from webtext.pipelines.cache.exchange import Partition, count_rows
 from webtext.pipelines.cache.units import batches
@@ -29,6 +32,7 @@ _FATES = pa.schema(
 )
 _ROWS_PER_PART = 400_000
 _EXCERPT = 200  # characters
+_EDITS = 3  # shown of one document
 
 
 def compare_documents(corpora: dict[str, Corpus], examples: int, show: Callable[[float], None]) -> dict[str, Any]:
@@ -36,10 +40,12 @@ def compare_documents(corpora: dict[str, Corpus], examples: int, show: Callable[
     shared = Counter(both=0, different_text=0)
     counts = {side: Counter[tuple[str, str]]() for side in SIDES}
     lowest = {side: defaultdict[tuple[str, str], list[str]](list) for side in SIDES}
+    edited: list[str] = []
     for part in _parts(corpora, show):
         kept = {side: _with_other_fate(part, side) for side in SIDES}
         differs = kept["a"]["differs"].drop_null()
         shared.update(both=len(differs), different_text=int(np.count_nonzero(differs)))
+        edited = heapq.nsmallest(examples, edited + kept["a"].filter(pc.field("differs"))["id"].to_pylist())
         for side, rows in kept.items():
             lost = rows.filter(rows["differs"].is_null()).sort_by("id")
             causes = lost.group_by(["reason", "rule"], use_threads=False).aggregate([("id", "list")])
@@ -47,7 +53,7 @@ def compare_documents(corpora: dict[str, Corpus], examples: int, show: Callable[
                 cause = reason.as_py(), rule.as_py()
                 counts[side][cause] += len(ids)
                 lowest[side][cause] = sorted(lowest[side][cause] + ids.values[:examples].to_pylist())[:examples]
-    return dict(shared) | {
+    return {**shared, "edited": _edits(corpora, edited)} | {
         f"only_{side}": _causes(corpora[side], corpora[other], counts[side], lowest[side])
         for side, other in (SIDES, SIDES[::-1])
     }
@@ -80,6 +86,19 @@ def _causes(
         }
         for (reason, rule), count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     ]
+
+
+def _edits(corpora: dict[str, Corpus], ids: list[str]) -> list[dict[str, Any]]:
+    """Give the longest places where both texts of each document differ in more than case, spacing and punctuation."""
+    columns = ["source", "source_id", "url", "text"]
+    a, b = ({row["id"]: row for row in corpora[side].look_up(SPLITS, columns, ids)} for side in SIDES)
+    found = []
+    for name in ids:
+        places = differences(a[name].pop("text"), b[name]["text"])
+        longest = heapq.nlargest(_EDITS, places, key=lambda sides: sum(len(side.own) for side in sides))
+        shown = [[side._asdict() | {"own": cut(side.own, _EXCERPT)} for side in sides] for sides in longest]
+        found.append(a[name] | {"places": [dict(zip(SIDES, sides, strict=True)) for sides in shown]})
+    return found
 
 
 def _parts(corpora: dict[str, Corpus], show: Callable[[float], None]) -> Iterator[pa.Table]:

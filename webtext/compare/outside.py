@@ -1,11 +1,21 @@
-"""The text that both corpora's models are scored on, and its overlap with what they were trained on."""
+"""The texts and tasks that all models are scored on, less what any of them may have been trained on."""
 
+import dataclasses
+import functools
 import heapq
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
 
-from webtext.core.errors import require
+from webtext.compare.request import PASSAGES, QUESTIONS, Request
+from webtext.compare.results import Results
+from webtext.compare.wording import left_out
+from webtext.core.errors import WebtextError, require
+from webtext.core.progress import Progress
 from webtext.corpus.tasks.passages import passages
+from webtext.corpus.tasks.questions import read_task
 from webtext.curate.corpus import Corpus
 from webtext.curate.filters.contamination import RunIndex
 from webtext.curate.records import hash_key, valid_unicode
@@ -13,37 +23,75 @@ from webtext.curate.records import hash_key, valid_unicode
 # A long text is cut at spaces, so that it neither fills the sample nor is lost whole to one shared sentence.
 _PIECE = re.compile(r"\S(?:.{0,999}\Z|.{500,999}(?=\s)|.{999})", re.DOTALL)
 
-
-def outside_texts(files: Sequence[str], corpora: dict[str, Corpus], limit: int) -> dict[str, list[str]]:
-    """Return a sample of each file's passages. With no file, each corpus's validation split stands in for one."""
-    if files:
-        return {file: _sample(passages(file), limit) for file in files}
-    texts: dict[str, list[str]] = {}
-    for side, corpus in corpora.items():
-        if (sample := _sample(corpus.texts("validation"), limit)) and sample not in texts.values():
-            texts[f"{side.upper()}'s validation split"] = sample
-    require(bool(texts), "Neither corpus has validation text to score the models on. Name a file with --text.")
-    return texts
+Item = tuple[str, str]  # a prompt, and the text that is scored after it
 
 
-def _sample(texts: Iterable[str], limit: int) -> list[str]:
+@dataclass(frozen=True)
+class Outside:
+    name: str
+    kind: Literal["text", "task"]
+    items: list[Item]  # a text's passages have no prompt. A task has its questions, each with its right answer.
+    left_out: dict[str, int] = field(default_factory=dict)  # by cause
+
+    @functools.cached_property
+    def sizes(self) -> list[int]:
+        """In bytes, of what is scored."""
+        return [len(text.encode()) for _, text in self.items]
+
+
+def read_outside(request: Request, corpora: Mapping[str, Corpus]) -> list[Outside]:
+    """Sample each file. With no file, each corpus's validation split stands in for one."""
+    limit = request.limit or PASSAGES
+    found = [Outside(file, "text", _sample(passages(file), limit)) for file in dict.fromkeys(request.text)]
+    found += [Outside(file, "task", _answers(file, request.limit or QUESTIONS)) for file in dict.fromkeys(request.task)]
+    for label, corpus in {} if found else corpora.items():
+        if (sample := _sample(corpus.texts("validation"), limit)) and all(sample != one.items for one in found):
+            found.append(Outside(f"{label}'s validation split", "text", sample))
+    require(bool(found), "No corpus has validation text to score the models on. Name a file with --text.")
+    return found
+
+
+def _sample(texts: Iterable[str], limit: int) -> list[Item]:
     pieces = (piece[0].rstrip() for text in texts for piece in _PIECE.finditer(valid_unicode(text)))
-    return list(dict.fromkeys(heapq.nsmallest(limit, pieces, key=hash_key)))
+    return [("", piece) for piece in dict.fromkeys(heapq.nsmallest(limit, pieces, key=hash_key))]
 
 
-def too_short(texts: Sequence[str]) -> list[int]:
-    """Number the texts that have no run of 13 words, and so cannot be checked."""
-    return [number for number, (_, short) in enumerate(_index(texts).passages) if short]
+def _answers(file: str, limit: int) -> list[Item]:
+    right = (question.choices[question.answer or 0] for question in read_task(Path(file).expanduser()))
+    items = dict.fromkeys((valid_unicode(prompt), valid_unicode(answer)) for prompt, answer in right)
+    require(all(answer for _, answer in items), f"{file} has a question whose right answer is empty.")
+    return heapq.nsmallest(limit, items, key=lambda item: hash_key("".join(item)))
 
 
-def overlapping(texts: Sequence[str], corpus: Corpus, advance: Callable[[int], None]) -> list[int]:
-    """Number the texts that share a run of 13 words with the train split."""
-    index, found = _index(texts), set[int]()
-    for document in corpus.texts("train"):
-        found.update(int(hit.benchmark) for hit in index.find(document))
-        advance(1)
-    return sorted(found)
+def without_overlap(outside: Sequence[Outside], corpora: Mapping[str, Corpus], results: Results) -> list[Outside]:
+    """Keep the items that share no run of 13 words with any train split, and are long enough to have one."""
+    everything = ["".join(item) for one in outside for item in one.items]
+    index = RunIndex.build({str(number): [text] for number, text in enumerate(everything)})
 
+    def find(label: str) -> list[int]:
+        found = set[int]()
+        with Progress(f"overlap with {label}", corpora[label].counts["outcomes"]["train"], "documents") as bar:
+            for document in corpora[label].texts("train"):
+                found.update(int(hit.benchmark) for hit in index.find(document))
+                bar.advance(1)
+        return sorted(found)
 
-def _index(texts: Sequence[str]) -> RunIndex:
-    return RunIndex.build({str(number): [text] for number, text in enumerate(texts)})
+    numbers = {
+        f"in_{label.lower()}": results.remembered([own.manifest.corpus_id, everything], functools.partial(find, label))
+        for label, own in corpora.items()
+    } | {"too_short": [number for number, (_, short) in enumerate(index.passages) if short]}
+    unfit = {cause: {everything[number] for number in found} for cause, found in numbers.items()}
+    checked = [
+        dataclasses.replace(
+            one,
+            items=[item for item in one.items if not any("".join(item) in found for found in unfit.values())],
+            left_out={cause: sum("".join(item) in found for item in one.items) for cause, found in unfit.items()},
+        )
+        for one in outside
+    ]
+    if not any(one.items for one in checked):
+        raise WebtextError(
+            f"Nothing of {' or '.join(one.name for one in outside)} is left to score: of {len(everything):,} passages, "
+            f"{left_out({cause: len(found) for cause, found in numbers.items()})}. Name other text with --text."
+        )
+    return checked

@@ -1,27 +1,72 @@
-"""Whether two sets of scores differ by more than the luck of their seeds."""
+"""Whether arms differ by more than the luck of their seeds, and what an experiment could have found."""
 
+import functools
+import itertools
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from scipy.special import stdtrit
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import chdtri, ndtr, stdtrit
 
-CONFIDENCE = 0.95
+RISK = 0.05  # that any verdict of an experiment names a winner where there is none
+POWER = 0.8  # the chance of finding a difference that counts as detectable
 _RESOLUTION = 1e-4  # bits per byte. Less is rounding, even if all seeds agree.
 
 
-def verdict(a: Sequence[float], b: Sequence[float]) -> dict[str, Any]:
-    """Give b's mean less a's, with Welch's interval. One is better, which is lower, only if that leaves out zero.
+def verdicts(scores: Mapping[str, Sequence[float]], tables: int = 1, is_paired: bool = True) -> list[dict[str, Any]]:
+    """Judge every pair of arms. The experiment has `tables` such sets of scores, and all share the risk.
 
-    Seeds are not paired. They share initial weights but not batches, and what they share only widens the interval.
+    Each pair has a spread of its own, since arms that share most of their text differ less from seed to seed than
+    others. So this is Bonferroni's correction, which assumes nothing, and not Tukey's, which pools the spreads.
     """
-    difference = statistics.mean(b) - statistics.mean(a)
-    errors = [(statistics.variance(scores) / len(scores), len(scores) - 1) for scores in (a, b)]
-    margin = 0.0
-    if variance := sum(error for error, _ in errors):
-        freedom = 1 / sum((error / variance) ** 2 / own for error, own in errors)
-        margin = float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * math.sqrt(variance)
-    margin = max(margin, _RESOLUTION)
-    better = None if abs(difference) <= margin else "a" if difference > 0 else "b"
-    return {"difference": difference, "margin": margin, "better": better}
+    pairs, found = list(itertools.combinations(scores, 2)), []
+    for a, b in pairs:
+        # Two arms unpaired are the first release's experiment, which judged each text by itself.
+        comparisons = len(pairs) * (tables if is_paired or len(pairs) > 1 else 1)
+        error, freedom = (_paired if is_paired else _welch)(scores[a], scores[b])
+        difference = statistics.fmean(scores[b]) - statistics.fmean(scores[a])
+        margin = max(quantile(freedom, comparisons) * error, _RESOLUTION)
+        detectable = _detectable(freedom, comparisons) * error
+        with_seeds = _detectable(2 * freedom + 1, comparisons) * error / math.sqrt(2)
+        found.append(
+            {
+                "a": a,
+                "b": b,
+                "difference": difference,
+                "margin": margin,
+                "better": None if abs(difference) <= margin else a if difference > 0 else b,
+                "detectable": max(detectable, _RESOLUTION),
+                "with_twice_the_seeds": max(with_seeds, _RESOLUTION),
+                "with_twice_the_tokens": max(detectable / math.sqrt(2), _RESOLUTION),
+            }
+        )
+    return found
+
+
+@functools.cache
+def quantile(freedom: float, comparisons: int = 1) -> float:
+    """Return the standard errors in a margin."""
+    return float(stdtrit(freedom, 1 - RISK / 2 / comparisons))
+
+
+def _paired(a: Sequence[float], b: Sequence[float]) -> tuple[float, float]:
+    """Return the standard error of the difference, and its degrees of freedom."""
+    return float(np.std(np.subtract(b, a), ddof=1)) / math.sqrt(len(a)), len(a) - 1
+
+
+def _welch(a: Sequence[float], b: Sequence[float]) -> tuple[float, float]:
+    parts = [statistics.variance(scores) / len(scores) for scores in (a, b)]
+    if not (variance := sum(parts)):
+        return 0.0, len(a) - 1
+    return math.sqrt(variance), (len(a) - 1) / sum((part / variance) ** 2 for part in parts)
+
+
+@functools.cache
+def _detectable(freedom: float, comparisons: int) -> float:
+    """Return the true difference, in standard errors, that comes out beyond its margin with the chance POWER."""
+    spreads = np.sqrt(chdtri(freedom, (np.arange(1000) + 0.5) / 1000) / freedom)  # as estimated, over the true one
+    margins = quantile(freedom, comparisons) * spreads
+    return float(brentq(lambda difference: ndtr(difference - margins).mean() - POWER, 0, margins.max() + 10))

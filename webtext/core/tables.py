@@ -1,9 +1,9 @@
 """Tables for a terminal."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 
-def table(rows: Iterable[Sequence[object]], text_columns: Collection[int] = (0,), indent: str = "") -> str:
+def table(rows: Iterable[Iterable[object]], text_columns: Collection[int] = (0,), indent: str = "") -> str:
     """Align text to the left, and all else to the right.
 
     >>> print(table([("split", "tokens"), ("train", 1200), ("validation", 64)]))

@@ -1,0 +1,140 @@
+"""From a request to its runs: one for each arm, rung and seed. All that can be refused is refused here."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from webtext.compare.ladder import Rung, rungs, scaled
+from webtext.compare.outside import Outside, read_outside, without_overlap
+from webtext.compare.request import PROXIES, UNPAIRED, Proxy, Request
+from webtext.compare.results import Results
+from webtext.compare.runs import Run
+from webtext.compare.vocabulary import tokenized
+from webtext.core.errors import WebtextError, require
+from webtext.core.progress import say
+from webtext.curate.corpus import Corpus
+from webtext.settings import training_values
+from webtext.train.data.corpus import TokenizedCorpus
+from webtext.train.launch.machine import Machine
+from webtext.train.plan.fit import fit_to_machine
+from webtext.train.plan.search import SIZES
+from webtext.train.resolve import resolve_settings, size_problem
+from webtext.train.settings import PretrainSettings, Settings
+from webtext.train.trackers import require_trackers
+
+_TOKENS_PER_WIDTH, _LARGEST_VOCABULARY = 16, 32_768  # so the output layer costs about as much as a block or two
+
+
+class Arm(NamedTuple):
+    name: str  # its corpus's letter, and the number of its variation if there are several
+    corpus: str  # that letter
+    varied: dict[str, Any]
+    runs: list[list[Run]]  # [rung][seed]
+
+
+@dataclass(frozen=True)
+class Design:
+    proxy: Proxy
+    arms: list[Arm]
+    rungs: list[Rung]  # none without --sizes, and each arm then has one list of runs
+    outside: list[Outside]
+
+    @property
+    def runs(self) -> list[Run]:
+        """Each once, seed by seed."""
+        every = (run for arm in self.arms for own in arm.runs for run in own)
+        return sorted({run.name: run for run in every}.values(), key=lambda run: run.settings.train.seed)
+
+    @property
+    def scored(self) -> list[Outside]:
+        return [one for one in self.outside if one.items]
+
+
+def design(corpora: Mapping[str, Corpus], request: Request, machine: Machine) -> Design:
+    results, sampled = Results(request.out), read_outside(request, corpora)
+    outside = functools.cache(lambda: without_overlap(sampled, corpora, results))
+    if len(corpora) == 2 and request.suits_first_release and (request.out / "results").is_dir():
+        with contextlib.suppress(WebtextError):  # the first release would have refused the call too
+            earlier = Design(UNPAIRED, *_arms(corpora, request, UNPAIRED, machine), outside())
+            if all(_has_begun(arm.runs[0][0], earlier.scored) for arm in earlier.arms):
+                say(f"{request.out} holds this comparison as --proxy unpaired, so it goes on as that.")
+                say("For a far finer one, add --proxy cpu.")
+                return earlier
+    proxy = PROXIES[request.proxy or "cpu"]
+    return Design(proxy, *_arms(corpora, request, proxy, machine), outside())
+
+
+def _has_begun(run: Run, outside: Sequence[Outside]) -> bool:
+    return run.folder.exists() or any(map(run.score, outside))
+
+
+def _arms(
+    corpora: Mapping[str, Corpus], request: Request, proxy: Proxy, machine: Machine
+) -> tuple[list[Arm], list[Rung]]:
+    results, recipes = Results(request.out), [_recipe(request, proxy, varied) for varied in request.variations]
+    shapes = [_resolved(*recipe, None, machine) for recipe in recipes]
+    if proxy is UNPAIRED:
+        data = {label: TokenizedCorpus.open(corpus.path, download=False) for label, corpus in corpora.items()}
+    else:
+        usual = min(_TOKENS_PER_WIDTH * max(shape.model.hidden for shape in shapes), _LARGEST_VOCABULARY)
+        data = tokenized(corpora, request.tokenizer, request.vocab_size or max(usual, 512), results)
+    ladder = rungs(_resolved(*recipes[0], next(iter(data.values())), machine), request.sizes)
+
+    arms: list[Arm] = []
+    for label, corpus in corpora.items():
+        for number, (varied, (values, tokens)) in enumerate(zip(request.variations, recipes, strict=True), 1):
+            name, base = f"{label}{number if varied else ''}", _resolved(values, tokens, data[label], machine)
+            runs = []
+            for own, budget in [scaled(values, base, rung) for rung in ladder] or [(values, tokens)]:
+                settings = _placed(_resolved(own, budget, data[label], machine), own, proxy, machine)
+                if problem := size_problem(data[label], settings.train):
+                    raise WebtextError(f"{corpus.path}: {problem}")
+                runs.append(
+                    [
+                        Run(f"{name}, seed {one.train.seed}", corpus, data[label], one, proxy is not UNPAIRED, results)
+                        for one in _seeded(settings, request.seeds or proxy.seeds)
+                    ]
+                )
+            arms.append(Arm(name, label, varied, runs))
+    return arms, ladder
+
+
+def _recipe(request: Request, proxy: Proxy, varied: Mapping[str, Any]) -> tuple[dict[str, Any], int | None]:
+    """Return the settings that are given, and a budget of tokens unless they tell the length."""
+    given = training_values(None, {**request.settings, **varied}, {})
+    if "model.name" in given or given.get("model.family", "llama") != "llama":  # it brings its own recipe
+        require(not request.proxy or proxy is UNPAIRED, "Give only one of --proxy and --model.")
+        proxy = UNPAIRED
+    # Early stopping would end the runs after different numbers of tokens.
+    values = {"train.validate_every": 0, "train.keep_checkpoints": 1, **proxy.settings, **given, "train.patience": 0}
+    return values, request.tokens or (None if "train.steps" in given else proxy.tokens)
+
+
+def _resolved(
+    values: Mapping[str, Any], tokens: int | None, data: TokenizedCorpus | None, machine: Machine
+) -> Settings:
+    given = PretrainSettings.from_keys(values)
+    settings = resolve_settings(given, machine.precision, data, _quiet, compiles=machine.compiles, tokens=tokens)
+    require_trackers(settings.train)
+    return settings
+
+
+def _placed(settings: Settings, values: Mapping[str, Any], proxy: Proxy, machine: Machine) -> Settings:
+    """A run gets one GPU if that holds it, which leaves the others to other runs."""
+    given = PretrainSettings.from_keys(values)
+    if machine.gpus > 1 and not proxy.takes_node and not any(size in given.parallel for size in SIZES):
+        with contextlib.suppress(WebtextError):
+            return fit_to_machine(settings, given, dataclasses.replace(machine, gpus=1), False, _quiet)
+    return fit_to_machine(settings, given, machine, False, _quiet)
+
+
+def _seeded(settings: Settings, count: int) -> list[Settings]:
+    train = settings.train
+    return [dataclasses.replace(settings, train=dataclasses.replace(train, seed=train.seed + n)) for n in range(count)]
+
+
+def _quiet(message: str) -> None:
+    """What the trainer says of one run would be said here for each arm."""

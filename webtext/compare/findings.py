@@ -1,0 +1,147 @@
+"""From the scores of an experiment's runs to its verdicts and laws, as the object that --json prints."""
+
+import itertools
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from webtext.compare import SIDES
+from webtext.compare.cost import epochs
+from webtext.compare.design import Arm, Design
+from webtext.compare.ladder import fit_law
+from webtext.compare.outside import Outside
+from webtext.compare.request import UNPAIRED, Request
+from webtext.compare.runs import Run, Score
+from webtext.compare.verdict import verdicts
+from webtext.train.model.families import count_parameters, spec_of
+
+_EXAMPLES = 2  # of what suits each arm of a pair
+_SHORTEST_EXAMPLE = 200  # bytes that a gap is spread over, at least: a few bytes differ a lot by chance
+_FURTHER = 10  # times the compute of the largest rung, for which a law gives a forecast
+
+
+def outline(design: Design, request: Request) -> dict[str, Any]:
+    """Describe the arms. Of a ladder, their models are those of its largest rung."""
+    firsts = [arm.runs[_main_rungs(design)[-1]][0] for arm in design.arms]
+    arms = [
+        {"name": arm.name, "corpus": arm.corpus, "varied": arm.varied, **_size(run), "epochs": epochs(run)}
+        for arm, run in zip(design.arms, firsts, strict=True)
+    ]
+    return {
+        "model": firsts[0].settings.model.name,
+        "tokens": arms[0]["tokens"],
+        "seeds": [run.settings.train.seed for run in design.arms[0].runs[0]],
+        "is_paired": design.proxy is not UNPAIRED,
+        "is_outside_text": bool(request.text or request.task),
+        "arms": arms,
+    } | {side: {key: arm[key] for key in ("parameters", "epochs")} for side, arm in zip(SIDES, arms, strict=False)}
+
+
+def findings(design: Design) -> dict[str, Any]:
+    rungs = _main_rungs(design)
+    tables = [[_table(design, one, rung, len(rungs)) for one in design.outside] for rung in rungs]
+    texts = [_text(design, one, table) for one, table in zip(design.outside, tables[-1], strict=True)]
+    found = {"texts": texts, "curves": {arm.name: _curve(arm.runs[rungs[-1]]) for arm in design.arms}}
+    if not design.rungs:
+        return found | {"ladder": None}
+    sizes = [_size(design.arms[0].runs[rung][0]) | {"texts": own} for rung, own in zip(rungs, tables, strict=True)]
+    laws = [_law(arm, one, design) for arm in design.arms for one in design.scored]
+    order = [pair for own in zip(*tables, strict=True) for pair in _order(own)]
+    return found | {"ladder": {"sizes": sizes, "laws": laws, "order": order}}
+
+
+def _main_rungs(design: Design) -> list[int]:
+    return [number for number, rung in enumerate(design.rungs) if not rung.is_aside] or [0]
+
+
+def _size(run: Run) -> dict[str, int]:
+    model, tokens = run.settings.model, run.settings.train.steps * run.settings.step_tokens
+    shape = {"layers": model.layers, "hidden": model.hidden, "vocab_size": model.vocab_size}
+    return {"parameters": count_parameters(model), **shape, "tokens": tokens}
+
+
+def _scores(runs: Sequence[Run], outside: Outside) -> list[Score]:
+    return [score for run in runs if outside.items and (score := run.score(outside))]
+
+
+def _table(design: Design, outside: Outside, rung: int, rungs: int) -> dict[str, Any]:
+    scores = {arm.name: [score.bits_per_byte for score in _scores(arm.runs[rung], outside)] for arm in design.arms}
+    scored = scores if outside.items else {}
+    return {
+        "name": outside.name,
+        "scores": scores,
+        "ranking": sorted(scored, key=lambda name: statistics.fmean(scores[name])),
+        "verdicts": verdicts(scored, len(design.scored) * rungs, design.proxy is not UNPAIRED),
+    }
+
+
+def _text(design: Design, outside: Outside, table: dict[str, Any]) -> dict[str, Any]:
+    """The fields from `a` to `better` repeat the verdict on the first two arms, as the first release gave it."""
+    facts = {"kind": outside.kind, "passages": len(outside.items), "bytes": sum(outside.sizes)}
+    first = table["verdicts"][0] if table["verdicts"] else {}
+    pair = dict(zip(SIDES, table["scores"].values(), strict=False))
+    pair |= {"difference": first.get("difference"), "margin": first.get("margin")}
+    pair["better"] = next((side for side in SIDES if first and first[side] == first["better"]), None)
+    return table | facts | {"left_out": outside.left_out} | pair | {"examples": _examples(design, outside)}
+
+
+def _examples(design: Design, outside: Outside) -> list[dict[str, Any]]:
+    """Find the items on which each arm's models differ most from the first arm's, in both directions."""
+    if design.proxy is UNPAIRED or not outside.items:
+        return []
+    rung, sizes = _main_rungs(design)[-1], np.array(outside.sizes)
+    bits = {arm.name: np.mean([one.items or [] for one in _scores(arm.runs[rung], outside)], 0) for arm in design.arms}
+    (first, *others), found = bits, []
+    for other in others:
+        for better, worse in ((first, other), (other, first)):
+            gains = (bits[worse] - bits[better]) / np.maximum(sizes, _SHORTEST_EXAMPLE)
+            for at in (at for at in np.argsort(-gains, kind="stable")[:_EXAMPLES] if gains[at] > 0):
+                (prompt, text), scores = (
+                    outside.items[at],
+                    {name: bits[name][at] / sizes[at] for name in (first, other)},
+                )
+                found.append(
+                    {"a": first, "b": other, "better": better, "prompt": prompt, "text": text, "scores": scores}
+                )
+    return found
+
+
+def _curve(runs: Sequence[Run]) -> list[list[float]]:
+    """Return pairs of tokens and training loss, as the mean of the seeds."""
+    curves = [curve for run in runs if (curve := run.curve())]
+    return [[step * runs[0].settings.step_tokens, loss] for step, loss in np.mean(curves, 0).tolist()] if curves else []
+
+
+def _law(arm: Arm, outside: Outside, design: Design) -> dict[str, Any]:
+    sizes = [spec_of(runs[0].settings.model).active_parameters for runs in arm.runs]
+    tokens = [_size(runs[0])["tokens"] for runs in arm.runs]
+    scores = [[score.bits_per_byte for score in _scores(runs, outside)] for runs in arm.runs]
+    law, top = fit_law(sizes, tokens, scores), _main_rungs(design)[-1]
+    further = {"parameters": round(sizes[top] * _FURTHER**0.5), "tokens": round(tokens[top] * _FURTHER**0.5)}
+    exponent, margin = law.estimate(lambda fit: fit.exponent / 2)
+    points = [
+        {"parameters": size, "tokens": count, "scores": own, "is_aside": rung.is_aside}
+        for size, count, own, rung in zip(sizes, tokens, scores, design.rungs, strict=True)
+    ]
+    return {
+        "arm": arm.name,
+        "text": outside.name,
+        **law.to_json(),
+        "points": points,
+        "compute_exponent": {"value": exponent, "margin": margin},
+        "tokens_per_parameter": law.tokens_per_parameter(),
+        "forecast": further | law.predict(**further),
+    }
+
+
+def _order(tables: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Tell for each pair whether the same arm wins at every size, from the smallest."""
+    found = []
+    for own in zip(*(table["verdicts"] for table in tables), strict=True):
+        better = [verdict["better"] for verdict in own]
+        winners = [name for name, _ in itertools.groupby(filter(None, better))]
+        holds = False if len(winners) > 1 else True if all(better) else None
+        found.append({"text": tables[0]["name"], "a": own[0]["a"], "b": own[0]["b"], "better": better, "holds": holds})
+    return found

@@ -3,7 +3,7 @@
 It makes copies of CORPUS in which a share of the documents have their words shuffled, and two random halves of it.
 Corpora and runs are kept in FOLDER, so a second call takes no time, and so measures none.
 
-    python benchmarks/compare_controls.py CORPUS FOLDER --text wiki.test.tokens
+    python -m benchmarks.compare_controls CORPUS FOLDER --text wiki.test.tokens
 """
 
 import argparse

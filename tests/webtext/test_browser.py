@@ -1,12 +1,15 @@
-"""Both pages in a real browser."""
+"""Every page in a real browser."""
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.support.hostile import MARK, attacks, hostile_inputs
 from tests.support.runs import dataset, program
+from tests.support.texts import prose
 from tests.support.web import Web
 from tests.train.rig import pretrain
+from tests.webtext.compare.calls import QUICK
+from webtext import main
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +27,14 @@ def pages(trap, tmp_path_factory):
     corpus, run = folder / "corpus", folder / f"<img src={MARK}>{'W' * 200}"
     assert dataset(corpus, *hostile_inputs(folder, trap.url(0, "")), "--set", "split.validation=0.4") == 0
     assert pretrain(corpus, run, train__steps=50) == 0
-    return {"corpus": corpus / "report.html", "run": run / "report.html"}
+    other, text = folder / f"<img src={MARK}>{'W' * 99}", folder / f"<img src={MARK}>.txt"
+    edited = ("--set=repair.enabled=false", "--set=filter.min_tokens=3000", "--set=split.validation=0")
+    assert dataset(other, *hostile_inputs(folder, trap.url(0, "")), *edited) == 0
+    backwards = (" ".join(attack[:400].split()[::-1]) for attack in attacks(trap.url(0, "")))
+    text.write_text("\n\n".join(f"{attack} {prose(500 + n, 20)}" for n, attack in enumerate(backwards)))
+    flags = [corpus, other, *QUICK, "--sizes=20k,45k,90k", "--text", text, "--examples=9", "--workers=1"]
+    assert main(["compare", *map(str, flags), "--out", str(folder / "runs")]) == 0
+    return {"corpus": corpus / "report.html", "run": run / "report.html", "comparison": folder / "runs/comparison.html"}
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +56,7 @@ def visit(browser, file, **options):
     return tab, events[1:]  # the first is the page itself
 
 
-@pytest.mark.parametrize("name", ["corpus", "run"])
+@pytest.mark.parametrize("name", ["corpus", "run", "comparison"])
 @pytest.mark.parametrize(("width", "scheme"), [(360, "dark"), (1280, "light")])
 def test_a_page_makes_no_request_logs_no_error_and_fits(browser, pages, trap, name, width, scheme):
     tab, events = visit(browser, pages[name], viewport={"width": width, "height": 800}, color_scheme=scheme)

@@ -122,12 +122,12 @@ def test_a_model_generates_and_scores_as_the_commands_do(corpus, tmp_path, capsy
     expected = json.loads(capsys.readouterr().out)["text"]
     assert model.generate("The", max_tokens=9, seed=4) == expected
 
-    from webtext.train.evaluate.texts import bits_per_byte
+    from webtext.train.evaluate.texts import bits
 
     texts = [prose(90, 20), "Short.", prose(91, 10)]
     scores = model.score(texts)
     assert [score.tokens for score in scores] == list(map(len, texts))
-    assert [s.bits_per_byte for s in scores] == pytest.approx([bits_per_byte(str(run.path), [text]) for text in texts])
+    assert [s.bits_per_byte * s.tokens for s in scores] == pytest.approx(bits(str(run.path), [("", t) for t in texts]))
     assert model.generate("The", max_tokens=9, seed=4) == expected, "scoring disturbed the cache"
 
 

@@ -37,6 +37,8 @@ class _Texts:
 
 def _queries(prompt: list[int], text: list[int], context: int) -> list[Query]:
     """The prompt gets the room that the text leaves it, and at least half of the first window."""
+    if not text:
+        return []
     prompt = prompt[-max(context + 1 - len(text), context // 2, 1) :]
     first = context + 1 - len(prompt)
     return [Query(prompt, [text[:first]]), *windows(text[first - 1 :], context, context)]

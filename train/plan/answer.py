@@ -5,10 +5,11 @@ from typing import Any
 
 from webtext.corpus.manifest import Manifest
 from webtext.train.model.families import count_parameters
-from webtext.train.plan.budget import compute_optimal, count_epochs, overfitting
+from webtext.train.plan.budget import compute_optimal, count_epochs, forecast, overfitting
 from webtext.train.plan.command import command
 from webtext.train.plan.estimate import Estimate
 from webtext.train.plan.gpus import GpuType
+from webtext.train.plan.law import Measured
 from webtext.train.plan.refusal import no_layout, too_big
 from webtext.train.plan.search import SIZES, Search
 from webtext.train.plan.timing import bubble
@@ -19,7 +20,13 @@ _SHOWN_PLANS = 5
 
 
 def answer(
-    search: Search, gpus: int, given: PretrainSettings, price: float | None, data: str | None, manifest: Manifest | None
+    search: Search,
+    gpus: int,
+    given: PretrainSettings,
+    price: float | None,
+    data: str | None,
+    manifest: Manifest | None,
+    law: Measured | None = None,
 ) -> dict[str, Any]:
     """If no plan fits, the one at the top level is the one that comes nearest."""
     if not (plans := search.plans(gpus, _SHOWN_PLANS)):
@@ -45,7 +52,8 @@ def answer(
         "gpus_needed": enough.gpus if enough else None,
         "alternatives": [_fields(plan, price) for plan in others],
         "scaling": _scaling(search, enough, price) if enough else [],
-        "compute_optimal_estimate": compute_optimal(best),
+        "compute_optimal_estimate": compute_optimal(best, law),
+        "law": forecast(best, law) if law else None,
         "epochs": epochs.pop(None, None),
         "source_epochs": epochs,
         "warnings": [warning for warning in warnings if warning],

@@ -1,6 +1,7 @@
 """Whether a budget of tokens suits the model and the corpus."""
 
 import math
+from typing import Any
 
 from webtext.core.figures import short
 from webtext.corpus.manifest import Manifest
@@ -8,19 +9,34 @@ from webtext.train.data.blend import shares
 from webtext.train.data.corpus import training_tokens
 from webtext.train.model.families import spec_of
 from webtext.train.plan.estimate import Estimate
+from webtext.train.plan.law import Measured
 
 _TOKENS_PER_PARAMETER = 20  # Chinchilla's 70B parameters and 1.4T tokens (Hoffmann et al., 2022)
 _SAFE_EPOCHS = 4  # repeated text is about as good as new up to here (Muennighoff et al., 2023)
 
 
-def compute_optimal(plan: Estimate) -> dict[str, int]:
+def compute_optimal(plan: Estimate, measured: Measured | None) -> dict[str, int]:
     """Spend the same 6 x parameters x tokens at the best ratio. Only the experts that a token meets count."""
     active = spec_of(plan.settings.model).active_parameters
-    parameters = round(math.sqrt(active * plan.tokens / _TOKENS_PER_PARAMETER))
+    found = measured.law.tokens_per_parameter() if measured else None
+    ratio = found["best"] if found else _TOKENS_PER_PARAMETER
+    parameters = round(math.sqrt(active * plan.tokens / ratio))
     return {
         "parameters": parameters,
-        "tokens": _TOKENS_PER_PARAMETER * parameters,
-        "tokens_for_this_model": _TOKENS_PER_PARAMETER * active,
+        "tokens": round(ratio * parameters),
+        "tokens_for_this_model": round(ratio * active),
+    }
+
+
+def forecast(plan: Estimate, measured: Measured) -> dict[str, Any]:
+    """Give what a measured law says of this run, and how far beyond its measurements that lies."""
+    active, law = spec_of(plan.settings.model).active_parameters, measured.law
+    return {
+        "arm": measured.arm,
+        "text": measured.text,
+        **law.predict(active, plan.tokens),
+        "tokens_per_parameter": law.tokens_per_parameter(),
+        "times_the_largest_run": 6 * active * plan.tokens / law.largest_flops,
     }
 
 

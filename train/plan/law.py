@@ -2,11 +2,12 @@
 
 import math
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from webtext.core.errors import UsageError, WebtextError, check_version, require
+from webtext.core.figures import short
 from webtext.core.storage import Location
 
 COMPARISON, FORMAT_VERSION = "comparison.json", 1
@@ -69,6 +70,10 @@ class Law(NamedTuple):
         ):
             raise ValueError("its fit is no scaling law")
         return cls(fit, others, float(stored["quantile"]), float(stored["largest_flops"]))
+
+
+def describe_ratio(ratio: Mapping[str, float]) -> str:
+    return f"{short(ratio['best'])} tokens per parameter ({short(ratio['low'])} to {short(ratio['high'])})"
 
 
 class Measured(NamedTuple):

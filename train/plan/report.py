@@ -6,6 +6,8 @@ from typing import Any
 
 from webtext.core import tables
 from webtext.core.figures import short
+from webtext.core.inert import one_line
+from webtext.train.plan.law import describe_ratio
 
 _BAR = 20  # characters for 100%
 _PARTS = {
@@ -108,11 +110,22 @@ def _scaling(plans: list[dict[str, Any]]) -> str:
 
 def _notes(plan: dict[str, Any]) -> list[str]:
     optimal = {key: short(value) for key, value in plan["compute_optimal_estimate"].items()}
+    law = plan["law"]
+    ratio = law and law["tokens_per_parameter"]
+    source = f"your ladder's {describe_ratio(ratio)}" if ratio else "Chinchilla's scaling law"
     notes = [
-        f"Compute-optimal, as an estimate from Chinchilla's scaling law: this much compute would best train "
+        f"Compute-optimal, as an estimate from {source}: this much compute would best train "
         f"{optimal['parameters']} parameters on {optimal['tokens']} tokens, and a model of this size would get "
         f"{optimal['tokens_for_this_model']} tokens."
     ]
+    if law:
+        notes.append(
+            f"By the law of arm {one_line(law['arm'])}, this run would score {law['bits_per_byte']:.3f} ± "
+            f"{law['margin']:.3f} bits per byte on {one_line(law['text'])}. It has "
+            f"{short(law['times_the_largest_run'])} times the compute of the ladder's largest run, and the margin "
+            "covers only the luck of the seeds."
+            + ("" if ratio else " That ladder leaves the best tokens per parameter open, so Chinchilla's stand above.")
+        )
     if plan["fits"] and plan["attention"] == "unfused" and (fused := plan["with_fused_attention"]):
         notes.append(
             "These times are those of Megatron-LM's kernels of 2021. With this trainer's fused ones, the same layout "

@@ -85,5 +85,5 @@ def _request(args: argparse.Namespace) -> Request:
     for key, values in map(parse_values, args.vary):
         require(key not in vary, f"--vary {key} is given twice. Put all its values in one list.")
         vary[key] = [training_values(None, {key: value}, {}).get(key, value) for value in values]
-    given = {name: getattr(args, name) for name in _OF_REQUEST}
-    return Request(**given | {"out": out, "vary": vary}, settings=settings)
+    given: dict[str, Any] = {name: getattr(args, name) for name in _OF_REQUEST} | {"out": out, "vary": vary}
+    return Request(**given, settings=settings)

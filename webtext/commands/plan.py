@@ -38,6 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="fused",
         help="time this trainer's kernels (the default), or Megatron-LM's of 2021",
     )
+    parser.add_argument("--law", metavar="DIR", help="the --out of `webtext compare --sizes`: take its scaling law")
+    parser.add_argument("--arm", metavar="NAME", help="the arm whose law that is (default: the first)")
     parser.add_argument("--plot", metavar="FILE", help="draw the scaling efficiency in an SVG file")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_settings_arguments(parser)
@@ -47,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     require(args.price is None or 0 <= args.price < math.inf, f"--price must be 0 or more, not {args.price}.")
     require(not args.plot or args.plot.lower().endswith(".svg"), f"--plot {args.plot} must end in .svg.")
+    require(args.arm is None or args.law is not None, "--arm goes with --law.")
     is_fused = args.attention == "fused"
     require(is_fused or args.gpu != "local", "--gpu local measures this trainer, so it takes no --attention unfused.")
     given = load_training_settings(args)
@@ -54,11 +57,13 @@ def run(args: argparse.Namespace) -> int:
     from webtext.core.storage import Location
     from webtext.corpus.manifest import Manifest
     from webtext.train.plan.answer import answer
+    from webtext.train.plan.law import read_law
     from webtext.train.plan.report import plan_text, scaling_plot
     from webtext.train.plan.search import Search
     from webtext.train.resolve import resolve_settings
 
     manifest = Manifest.read(Location.parse(args.data)) if args.data else None
+    law = None if args.law is None else read_law(args.law, args.arm)
     gpu = None if args.gpu == "local" else dataclasses.replace(_gpu(args.gpu), fuses_attention=is_fused)
     compiles = gpu is not None and gpu.precision == "bf16"  # as in training, from Ampere on
     settings = resolve_settings(given, gpu.precision if gpu else "fp32", manifest, say, compiles=compiles)
@@ -71,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
     if gpu is None:
         gpu, gpus, settings = _local(settings, given, args.gpus)
 
-    plan = answer(Search.of(settings, given, gpu), gpus, given, args.price, args.data, manifest)
+    plan = answer(Search.of(settings, given, gpu), gpus, given, args.price, args.data, manifest, law)
     print(json.dumps(plan, indent=2) if args.json else plan_text(plan))
     if args.plot and plan["scaling"]:
         Location.parse(args.plot).write_bytes(scaling_plot(plan).encode())

@@ -56,9 +56,12 @@ def warnings(design: Design, request: Request) -> Iterator[str]:
     for name, run in firsts.items():
         if epochs(run) > 1:
             yield (
-                f"{name} repeats its data: a run reads it {short(epochs(run))} times. Repeats teach less than new text, "
-                "so this counts against it. Lower --tokens, or add text."
+                f"{name} repeats its data: a run reads it {short(epochs(run))} times. Repeats teach less than new "
+                "text, so this counts against it. Lower --tokens, or add text."
             )
+    lengths = [run.settings.train.steps * run.settings.step_tokens for run in firsts.values()]
+    if max(lengths) > 1.02 * min(lengths) and "train.steps" not in request.vary and not request.sizes:
+        yield "The arms train on different numbers of tokens. To give them all the same, set --tokens."
     if is_paired and len(firsts) > 1:
         if crowded := [name for name, run in firsts.items() if epochs(run) * FOLDS > 1.25 or seeds > FOLDS]:
             yield (
@@ -67,6 +70,6 @@ def warnings(design: Design, request: Request) -> Iterator[str]:
             )
         stored = {run.corpus.manifest.files.get("tokens/tokenizer.json") for run in firsts.values()}
         if len(stored) > 1 and not request.tokenizer:
-            yield "The corpora have different tokenizers, and the models share one. To compare those too, add --tokenizer own."
+            yield "The corpora differ in their tokenizers, which counts only with --tokenizer own."
     if not (request.text or request.task):
         yield "A validation split favours its own corpus. For a fair verdict, name outside text with --text."

@@ -13,7 +13,7 @@ from webtext.compare.request import PROXIES, UNPAIRED, Proxy, Request
 from webtext.compare.results import Results
 from webtext.compare.runs import Run
 from webtext.compare.vocabulary import tokenized
-from webtext.core.errors import WebtextError, require
+from webtext.core.errors import WebtextError
 from webtext.core.progress import say
 from webtext.curate.corpus import Corpus
 from webtext.settings import training_values
@@ -88,7 +88,7 @@ def _arms(
         for number, (varied, (values, tokens)) in enumerate(zip(request.variations, recipes, strict=True), 1):
             name, base = f"{label}{number if varied else ''}", _resolved(values, tokens, data[label], machine)
             runs = []
-            for own, budget in [scaled(values, base, rung) for rung in ladder] or [(values, tokens)]:
+            for own, budget in (scaled(values, base, rung) for rung in ladder) if ladder else [(values, tokens)]:
                 settings = _placed(_resolved(own, budget, data[label], machine), own, proxy, machine)
                 if problem := size_problem(data[label], settings.train):
                     raise WebtextError(f"{corpus.path}: {problem}")
@@ -105,12 +105,13 @@ def _arms(
 def _recipe(request: Request, proxy: Proxy, varied: Mapping[str, Any]) -> tuple[dict[str, Any], int | None]:
     """Return the settings that are given, and a budget of tokens unless they tell the length."""
     given = training_values(None, {**request.settings, **varied}, {})
-    if "model.name" in given or given.get("model.family", "llama") != "llama":  # it brings its own recipe
-        require(not request.proxy or proxy is UNPAIRED, "Give only one of --proxy and --model.")
-        proxy = UNPAIRED
+    model, tokens = proxy.settings, proxy.tokens
+    if "model.name" in given or "model.family" in given:  # it brings its own recipe, and its own length if it may
+        is_rival = "model.name" in varied or "model.family" in varied
+        model, tokens = {}, tokens if request.proxy or is_rival else None
     # Early stopping would end the runs after different numbers of tokens.
-    values = {"train.validate_every": 0, "train.keep_checkpoints": 1, **proxy.settings, **given, "train.patience": 0}
-    return values, request.tokens or (None if "train.steps" in given else proxy.tokens)
+    values = {"train.validate_every": 0, "train.keep_checkpoints": 1, **model, **given, "train.patience": 0}
+    return values, request.tokens or (None if "train.steps" in given else tokens)
 
 
 def _resolved(

@@ -48,8 +48,8 @@ def findings(design: Design) -> dict[str, Any]:
         return found | {"ladder": None}
     sizes = [_size(design.arms[0].runs[rung][0]) | {"texts": own} for rung, own in zip(rungs, tables, strict=True)]
     laws = [_law(arm, one, design) for arm in design.arms for one in design.scored]
-    order = [pair for own in zip(*tables, strict=True) for pair in _order(own)]
-    return found | {"ladder": {"sizes": sizes, "laws": laws, "order": order}}
+    pairs = [pair for own in zip(*tables, strict=True) for pair in order(own)]
+    return found | {"ladder": {"sizes": sizes, "laws": laws, "order": pairs}}
 
 
 def _main_rungs(design: Design) -> list[int]:
@@ -136,7 +136,7 @@ def _law(arm: Arm, outside: Outside, design: Design) -> dict[str, Any]:
     }
 
 
-def _order(tables: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def order(tables: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """Tell for each pair whether the same arm wins at every size, from the smallest."""
     found = []
     for own in zip(*(table["verdicts"] for table in tables), strict=True):

@@ -52,7 +52,7 @@ def rungs(base: Settings, sizes: Sequence[int]) -> list[Rung]:
     return [*ladder, Rung(first.width, second.tokens, True), Rung(second.width, first.tokens, True)]
 
 
-def scaled(values: Mapping[str, Any], base: Settings, rung: Rung) -> tuple[dict[str, Any], int]:
+def scaled(values: Mapping[str, Any], base: Settings, rung: Rung) -> tuple[dict[str, Any], int | None]:
     """Return a rung's settings and tokens. `base` is what `values` come to.
 
     A step of Muon grows with the root of the width, so the rate falls with it.

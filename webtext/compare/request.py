@@ -36,7 +36,8 @@ PROXIES = {
     "node": Proxy(_llama(16, 1024, 16, 2048, batch_size=256, learning_rate=0.004, **_LONG), 5 * 10**9, takes_node=True),
     "unpaired": UNPAIRED,
 }
-_SET_BY_SIZES = ("model.name", "model.layers", "model.hidden", "model.heads", "train.steps")
+_IDLE = (*INCIDENTAL, "patience", "validation_sequences", "allow_other_corpus")
+_SET_BY_SIZES = ("model.name", "model.family", "model.layers", "model.hidden", "model.heads", "train.steps")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +81,7 @@ class Request:
             is_weight = key.startswith("data.weights.")
             require(key in SETTING_TYPES or is_weight, f"--vary takes training settings. For {key}, make two corpora.")
             require(key != "train.seed", "--vary cannot take train.seed: every arm gets the same --seeds.")
-            require(section != "parallel" and name not in INCIDENTAL, f"--vary {key} would not change the model.")
+            require(section != "parallel" and name not in _IDLE, f"--vary {key} would not change the model.")
             require(not (self.sizes and key in _SET_BY_SIZES), f"--sizes sets {key}, so --vary cannot.")
             require(len(values) > 1, f"--vary {key} needs two values or more, with commas between them.")
             require(all(values.count(value) == 1 for value in values), f"--vary {key} has the same value twice.")

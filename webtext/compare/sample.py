@@ -37,7 +37,7 @@ def write_sample(corpus: Corpus, counted: TokenizedCorpus, settings: Settings, f
     def write(split: str, source: str | None, parts: Iterable[NDArray[Any]]) -> None:
         shards.append(_write_shard(split, source or "", folder / f"{len(shards)}.bin", parts, tokenizer))
 
-    blend: dict[str | None, Any] = {**shares(settings.data.weights)} or {None: 1}
+    blend: dict[Any, Any] = shares(settings.data.weights) or {None: 1}  # None is all sources as one
     for source, share in blend.items():
         own = math.ceil(share * rows)
         size = sizes[source] if source else sum(sizes.values())

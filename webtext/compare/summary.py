@@ -115,5 +115,5 @@ def _ladder(ladder: dict[str, Any], name: str) -> Iterator[str]:
     forecasts = (f"{one['bits_per_byte']:.4f} ± {one['margin']:.4f}" for one in far)
     rows.append([f"forecast: {short(far[0]['parameters'])}", short(far[0]["tokens"]), *forecasts])
     yield from _table(rows)
-    yield from (f"  {law['arm']}: {wording.law(law)}" for law in laws)
+    yield from (f"  {law['arm']} {wording.law(law)}" for law in laws)
     yield from (f"  {wording.order(pair)}" for pair in ladder["order"] if pair["text"] == name)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from webtext.compare.documents import ABSENT
-from webtext.core.figures import short
+from webtext.train.plan.law import describe_ratio
 
 Part = Mapping[str, Any]
 
@@ -56,10 +56,9 @@ def conclusion(verdict: Part) -> str:
 
 def law(found: Part) -> str:
     exponent, ratio = found["compute_exponent"], found["tokens_per_parameter"]
-    curve = f"falls towards {found['fit']['floor']:.2f} as compute to the power -{exponent['value']:.3f} ± {exponent['margin']:.3f}"
-    if not ratio:
-        return f"{curve}; the best tokens per parameter are still open"
-    return f"{curve}; best at {short(ratio['best'])} tokens per parameter ({short(ratio['low'])} to {short(ratio['high'])})"
+    power = f"-{exponent['value']:.3f} ± {exponent['margin']:.3f}"
+    best = f"does best with {describe_ratio(ratio)}" if ratio else "leaves the best tokens per parameter open"
+    return f"falls towards {found['fit']['floor']:.2f} with compute to the power {power}, and {best}"
 
 
 def order(pair: Part) -> str:
@@ -72,5 +71,5 @@ def order(pair: Part) -> str:
         return f"{names}: the order holds. {better[0]} is better at every size."
     if not any(better):
         return f"{names}: no clear difference at any size."
-    verdict = "the order may not hold" if pair["holds"] is None else "the order turns over"
+    verdict = "not every size gives a verdict" if pair["holds"] is None else "the order turns over"
     return f"{names}: {verdict}. From the smallest size, the better is {', '.join(one or 'unclear' for one in better)}."

@@ -16,7 +16,7 @@ from webtext.corpus.tasks.questions import read_task, with_examples
 from webtext.train.checkpoint.locate import locate_model
 from webtext.train.evaluate.evaluation import evaluate
 from webtext.train.evaluate.tasks import Task
-from webtext.train.evaluate.texts import bits_per_byte
+from webtext.train.evaluate.texts import bits
 from webtext.train.infer.deployment import Deployment
 from webtext.train.infer.vocabulary import Vocabulary
 
@@ -125,10 +125,16 @@ def test_the_table_shows_each_task_and_source(model, two_sources, call, tmp_path
     assert "quiz accuracy 50.00% +/- 50.00% normalized accuracy 50.00% +/- 50.00% count 2" in table
 
 
-def test_bits_per_byte_of_texts(twin, model):
+def test_the_bits_of_texts(twin, model):
     texts = ["Un café", "", prose(0, 40)]
-    loss = sum(stream_loss(twin, [256, *text.encode()]) for text in texts)
-    assert bits_per_byte(str(model), texts) == pytest.approx(loss / math.log(2) / len("".join(texts).encode()))
+    expected = [stream_loss(twin, [256, *text.encode()]) / math.log(2) for text in texts]
+    assert bits(str(model), [("", text) for text in texts]) == pytest.approx(expected)
+
+
+def test_the_bits_of_an_answer_leave_out_its_prompt(twin, model):
+    prompt, answer = "Ein Café", " ist da"
+    whole, start = (stream_loss(twin, list(text.encode())) for text in (prompt + answer, prompt))
+    assert bits(str(model), [(prompt, answer)]) == pytest.approx([(whole - start) / math.log(2)], rel=1e-5)
 
 
 @pytest.mark.slow

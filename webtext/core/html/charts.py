@@ -1,4 +1,4 @@
-"""Line and bar charts in SVG.
+"""Line charts, bar charts and intervals in SVG.
 
 Every position is a percentage of the plot, so a chart fills any width while its text and strokes keep their size.
 """
@@ -15,7 +15,7 @@ from webtext.core.html.frame import render, stylesheet
 Point = tuple[float, float]
 Style = Literal["line", "marked", "dots", "dashed", "faint"]  # "marked" is a line with a dot at each point
 
-_COLOURS = 6  # as in chart.css
+COLOURS = 6  # as in chart.css
 _TEMPLATE = Path(__file__).with_name("chart.html")
 
 
@@ -82,7 +82,7 @@ def line_chart(
         ]
         path = "".join("M" + " ".join(f"{left:g},{top:g}" for left, top in run) for run in runs if one.style != "dots")
         dots = [point for run in runs for point in run if len(run) == 1 or one.style in ("marked", "dots")]
-        lines.append(_Line(one.name, one.style, (number if one.colour is None else one.colour) % _COLOURS, path, dots))
+        lines.append(_Line(one.name, one.style, (number if one.colour is None else one.colour) % COLOURS, path, dots))
 
     def inside(ticks: Sequence[Tick]) -> list[Tick]:
         return [Tick(at, tick.label) for tick in ticks if 0 <= (at := across.at(tick.at)) <= 100]
@@ -99,3 +99,20 @@ def bar_chart(title: str, bars: Sequence[Bar], x: Axis, y: Axis) -> Chart:
         bar._replace(start=across.at(bar.start), end=across.at(bar.end), height=up.at(bar.height)) for bar in bars
     ]
     return Chart(title, x, y, across.ticks, up.ticks, bars=placed)
+
+
+class Intervals(NamedTuple):
+    """Estimates on one axis, for the macros `interval` and `interval_axis` of parts.html."""
+
+    rows: list[tuple[float, float, float]]  # the low end, the estimate and the high end
+    zero: float
+    ticks: list[Tick]
+
+
+def intervals(estimates: Sequence[tuple[float, float]]) -> Intervals:
+    """Take each value with its margin."""
+    ends = [(value - margin, value, value + margin) for value, margin in estimates]
+    scale = Scale(Axis(zero=True), list(itertools.chain(*ends)), pad=True)
+    return Intervals(
+        [(scale.at(low), scale.at(at), scale.at(high)) for low, at, high in ends], scale.at(0), scale.ticks
+    )

@@ -37,6 +37,8 @@ def rows(corpus, name):
 
 
 def build(corpus, folder, name):
+    if name == "shuffled-0":
+        return corpus
     if not (folder / name / "manifest.json").exists():
         (source := folder / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows(corpus, name)))
         webtext.dataset(source, folder / name, settings=UNFILTERED, workers=1)

@@ -3,11 +3,13 @@
 python -m benchmarks.compare_false_verdicts
 """
 
+import math
+
 import numpy as np
 
 from webtext.compare.verdict import verdicts
 
-TRIALS, SEEDS = 20_000, 6
+COMPARISONS, SEEDS = 300_000, 6
 NOISES = {
     "normal": lambda generator, shape: generator.normal(size=shape),
     "normal, spreads of 1 to 10": lambda generator, shape: (
@@ -21,10 +23,11 @@ def main():
     generator = np.random.default_rng(0)
     for name, noise in NOISES.items():
         for arms in (2, 6):
-            draws = generator.normal(2, 0.05, (TRIALS, 1, SEEDS)) + 0.005 * noise(generator, (TRIALS, arms, SEEDS))
+            trials = COMPARISONS // math.comb(arms, 2)
+            draws = generator.normal(2, 0.05, (trials, 1, SEEDS)) + 0.005 * noise(generator, (trials, arms, SEEDS))
             found = (verdicts(dict(zip("ABCDEF", draw, strict=False))) for draw in draws.tolist())
-            rate = sum(any(one["better"] for one in own) for own in found) / TRIALS
-            print(f"{name}, {arms} arms: {rate:.2%} ± {1.96 * (rate * (1 - rate) / TRIALS) ** 0.5:.2%}", flush=True)
+            rate = sum(any(one["better"] for one in own) for own in found) / trials
+            print(f"{name}, {arms} arms: {rate:.2%} ± {1.96 * (rate * (1 - rate) / trials) ** 0.5:.2%}", flush=True)
 
 
 if __name__ == "__main__":

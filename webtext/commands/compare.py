@@ -34,7 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--vary", **many, metavar="KEY=A,B,...", help="an arm for each value of a training setting (repeatable)")
     add(
-        "--sizes", type=_counts, default=[], metavar="N,N,N", help="a ladder of models, such as 300k,600k,1M parameters"
+        "--sizes",
+        type=_counts,
+        default=[],
+        metavar="N,N,N",
+        help="a ladder of models, such as 150k,400k,800k parameters",
     )
     add("--seeds", type=int, metavar="N", help=f"runs of each arm (default: {PROXIES['cpu'].seeds})")
     add("--workers", type=int, metavar="N", help="runs at a time (default: one for each core or GPU)")
@@ -50,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--tokenizer", metavar="NAME", help=f"a hub name, a file, or {OWN} (default: one trained on all)"
     )
-    group.add_argument("--vocab-size", type=int, metavar="N", help="of the trained one (default: 16 x model.hidden)")
+    group.add_argument("--vocab-size", type=int, metavar="N", help="of the trained one (default: by the model)")
     add_settings_arguments(parser)
 
 

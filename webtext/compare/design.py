@@ -2,13 +2,12 @@
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from webtext.compare.ladder import Rung, rungs, scaled
-from webtext.compare.outside import Outside, read_outside, without_overlap
+from webtext.compare.outside import Outside, read_outside, without_artefacts, without_overlap
 from webtext.compare.request import PROXIES, UNPAIRED, Proxy, Request
 from webtext.compare.results import Results
 from webtext.compare.runs import Run
@@ -25,7 +24,8 @@ from webtext.train.resolve import resolve_settings, size_problem
 from webtext.train.settings import PretrainSettings, Settings
 from webtext.train.trackers import require_trackers
 
-_TOKENS_PER_WIDTH, _LARGEST_VOCABULARY = 16, 32_768  # so the output layer costs about as much as a block or two
+# By default there are so many tokens for each unit of width, at which the output layer costs about as much as a block.
+_TOKENS_PER_WIDTH, _VOCABULARIES = 16, (2048, 32_768)
 
 
 class Arm(NamedTuple):
@@ -55,16 +55,20 @@ class Design:
 
 def design(corpora: Mapping[str, Corpus], request: Request, machine: Machine) -> Design:
     results, sampled = Results(request.out), read_outside(request, corpora)
-    outside = functools.cache(lambda: without_overlap(sampled, corpora, results))
+
+    def with_proxy(proxy: Proxy) -> Design:
+        arms, ladder = _arms(corpora, request, proxy, machine)
+        outside = sampled if proxy is UNPAIRED else [without_artefacts(one, corpora) for one in sampled]
+        return Design(proxy, arms, ladder, without_overlap(outside, corpora, results))
+
     if len(corpora) == 2 and request.suits_first_release and (request.out / "results").is_dir():
         with contextlib.suppress(WebtextError):  # the first release would have refused the call too
-            earlier = Design(UNPAIRED, *_arms(corpora, request, UNPAIRED, machine), outside())
+            earlier = with_proxy(UNPAIRED)
             if all(_has_begun(arm.runs[0][0], earlier.scored) for arm in earlier.arms):
                 say(f"{request.out} holds this comparison as --proxy unpaired, so it goes on as that.")
                 say("For a far finer one, add --proxy cpu.")
                 return earlier
-    proxy = PROXIES[request.proxy or "cpu"]
-    return Design(proxy, *_arms(corpora, request, proxy, machine), outside())
+    return with_proxy(PROXIES[request.proxy or "cpu"])
 
 
 def _has_begun(run: Run, outside: Sequence[Outside]) -> bool:
@@ -79,8 +83,8 @@ def _arms(
     if proxy is UNPAIRED:
         data = {label: TokenizedCorpus.open(corpus.path, download=False) for label, corpus in corpora.items()}
     else:
-        usual = min(_TOKENS_PER_WIDTH * max(shape.model.hidden for shape in shapes), _LARGEST_VOCABULARY)
-        data = tokenized(corpora, request.tokenizer, request.vocab_size or max(usual, 512), results)
+        _, usual, _ = sorted([_TOKENS_PER_WIDTH * max(shape.model.hidden for shape in shapes), *_VOCABULARIES])
+        data = tokenized(corpora, request.tokenizer, request.vocab_size or usual, results)
     ladder = rungs(_resolved(*recipes[0], next(iter(data.values())), machine), request.sizes)
 
     arms: list[Arm] = []

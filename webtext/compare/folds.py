@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from webtext.curate.corpus import Corpus
 from webtext.curate.dedup.shingles import mix
 
-FOLDS = 6  # further seeds deal the documents anew
+FOLDS = 16  # further seeds deal the documents anew
 _NAMES = ("url", "source_id", "id")  # the first two outlast an edit of the text, and the last is always there
 
 Hashes = NDArray[np.uint64]

@@ -19,9 +19,11 @@ from webtext.corpus.tasks.questions import read_task
 from webtext.curate.corpus import Corpus
 from webtext.curate.filters.contamination import RunIndex
 from webtext.curate.records import hash_key, valid_unicode
+from webtext.curate.text.repair import repair
 
 # A long text is cut at spaces, so that it neither fills the sample nor is lost whole to one shared sentence.
 _PIECE = re.compile(r"\S(?:.{0,999}\Z|.{500,999}(?=\s)|.{999})", re.DOTALL)
+_UNKNOWN = re.compile(" ?<unk>")
 
 Item = tuple[str, str]  # a prompt, and the text that is scored after it
 
@@ -61,6 +63,21 @@ def _answers(file: str, limit: int) -> list[Item]:
     items = dict.fromkeys((valid_unicode(prompt), valid_unicode(answer)) for prompt, answer in right)
     require(all(answer for _, answer in items), f"{file} has a question whose right answer is empty.")
     return heapq.nsmallest(limit, items, key=lambda item: hash_key("".join(item)))
+
+
+def without_artefacts(outside: Outside, corpora: Mapping[str, Corpus]) -> Outside:
+    """Take out WikiText's <unk>, and repair the text if all corpora were repaired, which straightens its quotes.
+
+    A model's loss on a sign that it has hardly seen is luck. Where that sign is frequent, it doubles the margins.
+    """
+    is_repaired = all(one.manifest.settings.get("repair", {}).get("enabled", True) for one in corpora.values())
+
+    def tidy(text: str) -> str:
+        text = _UNKNOWN.sub("", text) if outside.kind == "text" else text
+        return repair(text) if is_repaired else text
+
+    items = dict.fromkeys((tidy(prompt), tidy(text)) for prompt, text in outside.items)
+    return dataclasses.replace(outside, items=[item for item in items if item[1]])
 
 
 def without_overlap(outside: Sequence[Outside], corpora: Mapping[str, Corpus], results: Results) -> list[Outside]:

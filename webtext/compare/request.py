@@ -31,7 +31,7 @@ _LONG = {"warmup_steps": 100, "save_every": 1000}
 # The first release's experiment: `tiny` on each corpus's own tokens, in the trainer's order, and Welch's test.
 UNPAIRED = Proxy({}, None, seeds=3)
 PROXIES = {
-    "cpu": Proxy(_llama(2, 128, 4, 128), 307_200),
+    "cpu": Proxy(_llama(2, 64, 4, 64, batch_size=32, save_every=100), 409_600, seeds=16),
     "gpu": Proxy(_llama(8, 512, 8, 1024, batch_size=128, learning_rate=0.006, **_LONG), 500_000_000),
     "node": Proxy(_llama(16, 1024, 16, 2048, batch_size=256, learning_rate=0.004, **_LONG), 5 * 10**9, takes_node=True),
     "unpaired": UNPAIRED,

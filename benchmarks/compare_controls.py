@@ -1,6 +1,7 @@
 """Whether `webtext compare --train` finds a difference that is there, and none that is not, with its defaults.
 
-It makes copies of CORPUS in which a share of the documents have their words shuffled, and two random halves of it.
+It holds CORPUS against copies of it in which a share of the documents have their words shuffled, and one random
+half of it against the other.
 Corpora and runs are kept in FOLDER, so a second call takes no time, and so measures none.
 
     python -m benchmarks.compare_controls CORPUS FOLDER --text wiki.test.tokens

@@ -1,4 +1,4 @@
-"""How often `webtext compare` names any winner among arms that are equally good, on simulated scores of six seeds.
+"""How often `webtext compare` names any winner among arms that are equally good, on simulated scores.
 
 python -m benchmarks.compare_false_verdicts
 """
@@ -7,9 +7,10 @@ import math
 
 import numpy as np
 
+from webtext.compare.request import PROXIES
 from webtext.compare.verdict import verdicts
 
-COMPARISONS, SEEDS = 300_000, 6
+COMPARISONS, SEEDS = 300_000, PROXIES["cpu"].seeds
 NOISES = {
     "normal": lambda generator, shape: generator.normal(size=shape),
     "normal, spreads of 1 to 10": lambda generator, shape: (

@@ -21,7 +21,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus")
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--sizes", nargs=4, default=["300k", "600k", "1M", "2M"])
+    parser.add_argument("--sizes", nargs=4, default=["150k", "250k", "400k", "1.1M"])
     args, flags = parser.parse_known_args()
     three, four = (laws(args.corpus, args.folder, sizes, flags) for sizes in (args.sizes[:3], args.sizes))
     for fitted, measured in zip(three, four, strict=True):

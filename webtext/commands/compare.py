@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N,N,N",
         help="a ladder of models, such as 150k,400k,800k parameters",
     )
-    add("--seeds", type=int, metavar="N", help=f"runs of each arm (default: {PROXIES['cpu'].seeds})")
+    add("--seeds", type=int, metavar="N", help=f"runs of each arm (default: {PROXIES['cpu'].seeds}, or by --proxy)")
     add("--workers", type=int, metavar="N", help="runs at a time (default: one for each core or GPU)")
     add("--dry-run", action="store_true", help="give the arms and the cost, and train no model")
     add("--out", metavar="DIR", help=f"where runs, scores and the page are kept (default: {_OUT})")

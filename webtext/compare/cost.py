@@ -18,6 +18,7 @@ from webtext.train.plan.timing import step_time
 
 _BYTES_PER_TOKEN = 3
 _SCORING_SHARE = 0.45  # of the time that training takes for a token; measured on a CPU
+_OVERLAP = 1.25  # folds that a run may reach over before it counts as sharing documents
 _SECONDS_PER_RUN = 2  # to draw its sample, build its model and save it
 
 
@@ -63,7 +64,7 @@ def warnings(design: Design, request: Request) -> Iterator[str]:
     if max(lengths) > 1.02 * min(lengths) and "train.steps" not in request.vary and not request.sizes:
         yield "The arms train on different numbers of tokens. To give them all the same, set --tokens."
     if is_paired and len(firsts) > 1:
-        if crowded := [name for name, run in firsts.items() if epochs(run) * FOLDS > 1.25 or seeds > FOLDS]:
+        if crowded := [name for name, run in firsts.items() if epochs(run) * FOLDS > _OVERLAP or seeds > FOLDS]:
             yield (
                 f"The seeds of {', '.join(crowded)} share documents. So a margin tells these very corpora apart, and "
                 "covers less of the luck of which documents they hold."

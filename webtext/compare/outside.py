@@ -68,13 +68,13 @@ def _answers(file: str, limit: int) -> list[Item]:
 def without_artefacts(outside: Outside, corpora: Mapping[str, Corpus]) -> Outside:
     """Take out WikiText's <unk>, and repair the text if all corpora were repaired, which straightens its quotes.
 
-    A model's loss on a sign that it has hardly seen is luck. Where that sign is frequent, it doubles the margins.
+    A model's loss on a sign that it has hardly seen is luck. If the sign is frequent, that luck drowns all else.
     """
     is_repaired = all(one.manifest.settings.get("repair", {}).get("enabled", True) for one in corpora.values())
 
     def tidy(text: str) -> str:
         text = _UNKNOWN.sub("", text) if outside.kind == "text" else text
-        return repair(text) if is_repaired else text
+        return text.replace(text.strip(), repair(text), 1) if is_repaired else text  # an answer keeps its first blank
 
     items = dict.fromkeys((tidy(prompt), tidy(text)) for prompt, text in outside.items)
     return dataclasses.replace(outside, items=[item for item in items if item[1]])

@@ -18,7 +18,7 @@ class Proxy(NamedTuple):
 
     settings: Mapping[str, Any]
     tokens: int | None
-    seeds: int = 6
+    seeds: int
     takes_node: bool = False  # a run has all GPUs, and not one
 
 
@@ -32,8 +32,10 @@ _LONG = {"warmup_steps": 100, "save_every": 1000}
 UNPAIRED = Proxy({}, None, seeds=3)
 PROXIES = {
     "cpu": Proxy(_llama(2, 64, 4, 64, batch_size=32, save_every=100), 409_600, seeds=16),
-    "gpu": Proxy(_llama(8, 512, 8, 1024, batch_size=128, learning_rate=0.006, **_LONG), 500_000_000),
-    "node": Proxy(_llama(16, 1024, 16, 2048, batch_size=256, learning_rate=0.004, **_LONG), 5 * 10**9, takes_node=True),
+    "gpu": Proxy(_llama(8, 512, 8, 1024, batch_size=128, learning_rate=0.006, **_LONG), 500_000_000, seeds=6),
+    "node": Proxy(
+        _llama(16, 1024, 16, 2048, batch_size=256, learning_rate=0.004, **_LONG), 5 * 10**9, seeds=4, takes_node=True
+    ),
     "unpaired": UNPAIRED,
 }
 _IDLE = (*INCIDENTAL, "patience", "validation_sequences", "allow_other_corpus")

@@ -166,7 +166,7 @@ def test_what_would_spoil_a_verdict_is_told_before_the_training(pair, fresh, cap
             capsys, *pair, "--train", *SMALL, "--text", fresh, "--out", tmp_path, "--dry-run", "--json", *flags
         )["training"]
 
-    own = planned("--tokenizer=own", "--tokens=30k", "--seeds=2")
+    own = planned("--tokenizer=own", "--tokens=30k", "--seeds=3")
     tokens = [webtext.Corpus(corpus).counts["tokens"]["train"] for corpus in pair]
     assert [arm["vocab_size"] for arm in own["arms"]] == [257, 300]
     assert [arm["epochs"] for arm in own["arms"]] == pytest.approx([own["tokens"] / count for count in tokens])
@@ -264,7 +264,17 @@ def test_shuffled_words_are_found_and_ranked_and_halves_are_alike(capsys, tmp_pa
     for name, own in corpora.items():
         assert dataset(tmp_path / name, write_texts(tmp_path / f"{name}.jsonl", own), *UNFILTERED) == 0
     (tmp_path / "outside.txt").write_text("\n\n".join(sentences(1000 + n, 30) for n in range(60)))
-    flags = ["--train", "--steps=50", *SMALL, "--text", tmp_path / "outside.txt", "--out", tmp_path / "runs", "--json"]
+    flags = [
+        "--train",
+        "--steps=50",
+        "--seeds=6",
+        *SMALL,
+        "--text",
+        tmp_path / "outside.txt",
+        "--out",
+        tmp_path / "runs",
+        "--json",
+    ]
     [text] = compare(capsys, *(tmp_path / name for name in corpora), *flags, "--workers=1")["training"]["texts"]
     assert [one["better"] for one in text["verdicts"]] == [None, "A", "A", "B", "B", "C"]
     assert text["ranking"][2:] == ["C", "D"]

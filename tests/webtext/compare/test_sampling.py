@@ -12,7 +12,7 @@ from tests.support.texts import prose, write_jsonl
 from webtext import Corpus
 from webtext.compare.folds import FOLDS, Circle
 from webtext.compare.order import arrange
-from webtext.compare.outside import read_outside
+from webtext.compare.outside import Outside, read_outside, without_artefacts
 from webtext.compare.request import Request
 
 WIDTH, SPAN = 9, 10_000
@@ -61,7 +61,7 @@ def test_seeds_get_different_documents_and_an_edit_moves_none(tmp_path):
     folds = []
     for name, seed in (("a", 0), ("b", 1000)):
         records = [own | {"text": f"{n} {prose(seed + n, 20)}"} for n, own in enumerate(names)]
-        records += [{"url": "http://one.example/", "text": f"{n} {prose(n, 20)}"} for n in range(120, 180)]
+        records += [{"url": "http://one.example/", "text": f"{n} {prose(n, 20)}"} for n in range(120, 300)]
         assert (
             dataset(
                 tmp_path / name,
@@ -75,8 +75,8 @@ def test_seeds_get_different_documents_and_an_edit_moves_none(tmp_path):
         folds.append([{int(one.text.split()[0]) for one in circle.arc(seed, 1 / FOLDS)} for seed in range(FOLDS + 1)])
     *own, again = folds[0]
     assert folds[0] == folds[1]
-    assert sorted(itertools.chain(*own)) == list(range(180))
-    assert all(fold & set(range(120, 180)) for fold in own), "documents with one address stuck together"
+    assert sorted(itertools.chain(*own)) == list(range(300))
+    assert all(fold & set(range(120, 300)) for fold in own), "documents with one address stuck together"
     assert again not in own
 
 
@@ -91,3 +91,12 @@ def test_a_long_text_is_sampled_in_pieces_that_lose_nothing(tmp_path):
     assert max(map(len, pieces)) == 1000
     assert sorted("".join("".join(pieces).split())) == sorted("".join(text.split()))
     assert sample(3) == pieces[:3]
+
+
+def test_outside_text_loses_what_no_corpus_could_have_taught(pair):
+    corpora = {"A": Corpus(pair[0]), "B": Corpus(pair[1])}
+    text = Outside("wiki", "text", [("", "The <unk> isn’t here"), ("", "<unk>")])
+    assert without_artefacts(text, corpora).items == [("", "The isn't here")]
+    assert without_artefacts(Outside("", "task", [("“A” <unk> ", " b’s")]), corpora).items == [('"A" <unk> ', " b's")]
+    corpora["B"].manifest.settings["repair"]["enabled"] = False
+    assert without_artefacts(text, corpora).items == [("", "The isn’t here")]

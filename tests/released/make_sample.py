@@ -37,6 +37,8 @@ MODEL = settings("model.layers=1", "model.hidden=8", "model.heads=2", "model.con
 TRAINING = "--data", "corpus", "--steps", "6", *MODEL, *settings("train.validation_sequences=4")
 SHARDED = "--tp", "2", "--dp", "2", "--zero", "1"
 COMPARISON = "corpus", "filtered", "--train", "--steps", "2", "--seeds", "2", "--limit", "4", *MODEL, "--json"
+EXPERIMENT = "good", "other", "--train", "--steps=2", "--seeds=2", "--limit=4", "--vocab-size=300", *MODEL, "--json"
+EXPERIMENT += "--sizes=3k,6k,9k", "--task=task.jsonl", "--text=text.txt", "--workers=1"
 EXPORTS = ("hf", "onnx", "triton")
 
 
@@ -68,6 +70,20 @@ def write_revised():
         shutil.rmtree(cache)
 
 
+def write_experiment():
+    """What a paired `compare --train` keeps. `python make_sample.py OUT.zip experiment` writes only this."""
+    for name, first in (("good", 0), ("other", 20)):
+        source = write_texts(Path(f"{name}.jsonl"), [prose(first + n, 60) for n in range(30)])
+        assert dataset(name, source, *settings("filter.languages=[]")) == 0
+        shutil.rmtree(f"{name}/work")
+    Path("text.txt").write_text(prose(100, 30))
+    write_jsonl(Path("task.jsonl"), [{"context": prose(101, 20), "completion": " river"}])
+    call("compare", *EXPERIMENT)
+    Path("plan.json").write_text(call("plan", "--law=webtext-compare", "--json"))
+    for run in Path("webtext-compare").glob("*-seed-*"):
+        shutil.rmtree(run)
+
+
 def write_everything():
     with Web() as web:
         links = [web.add(n, "/", response(page(prose(n, 50)))) for n in range(8)]
@@ -97,7 +113,7 @@ def write_everything():
 def pack(archive):
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_LZMA) as zipped:
         for file in sorted(Path().rglob("*")):
-            if file.is_file() and file.name != "report.html":
+            if file.is_file() and file.suffix != ".html":
                 zipped.write(file)
 
 
@@ -105,5 +121,6 @@ if __name__ == "__main__":
     target = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        {"text": write_discarded_text, "revised": write_revised, "": write_everything}["".join(sys.argv[2:])]()
+        parts = {"text": write_discarded_text, "revised": write_revised, "experiment": write_experiment}
+        (parts[sys.argv[2]] if sys.argv[2:] else write_everything)()
         pack(target)

@@ -13,6 +13,7 @@ from tests.released.make_sample import (
     COMPARISON,
     CURATION,
     DISCARDING,
+    EXPERIMENT,
     EXPORTS,
     FILTERED,
     REVISED,
@@ -153,4 +154,15 @@ def test_the_results_of_compare_are_used_again(stored):
         shutil.rmtree(run)
     assert_holds(json.loads(call("compare", *COMPARISON)), json.loads(Path("compare.json").read_text()))
     assert len(runs) == 2
+    assert not list(Path("webtext-compare").glob("*-seed-*"))
+    assert json.loads(call("compare", *COMPARISON, "--proxy=cpu"))["training"]["is_paired"]
+    assert len(list(Path("webtext-compare").glob("*-seed-*"))) == 4
+
+
+@pytest.mark.parametrize("stored", ["experiment-1"], indirect=True)
+def test_an_experiment_gives_its_law_and_its_scores_are_used_again(stored):
+    planned = json.loads(call("plan", "--law=webtext-compare", "--json"))
+    assert_holds(planned["law"], json.loads(Path("plan.json").read_text())["law"])
+    expected = json.loads(Path("webtext-compare/comparison.json").read_text())["training"]["texts"]
+    assert_holds(json.loads(call("compare", *EXPERIMENT))["training"]["texts"], expected)
     assert not list(Path("webtext-compare").glob("*-seed-*"))

@@ -19,7 +19,7 @@ from webtext.train.plan.timing import step_time
 _BYTES_PER_TOKEN = 3
 _SCORING_SHARE = 0.45  # of the time that training takes for a token; measured on a CPU
 _OVERLAP = 1.25  # folds that a run may reach over before it counts as sharing documents
-_SECONDS_PER_RUN = 2  # to draw its sample, build its model and save it
+_SECONDS_PER_RUN = 1  # to draw its sample, build its model and save it
 
 
 def work(runs: Sequence[Run], is_left: bool = False) -> dict[str, Any]:

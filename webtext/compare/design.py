@@ -94,7 +94,9 @@ def _arms(
             runs = []
             for own, budget in (scaled(values, base, rung) for rung in ladder) if ladder else [(values, tokens)]:
                 settings = _placed(_resolved(own, budget, data[label], machine), own, proxy, machine)
-                if problem := size_problem(data[label], settings.train):
+                # A sample repeats what text there is, with a warning, so one sequence is enough for it.
+                least = settings.train if proxy is UNPAIRED else dataclasses.replace(settings.train, batch_size=1)
+                if problem := size_problem(data[label], least):
                     raise WebtextError(f"{corpus.path}: {problem}")
                 runs.append(
                     [
@@ -113,6 +115,8 @@ def _recipe(request: Request, proxy: Proxy, varied: Mapping[str, Any]) -> tuple[
     if "model.name" in given or "model.family" in given:  # it brings its own recipe, and its own length if it may
         is_rival = "model.name" in varied or "model.family" in varied
         model, tokens = {}, tokens if request.proxy or is_rival else None
+    elif model:
+        model = {**model, "model.context": max(model["model.context"], given.get("train.sequence_length", 0))}
     # Early stopping would end the runs after different numbers of tokens.
     values = {"train.validate_every": 0, "train.keep_checkpoints": 1, **model, **given, "train.patience": 0}
     return values, request.tokens or (None if "train.steps" in given else tokens)

@@ -14,7 +14,7 @@ from webtext.core.progress import duration, say
 from webtext.curate.corpus import Corpus
 from webtext.train.launch.machine import Machine
 
-_BRIEF_FLOPS, _FEW_RUNS = 1e11, 20  # less work is over before a worker has started, or the machine has been measured
+_BRIEF_FLOPS, _FEW_RUNS = 1e11, 40  # less work is over before a worker has started, or the machine has been measured
 
 
 def experiment(corpora: Mapping[str, Corpus], request: Request) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from webtext.train.settings import Settings
 
 VERSION = 1  # of how a sample is drawn, here and in folds.py and order.py. It is part of a run's name.
 # Of a large fold, a run draws from this many tokens, or from twice what it needs if that is more.
-_POOL_TOKENS, _SURPLUS = 20_000_000, 2
+_POOL_TOKENS, _SURPLUS = 5_000_000, 2
 
 
 def write_sample(corpus: Corpus, counted: TokenizedCorpus, settings: Settings, folder: Path) -> TokenizedCorpus:

@@ -3,7 +3,7 @@
 import json
 import statistics
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from webtext.compare import wording
@@ -91,12 +91,13 @@ def _scores(text: dict[str, Any]) -> Iterator[str]:
     yield f"  Left out: {wording.left_out(text['left_out'])}"
     if not text["passages"]:
         return
-    rows = [["best first", "mean", "each seed"]]
+    rows = [["best first", "mean", "deviation", "lowest", "highest"]]
+    figures: list[Callable[[list[float]], float]] = [statistics.fmean, statistics.stdev, min, max]
     for name in text["ranking"]:
         scores = text["scores"][name]
-        rows.append([name, f"{statistics.fmean(scores):.4f}", " ".join(f"{score:.4f}" for score in scores)])
-    yield from _table(rows, 0, 2)
-    rows = [["", "difference", "could find", "2x seeds", "2x tokens", "at 95% confidence"]]
+        rows.append([name, *(f"{figure(scores):.4f}" for figure in figures)])
+    yield from _table(rows, 0)
+    rows = [["", "difference", "could find", "2x seeds", "2x tokens, at best", "at 95% confidence"]]
     for one in text["verdicts"]:
         limits = (f"{one[key]:.4f}" for key in ("detectable", "with_twice_the_seeds", "with_twice_the_tokens"))
         rows.append([f"{one['b']} - {one['a']}", wording.difference(one), *limits, wording.conclusion(one)])
@@ -114,6 +115,6 @@ def _ladder(ladder: dict[str, Any], name: str) -> Iterator[str]:
     far = [law["forecast"] for law in laws]
     forecasts = (f"{one['bits_per_byte']:.4f} ± {one['margin']:.4f}" for one in far)
     rows.append([f"forecast: {short(far[0]['parameters'])}", short(far[0]["tokens"]), *forecasts])
-    yield from _table(rows)
+    yield from _table(rows, 0)
     yield from (f"  {law['arm']} {wording.law(law)}" for law in laws)
     yield from (f"  {wording.order(pair)}" for pair in ladder["order"] if pair["text"] == name)

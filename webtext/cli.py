@@ -17,7 +17,7 @@ COMMANDS = {
     "explain": "tell what became of one link or document",
     "verify": "check a corpus's hashes, totals and tokens",
     "classifier": "train a quality classifier from good and ordinary documents",
-    "compare": "show how two corpora differ, and which trains the better model",
+    "compare": "show how corpora differ, and which trains the better model",
     "plan": "size a training run: layout, memory, time and cost",
     "pretrain": "train a GPT on a corpus",
     "eval": "score a model on a corpus or a benchmark",

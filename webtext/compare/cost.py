@@ -9,6 +9,7 @@ from webtext.compare.outside import Outside
 from webtext.compare.request import Request
 from webtext.compare.runs import Run
 from webtext.core.figures import short
+from webtext.corpus.manifest import TOKENIZER_FILE
 from webtext.train.data.blend import shares
 from webtext.train.data.corpus import training_tokens
 from webtext.train.launch.machine import Machine
@@ -69,7 +70,7 @@ def warnings(design: Design, request: Request) -> Iterator[str]:
                 f"The seeds of {', '.join(crowded)} share documents. So a margin tells these very corpora apart, and "
                 "covers less of the luck of which documents they hold."
             )
-        stored = {run.corpus.manifest.files.get("tokens/tokenizer.json") for run in firsts.values()}
+        stored = {run.corpus.manifest.files.get(TOKENIZER_FILE) for run in firsts.values()} - {None}
         if len(stored) > 1 and not request.tokenizer:
             yield "The corpora differ in their tokenizers, which counts only with --tokenizer own."
     if not (request.text or request.task):

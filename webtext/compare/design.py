@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from webtext.compare.ladder import Rung, rungs, scaled
 from webtext.compare.outside import Outside, read_outside, without_artefacts, without_overlap
-from webtext.compare.request import PROXIES, UNPAIRED, Proxy, Request
+from webtext.compare.request import OWN, PROXIES, UNPAIRED, Proxy, Request
 from webtext.compare.results import Results
 from webtext.compare.runs import Run
 from webtext.compare.vocabulary import tokenized
@@ -80,11 +80,8 @@ def _arms(
 ) -> tuple[list[Arm], list[Rung]]:
     results, recipes = Results(request.out), [_recipe(request, proxy, varied) for varied in request.variations]
     shapes = [_resolved(*recipe, None, machine) for recipe in recipes]
-    if proxy is UNPAIRED:
-        data = {label: TokenizedCorpus.open(corpus.path, download=False) for label, corpus in corpora.items()}
-    else:
-        _, usual, _ = sorted([_TOKENS_PER_WIDTH * max(shape.model.hidden for shape in shapes), *_VOCABULARIES])
-        data = tokenized(corpora, request.tokenizer, request.vocab_size or usual, results)
+    _, usual, _ = sorted([_TOKENS_PER_WIDTH * max(shape.model.hidden for shape in shapes), *_VOCABULARIES])
+    data = tokenized(corpora, OWN if proxy is UNPAIRED else request.tokenizer, request.vocab_size or usual, results)
     ladder = rungs(_resolved(*recipes[0], next(iter(data.values())), machine), request.sizes)
 
     arms: list[Arm] = []

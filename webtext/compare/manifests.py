@@ -14,7 +14,7 @@ Sides = dict[str, Any]  # a value for "a" and one for "b"
 def different_settings(a: Manifest, b: Manifest) -> dict[str, Sides]:
     """A setting that is newer than a corpus counts as its default, which is how that corpus was made."""
     defaults = _flatten(json.loads(json.dumps(Selection(CurationSettings()).for_manifest(CurationSettings()))))
-    ours, theirs = defaults | _flatten(a.settings), defaults | _flatten(b.settings)
+    ours, theirs = (defaults | _flatten(one.settings) | {"select.where": _conditions(one.lineage)} for one in (a, b))
     return {
         key: {"a": ours.get(key), "b": theirs.get(key)} for key in ours | theirs if ours.get(key) != theirs.get(key)
     }
@@ -30,6 +30,12 @@ def funnels(a: Manifest, b: Manifest) -> dict[str, Sides]:
 def _funnel(counts: dict[str, Any]) -> dict[str, int]:
     left = {split: counts["outcomes"][split] for split in SPLITS} | {"tokens": sum(counts["tokens"].values())}
     return {"read": counts["read"], **counts["skipped"], **counts["reasons"], **left}
+
+
+def _conditions(lineage: list[dict[str, Any]]) -> list[str]:
+    """Those of every `webtext select` that led to a corpus, the earliest first."""
+    found = (where for parent in lineage for where in (*_conditions(parent.get("lineage", [])), parent.get("where")))
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def _flatten(settings: dict[str, Any]) -> dict[str, Any]:

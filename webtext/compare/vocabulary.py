@@ -15,7 +15,7 @@ from webtext.corpus.manifest import TokenizerInfo
 from webtext.corpus.tokenizer import Tokenizer
 from webtext.curate.corpus import Corpus
 from webtext.curate.records import hash_key
-from webtext.train.data.corpus import TokenizedCorpus
+from webtext.train.data.corpus import TokenizedCorpus, TokenShard
 from webtext.train.data.inputs import given_tokenizer
 
 _SURVEYED_TOKENS = 1_000_000  # of each corpus, or 100 documents if that is more
@@ -28,18 +28,17 @@ def tokenized(
 ) -> dict[str, TokenizedCorpus]:
     """Describe each corpus as it would be in the tokenizer `name`, or in one that is trained on them all.
 
-    No token file is made here, and the counts are scaled from a sample.
+    No token file is read or made here, and the counts are scaled from a sample.
     """
-    stored = {label: TokenizedCorpus.open(corpus.path, download=False) for label, corpus in corpora.items()}
     if name == OWN:
-        return stored
+        return {label: TokenizedCorpus.open(corpus.path, download=False) for label, corpus in corpora.items()}
     surveys = {corpus.manifest.corpus_id: _survey(corpus) for corpus in corpora.values()}
     shared = given_tokenizer(name) if name else _trained(surveys, vocab_size, results)
     tokenizer, described = Tokenizer(shared.definition, shared.tokenizer.end_of_text), {}
-    for label, own in stored.items():
-        survey = surveys[own.corpus_id]
+    for label, corpus in corpora.items():
+        own, survey = corpus.manifest, surveys[corpus.manifest.corpus_id]
         ratio = _count(survey, tokenizer) / sum(member.tokens + 1 for member in survey) if survey else 1
-        shards = [shard._replace(tokens=round(shard.tokens * ratio)) for shard in own.shards]
+        shards = [TokenShard(one.split, one.source, Path(), round(one.tokens * ratio), "") for one in own.shards]
         described[label] = TokenizedCorpus(own.corpus_id, shared.tokenizer, shared.definition, shards)
     return described
 

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import webtext
-from tests.support.runs import UNFILTERED, dataset, documents, ledger, wait_for
+from tests.support.runs import IN_PROCESS, UNFILTERED, dataset, documents, ledger, wait_for
 from tests.support.texts import WORDS, prose, prose_in, write_jsonl, write_texts
 from tests.train.rig import logged
 from tests.webtext.compare.calls import QUICK, SMALL, compare
@@ -158,6 +158,19 @@ def test_more_seeds_and_a_like_corpus_reuse_the_runs_and_an_unlike_one_does_not(
     assert (three["A"][:2], three["B"][:2], len(batches)) == (two["B"], two["A"], 6 * (1 + 1 + 3))
     planned = compare(capsys, *pair, tmp_path / "unlike", *flags, "--dry-run")["training"]
     assert (planned["left"]["runs"], planned["left"]["tokens"], len(batches)) == (6, 6 * 6 * 4 * 32, 6 * 5)
+
+
+def test_a_selection_without_tokens_trains_as_its_text_does(pair, fresh, capsys, tmp_path):
+    bare = ["--set=output.format=jsonl", "--set=output.tokens=false", "--where=token_count > 0", *IN_PROCESS]
+    assert webtext.main(["select", str(pair[0]), "--out", str(tmp_path / "bare"), *bare]) == 0
+    flags = [pair[0], tmp_path / "bare", *QUICK, "--text", fresh, "--out", tmp_path / "runs"]
+    found = compare(capsys, *flags, "--json")
+    assert found["settings"]["select.where"] == {"a": [], "b": ["token_count > 0"]}
+    [text] = found["training"]["texts"]
+    assert (text["a"], len(set(text["a"]))) == (text["b"], 2)
+    assert "tokenizers" not in " ".join(found["training"]["warnings"])
+    for own in ("--tokenizer=own", "--proxy=unpaired"):
+        assert "bare has no tokens" in compare(capsys, *flags, own, status=1)
 
 
 def test_what_would_spoil_a_verdict_is_told_before_the_training(pair, fresh, capsys, tmp_path):

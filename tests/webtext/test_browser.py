@@ -32,7 +32,8 @@ def pages(trap, tmp_path_factory):
     assert dataset(other, *hostile_inputs(folder, trap.url(0, "")), *edited) == 0
     backwards = (" ".join(attack[:400].split()[::-1]) for attack in attacks(trap.url(0, "")))
     text.write_text("\n\n".join(f"{attack} {prose(500 + n, 20)}" for n, attack in enumerate(backwards)))
-    flags = [corpus, other, *QUICK, "--sizes=20k,45k,90k", "--text", text, "--examples=9", "--workers=1"]
+    flags = [corpus, other, *QUICK, "--steps=2", "--tokenizer=bytes", "--sizes=12k,30k,90k", "--workers=1"]
+    flags += ["--text", text, "--examples=9"]
     assert main(["compare", *map(str, flags), "--out", str(folder / "runs")]) == 0
     return {"corpus": corpus / "report.html", "run": run / "report.html", "comparison": folder / "runs/comparison.html"}
 

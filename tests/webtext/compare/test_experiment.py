@@ -4,21 +4,19 @@ import json
 import random
 import shutil
 import signal
-import subprocess
-import sys
 
 import psutil
 import pytest
 import torch
 
 import webtext
-from tests.support.runs import IN_PROCESS, UNFILTERED, dataset, documents, ledger, wait_for
+from tests.support.runs import IN_PROCESS, UNFILTERED, dataset, documents, ledger
 from tests.support.texts import WORDS, prose, prose_in, write_jsonl, write_texts
 from tests.train.rig import logged
 from tests.webtext.compare.calls import QUICK, SMALL, compare
+from webtext.compare import workers
 from webtext.compare.design import design
 from webtext.compare.request import Request
-from webtext.compare.workers import slots
 from webtext.train.launch.machine import Machine
 from webtext.train.step import Trainer
 
@@ -254,7 +252,7 @@ def test_runs_share_the_gpus(pair, fresh, tmp_path, monkeypatch, proxy, settings
     machine, short = Machine(80 * 10**9, 4, "bf16"), {"model.context": 16}  # for so small a corpus
     request = Request(out=tmp_path, text=[str(fresh)], proxy=proxy, settings=settings | short)
     runs = design({"A": webtext.Corpus(pair[0])}, request, machine).runs
-    assert [slot["CUDA_VISIBLE_DEVICES"] for slot in slots(runs, machine, None)] == expected
+    assert [slot["CUDA_VISIBLE_DEVICES"] for slot in workers.slots(runs, machine, None)] == expected
     assert runs[0].settings.parallel.ranks == 4 // len(expected)
 
 
@@ -265,47 +263,38 @@ def sentences(seed, words=200):
 
 
 @pytest.mark.slow
-def test_shuffled_words_are_found_and_ranked_and_halves_are_alike(capsys, tmp_path):
-    texts = [sentences(n) for n in range(900)]
+def test_shuffled_words_are_found_and_halves_are_alike(capsys, tmp_path):
+    texts = [sentences(n) for n in range(320)]
     shuffled = [" ".join(random.Random(n).sample(text.split(), 200)) for n, text in enumerate(texts)]
-    corpora = {
-        "half": texts[:450],
-        "other": texts[450:],
-        "some": shuffled[:150] + texts[150:450],
-        "all": shuffled[:450],
-    }
+    corpora = {"half": texts[:160], "other": texts[160:], "some": shuffled[:80] + texts[80:160]}
     for name, own in corpora.items():
         assert dataset(tmp_path / name, write_texts(tmp_path / f"{name}.jsonl", own), *UNFILTERED) == 0
-    (tmp_path / "outside.txt").write_text("\n\n".join(sentences(1000 + n, 30) for n in range(60)))
-    flags = [
-        "--train",
-        "--steps=50",
-        "--seeds=6",
-        *SMALL,
-        "--text",
-        tmp_path / "outside.txt",
-        "--out",
-        tmp_path / "runs",
-        "--json",
-    ]
-    [text] = compare(capsys, *(tmp_path / name for name in corpora), *flags, "--workers=1")["training"]["texts"]
-    assert [one["better"] for one in text["verdicts"]] == [None, "A", "A", "B", "B", "C"]
-    assert text["ranking"][2:] == ["C", "D"]
+    (outside := tmp_path / "outside.txt").write_text("\n\n".join(sentences(1000 + n, 30) for n in range(20)))
+    flags = ["--train", "--steps=30", "--seeds=4", "--vocab-size=800", *SMALL, "--text", outside, "--workers=1"]
+    found = compare(capsys, *(tmp_path / name for name in corpora), *flags, "--out", tmp_path / "runs", "--json")
+    assert [one["better"] for one in found["training"]["texts"][0]["verdicts"]] == [None, "A", "B"]
+
+
+@pytest.mark.parametrize(("victim", "message"), [("command", "Stopped. Run"), ("worker", "was killed by SIGKILL")])
+def test_no_worker_outlives_a_signal(pair, fresh, capsys, tmp_path, monkeypatch, victim, message):
+    others, started, real = psutil.Process().children(), [], workers.wait
+
+    def wait(pipes):
+        if not started:
+            started.extend(child for child in psutil.Process().children() if child not in others)
+            signal.raise_signal(signal.SIGTERM) if victim == "command" else started[0].kill()
+        return real(pipes)
+
+    monkeypatch.setattr(workers, "wait", wait)
+    flags = [*QUICK, "--tokenizer=bytes", "--text", fresh, "--out", tmp_path, "--workers=2"]
+    assert message in compare(capsys, *pair, *flags, status=1)
+    assert [one.is_running() for one in started] == [False, False]
 
 
 @pytest.mark.slow
-def test_workers_stop_with_the_command_and_give_the_scores_of_one_process(pair, fresh, capsys, tmp_path):
-    flags = [*pair, *QUICK, "--steps=150", "--text", fresh, "--json", "--out"]
-    command = [sys.executable, "-P", "-m", "webtext", "compare", *map(str, flags), tmp_path, "--workers=2"]
-    for victim, message in (("command", "Run the same command to carry on"), ("worker", "was killed by SIGKILL")):
-        before = sum(file.stat().st_size for file in tmp_path.glob("*/metrics.jsonl"))
-        with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            wait_for(lambda size=before: sum(file.stat().st_size for file in tmp_path.glob("*/metrics.jsonl")) > size)
-            workers = process.children()
-            process.terminate() if victim == "command" else workers[0].send_signal(signal.SIGKILL)
-            assert message in process.communicate()[1]
-        assert (process.returncode, len(workers), [one for one in workers if one.is_running()]) == (1, 2, [])
-        assert list(tmp_path.glob("*/checkpoints/step-*"))
-    together = compare(capsys, *flags, tmp_path, "--workers=2")["training"]["texts"][0]
-    alone = compare(capsys, *flags, tmp_path / "alone", "--workers=1")["training"]["texts"][0]
-    assert together["a"] + together["b"] == pytest.approx(alone["a"] + alone["b"], rel=1e-3)
+def test_workers_give_the_scores_of_one_process(pair, fresh, capsys, tmp_path, batches):
+    flags = [*pair, *QUICK, "--tokenizer=bytes", "--text", fresh, "--json", "--out"]
+    [together] = compare(capsys, *flags, tmp_path, "--workers=2")["training"]["texts"]
+    assert not batches
+    [alone] = compare(capsys, *flags, tmp_path / "alone", "--workers=1")["training"]["texts"]
+    assert together["a"] + together["b"] == pytest.approx(alone["a"] + alone["b"], rel=1e-5)

@@ -58,7 +58,8 @@ def law(found: Part) -> str:
     exponent, ratio = found["compute_exponent"], found["tokens_per_parameter"]
     power = f"-{exponent['value']:.3f} ± {exponent['margin']:.3f}"
     best = f"does best with {describe_ratio(ratio)}" if ratio else "leaves the best tokens per parameter open"
-    return f"falls towards {found['fit']['floor']:.2f} with compute to the power {power}, and {best}"
+    floor = f"levels off at {found['fit']['floor']:.2f}" if found["fit"]["floor"] else "shows no floor"
+    return f"falls with compute to the power {power}, {floor}, and {best}"
 
 
 def order(pair: Part) -> str:

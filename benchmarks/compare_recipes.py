@@ -47,7 +47,7 @@ def main():
         cells = [corpus.name, f"{counts['outcomes']['train']:,}", f"{counts['tokens']['train'] / 1e6:.2f}M"]
         for text in texts:  # the first verdicts are those against the first arm
             one = text["verdicts"][number - 1]
-            gap = f"{one['difference']:+.3f} ± {one['margin']:.3f}"
+            gap = f"{one['difference']:+.4f} ± {one['margin']:.4f}"
             cells.append(
                 f"{statistics.fmean(text['scores']['A']):.3f}" if not number else f"**{gap}**" if one["better"] else gap
             )

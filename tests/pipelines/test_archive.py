@@ -15,6 +15,7 @@ MAY_2012 = 1336000000
 DATED = {"Memento_Datetime": "Tue, 01 May 2012 00:00:00 GMT"}
 
 
+@pytest.mark.slow
 def test_only_links_that_are_gone_are_asked_for_at_the_archive_s_pace(web, tmp_path):
     web.add(1, "/robots.txt", response("User-agent: *\nDisallow: /", content_type="text/plain"))
     gone, lost, parked = web.url(0, "/gone"), web.url(0, "/lost"), web.add(2, "/2012/a-story", redirect("/"))

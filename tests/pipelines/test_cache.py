@@ -108,6 +108,7 @@ def test_no_change_to_a_blob_goes_unseen(state):
             file.write_bytes(whole)
 
 
+@pytest.mark.slow
 def test_a_damaged_file_in_the_cache_redoes_its_unit_and_no_other(tmp_path, capsys):
     out, texts = tmp_path / "out", write_texts(tmp_path / "texts", map(prose, range(40)))
     assert dataset(out, texts) == 0

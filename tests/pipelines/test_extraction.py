@@ -58,6 +58,7 @@ def test_invisible_marks_do_not_hide_a_copy(out, tmp_path):
     assert list(fates(out, "source_id").values()) == ["kept", "duplicate"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep_pages", ["true", "false"])
 def test_turning_pdfs_on_reopens_them_and_nothing_else(web, out, tmp_path, keep_pages):
     replies = {

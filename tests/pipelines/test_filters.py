@@ -262,6 +262,7 @@ def test_a_trained_tokenizer_travels_to_the_export(tmp_path):
     assert [len(tokenizer(row["text"]).input_ids) for row in rows] == [row["token_count"] for row in rows]
 
 
+@pytest.mark.slow
 def test_filtering_by_record_and_by_page_agree(mixed_inputs, tmp_path):
     """A custom filter that keeps everything changes how the stage runs, and nothing else."""
     (tmp_path / "mine.py").write_text(CUSTOM.format("no such word"))

@@ -42,6 +42,7 @@ def size_of(folder):
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
+@pytest.mark.slow
 def test_a_crawl_from_a_bad_server_equals_the_local_files_and_neither_is_copied(web, tmp_path, capsys):
     files = {"crawl-data/a.warc.gz": crawl(0, 140), "crawl-data/b.warc.gz": crawl(140, 20)}
     (tmp_path / "crawl-data").mkdir()
@@ -185,6 +186,7 @@ def test_a_dump_from_before_the_votes_is_warned_of(tmp_path, capsys):
     assert "nearly all posts of RS_new score under links.min_score" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_cut_page_is_dropped_or_kept_with_a_note(web, tmp_path, capsys):
     packer = zlib.compressobj(wbits=31)
     half = packer.compress(page(prose(1)).encode()[:-30]) + packer.flush(zlib.Z_SYNC_FLUSH)

@@ -58,6 +58,7 @@ def test_ctrl_c_or_a_dead_worker_ends_the_run_with_one_line(stuck, victim, messa
     assert is_gone(stuck[1])
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_the_same_command_carries_on(tmp_path):
     texts = write_texts(tmp_path / "texts", map(prose, range(300)))
     full = start_dataset(

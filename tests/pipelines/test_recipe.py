@@ -20,6 +20,7 @@ from webtext.corpus.shards import Shard
 from webtext.pipelines.cache import exchange
 
 
+@pytest.mark.slow
 def test_one_worker_and_two_give_the_same_bytes(mixed_inputs, tmp_path):
     for workers in (1, 2):
         arguments = [*mixed_inputs, *LOOPBACK, "--set", "output.shard_bytes=200kB"]
@@ -38,6 +39,7 @@ def test_one_worker_and_two_give_the_same_bytes(mixed_inputs, tmp_path):
         assert Shard(out / shard["prefix"])[0][-1] == 256
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filtered", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_the_result_does_not_depend_on_the_size_of_units(mixed_inputs, every_filter, filtered, tmp_path, monkeypatch):
     arguments = *mixed_inputs, *LOOPBACK, *(every_filter if filtered else ())
@@ -177,6 +179,7 @@ def test_the_rules_and_url_dedup_apply_to_where_a_redirect_leads(web, tmp_path):
     assert (sorted(web.paths(1)), web.paths(2)) == (["/robots.txt", "/story", "/story?utm_medium=x"], [])
 
 
+@pytest.mark.slow
 def test_the_pause_holds_across_workers_and_redirects(web, tmp_path):
     links = [web.url(host, f"/{n}") for host in range(64) for n in range(4)]
     moved = [web.add(host, "/hop", redirect(web.add(0, f"/from/{host}", response("x")))) for host in range(1, 17)]

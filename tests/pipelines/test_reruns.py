@@ -30,6 +30,7 @@ def stages_run(out):
     return {step.partition(":")[0] for step in steps_run(out)}
 
 
+@pytest.mark.slow
 def test_each_change_redoes_only_what_follows_from_it(web, links, out, tmp_path):
     (tmp_path / "pages").write_bytes(warc([("http://a.example/x", page(prose(30)))]))
     arguments = [links, tmp_path / "pages", *LOOPBACK]
@@ -98,6 +99,7 @@ def test_a_failure_that_rests_on_a_setting_is_tried_again_when_it_changes(web, o
     assert (web.paths(0).count("/x"), web.paths(1).count("/x")) == (2, 1)
 
 
+@pytest.mark.slow
 def test_retry_failed_asks_again_for_transient_failures_alone(web, links, out, tmp_path):
     flaky = web.add(30, "/x", in_turn(response(status=502), response(page(prose(30)))))
     arguments = [
@@ -135,6 +137,7 @@ def test_a_sample_is_repeatable_predicts_and_is_reused(web, links, out, tmp_path
     assert len(documents(out)) == len(web.pages_asked()) == 20
 
 
+@pytest.mark.slow
 def test_discarded_pages_are_not_needed_again(web, links, out, tmp_path, monkeypatch, capsys):
     assert dataset(tmp_path / "kept", links, *LOOPBACK) == 0
     web.log.clear()

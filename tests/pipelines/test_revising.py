@@ -128,6 +128,7 @@ def test_against_drops_what_the_earlier_corpus_has_and_names_it(first, tmp_path,
     assert verify(out) and manifest(out)["lineage"][0]["corpus_id"] == manifest(first)["corpus_id"]
 
 
+@pytest.mark.slow
 def test_remove_takes_a_document_and_its_mirror_out_for_good(built, first, tmp_path, capsys):
     listed = write_lines(tmp_path / "list", ["# a takedown", "https://www.a.example/30", "nobody.example"])
     before, gone = manifest(first), {"http://a.example/30": "removed", "http://mirror.example/0": "removed"}

@@ -91,6 +91,7 @@ def test_a_corpus_without_tokens_is_whole_and_the_trainer_says_why_it_cannot_use
     assert "has no tokens" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_scorer_runs_once_and_select_gives_what_a_run_with_that_cut_gives(tmp_path):
     (tmp_path / "mine.py").write_text(
         f"def rivers(document):\n    open('{tmp_path}/calls', 'a').write('.')\n    return document.text.count('river')"

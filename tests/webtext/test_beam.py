@@ -73,6 +73,7 @@ def varied(web, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_a_pipeline_of_the_user_s_gives_the_command_s_corpus(varied, tmp_path):
     settings = SETTINGS | {"boilerplate.enabled": True, "output.shard_bytes": 9000, "extract.engine": "resiliparse"}
     settings |= {"dedup.priority": ["ready"], "sources.ready.c4.enabled": True, "split.validation": 0.3}

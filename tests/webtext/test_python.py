@@ -152,6 +152,7 @@ class Listed(webtext.Filter):
 """
 
 
+@pytest.mark.slow
 def test_a_filter_s_data_file_or_object_redoes_the_filtering_when_it_changes(tmp_path):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine" / "f.py").write_text(FILTER)

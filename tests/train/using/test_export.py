@@ -108,6 +108,7 @@ def test_transformers_encodes_as_the_models_own_tokenizer_does(model, call, tmp_
         assert theirs.eos_token_id == json.loads((out / "config.json").read_text())["eos_token_id"]
 
 
+@pytest.mark.slow
 def test_a_graph_that_differs_from_the_model_is_not_kept(model, call, tmp_path, monkeypatch):
     call("export", model, "--format=hf", "--out", tmp_path / "earlier")
     before = sorted((tmp_path / "earlier").iterdir())

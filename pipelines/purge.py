@@ -76,7 +76,7 @@ def _purge_cache(work: Location, removals: Removals, pages: set[bytes], publishe
 
     def is_clean(blob: Blob) -> bool:
         with contextlib.suppress(DamagedBlob):
-            names = store.schema(blob).names
+            names = [own.name for own in store.schema(blob) if not pa.types.is_integer(own.type)]  # not a text's hash
             if not _WORDS & set(names):
                 return "passage" not in names
             if "id" in names:  # a record that is marked as removed has no metadata

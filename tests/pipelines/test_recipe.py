@@ -40,7 +40,7 @@ def test_one_worker_and_two_give_the_same_bytes(mixed_inputs, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("filtered", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("filtered", [False, True])
 def test_the_result_does_not_depend_on_the_size_of_units(mixed_inputs, every_filter, filtered, tmp_path, monkeypatch):
     arguments = *mixed_inputs, *LOOPBACK, *(every_filter if filtered else ())
     assert dataset(tmp_path / "large", *arguments) == 0

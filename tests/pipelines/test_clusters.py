@@ -199,7 +199,7 @@ def test_a_runner_s_own_launch_code_starts_one_server(runner, flags, parallelism
     beam = "--workers", "3", "--", f"--runner={runner}Runner", *(flag.format(script.path) for flag in flags)
     assert dataset(tmp_path / "out", *arguments, beam=beam) == 0
     [server] = script.servers()
-    wait_for(lambda: not script.servers()[0]["is_running"], seconds=10)  # Beam kills it, and does not wait
+    wait_for(lambda: not script.servers()[0]["is_running"], seconds=10)
     assert (len(jobs), signal.getsignal(signal.SIGINT)) == (3, handler)
     assert parallelism in json.dumps([server["arguments"], script.options()])
     assert dataset(tmp_path / "local", *arguments) == 0

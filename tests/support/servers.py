@@ -96,6 +96,14 @@ sys.argv[1:] = "--port", port
 """
 
 
+def _is_running(pid):
+    """Beam may kill a server and not wait for it, which leaves a zombie."""
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def job_server_script(folder):
     def logged(name):
         return [json.loads(line) for line in Path(f"{path}.{name}").read_text().splitlines()]
@@ -104,6 +112,6 @@ def job_server_script(folder):
     path.chmod(0o755)
     return SimpleNamespace(
         path=path,
-        servers=lambda: [server | {"is_running": psutil.pid_exists(server["pid"])} for server in logged("servers")],
+        servers=lambda: [server | {"is_running": _is_running(server["pid"])} for server in logged("servers")],
         options=lambda: logged("options"),
     )

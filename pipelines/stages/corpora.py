@@ -1,6 +1,5 @@
 """Finished corpora as the start of the graph. Their texts and tokens are taken as they are, and their ledgers go on."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from webtext.corpus.texts import read_groups
 from webtext.curate.condition import passing
 from webtext.curate.corpus import read_ledger
 from webtext.curate.records import Kind, Reason, hash_key
+from webtext.curate.removals import first_of
 from webtext.pipelines.cache.blobs import Positions
 from webtext.pipelines.cache.exchange import Partition, range_units
 from webtext.pipelines.cache.units import Output, Unit
@@ -35,7 +35,6 @@ _OF_TEXT = ("key", "text_bytes", "tokens", "language", "metadata", "scores")
 # Both by the hash of their id, without the numbers of repeats. `name` is the corpus's number and the id.
 _DESCRIBED = pa.schema([("name", pa.string()), ("passes", pa.bool_()), *only(RECORDS, *_OF_TEXT)])
 _LISTED = pa.schema([("name", pa.string()), RECORDS.field("order"), *LEDGER])
-_REPEATS = re.compile(r"(?:-\d+)+$")
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ class ReadCorpora(Stage):
 
 
 def _by_id(ids: list[str]) -> Positions:
-    return np.array([position_of(hash_key(_REPEATS.sub("", name))) for name in ids], np.int64)
+    return np.array([position_of(hash_key(first_of(name))) for name in ids], np.int64)
 
 
 def _read_shard(out: Output, shard: _Shard, scores: list[str], where: str | None) -> None:

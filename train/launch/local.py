@@ -21,7 +21,7 @@ import torch.distributed as dist
 from webtext.core.errors import WebtextError
 from webtext.train.launch.failure import explain
 from webtext.train.launch.machine import Machine, join, use_loopback
-from webtext.train.launch.signals import SAVING, StopRequest
+from webtext.train.launch.signals import SAVING, StopRequest, how_it_ended
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.settings import Layout
 
@@ -124,7 +124,7 @@ def _collect(processes: Sequence[BaseProcess], pipes: Sequence[Connection]) -> l
 def _death(rank: int, process: BaseProcess) -> WebtextError:
     process.join(5)
     status = process.exitcode or 0
-    how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+    how = how_it_ended(status)
     guess = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
     return WebtextError(f"Rank {rank} {how}{guess}, so all ranks were stopped. Run the same command to carry on.")
 

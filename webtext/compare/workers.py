@@ -19,7 +19,7 @@ from webtext.core.errors import WebtextError, plain_errors
 from webtext.core.machine import usable_cores
 from webtext.core.progress import Progress
 from webtext.train.launch.machine import Machine
-from webtext.train.launch.signals import StopRequest
+from webtext.train.launch.signals import StopRequest, how_it_ended
 from webtext.train.memory import rank_memory
 
 LOG = "runs.log"
@@ -135,7 +135,7 @@ def _report(pipe: Connection, process: subprocess.Popen[bytes], run: Run) -> int
         report: int | WebtextError | None = pipe.recv()
     except (EOFError, ConnectionError):
         status = process.wait()
-        how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+        how = how_it_ended(status)
         hint = " If memory ran out, lower --workers." if status == -signal.SIGKILL else ""
         return WebtextError(f"The worker of {run.title} {how}.{hint} Run the same command to carry on.")
     return report

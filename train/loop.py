@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import math
+import shlex
 import time
 from dataclasses import dataclass
 
@@ -11,7 +12,8 @@ from webtext.core.errors import WebtextError
 from webtext.core.html.frame import PAGE
 from webtext.train import run_folder
 from webtext.train.checkpoint.description import Checkpoint, checkpoint_folder, saved_steps
-from webtext.train.checkpoint.load import StoredTensors, check_files, newest_intact, open_weights
+from webtext.train.checkpoint.load import StoredTensors, WithNewHead, check_files, newest_intact, open_weights
+from webtext.train.checkpoint.locate import config_of
 from webtext.train.checkpoint.retention import prune
 from webtext.train.checkpoint.save import save_checkpoint
 from webtext.train.data.blend import shares
@@ -19,7 +21,7 @@ from webtext.train.data.integrity import IntegrityCheck
 from webtext.train.data.mixture import Mixture
 from webtext.train.evaluate.in_training import score_tasks
 from webtext.train.launch.signals import StopRequest
-from webtext.train.metrics import MetricsLog, peak_memory_bytes, perplexity, throughput
+from webtext.train.metrics import MetricsLog, loss_text, peak_memory_bytes, perplexity, throughput
 from webtext.train.model.families import count_parameters
 from webtext.train.model.randomness import InitialWeights
 from webtext.train.optim.schedule import current_rate, planned_rate, rewarm_if_raised, rewarm_steps
@@ -80,15 +82,18 @@ class _Loop:
     def load(self) -> Checkpoint | None:
         """Return the checkpoint that the run resumes from."""
         spec, trainer, say = self.spec, self.trainer, self.display.say
+        initial = InitialWeights(trainer.placements, self.config.seed)
         if checkpoint := newest_intact(spec.run, self.mesh.world, say):
             self._resume(checkpoint)
         elif spec.branch_from:
             self._branch(spec.branch_from)
         elif spec.init_from:
-            trainer.optimizer.load({"weights": open_weights(spec.init_from, self.mesh.world)})
-            say(f"Starting from the weights of {spec.init_from.folder}.")
+            weights = open_weights(spec.init_from, self.mesh.world)
+            has_head = config_of(spec.init_from).labels == spec.settings.model.labels
+            trainer.optimizer.load({"weights": weights if has_head else WithNewHead(weights, initial)})
+            say(f"Starting from the weights of {spec.init_from.folder}{'' if has_head else ', with a new head'}.")
         else:
-            trainer.optimizer.load({"weights": InitialWeights(trainer.placements, self.config.seed)})
+            trainer.optimizer.load({"weights": initial})
         return checkpoint
 
     def _restore(self, checkpoint: Checkpoint) -> None:
@@ -207,6 +212,9 @@ class _Loop:
             f"Training {model.name} ({count_parameters(model):,} parameters) on {ranks} in {config.precision}: "
             f"{config.steps:,} steps of {config.batch_size:,} x {config.sequence_length:,} tokens, {epochs:.3g} epochs."
         )
+        if model.labels:
+            what = f"one of {', '.join(model.labels)}" if len(model.labels) > 1 else "a number"
+            self.display.say(f"It learns each document's {config.label}, which is {what}.")
         for source, count in self.data.final_epochs(state).items():
             note = ", and no validation text" if source in self.data.unvalidated else ""
             self.display.say(
@@ -241,9 +249,10 @@ class _Loop:
             raise Diverged("validation loss", step)
         if self.log:
             row = {f"validation_loss/{source}": value for source, value in by_source.items()}
-            self.log.write(step, {"validation_loss": loss, "validation_perplexity": perplexity(loss)} | row)
+            own = {} if self.spec.settings.model.labels else {"validation_perplexity": perplexity(loss)}
+            self.log.write(step, {"validation_loss": loss} | own | row)
         parts = "".join(f"; {source} {value:.4f}" for source, value in by_source.items())
-        self.display.say(f"step {step:,}: validation loss {loss:.4f}, perplexity {perplexity(loss):,.1f}{parts}")
+        self.display.say(f"step {step:,}: validation {loss_text(loss, self.spec.settings.model)}{parts}")
         return loss
 
     def _score_tasks(self) -> None:
@@ -284,6 +293,10 @@ def summary(spec: RunSpec, result: TrainingResult) -> str:
         lines.append(f"Curves: {spec.run / PAGE}")
     lines.append(f"Last checkpoint: {checkpoint_folder(spec.run, state.step)}")
     if state.best_step and state.best_loss is not None and state.best_step in saved_steps(spec.run):
-        score = f"validation loss {state.best_loss:.4f}, perplexity {perplexity(state.best_loss):,.1f}"
+        score = f"validation {loss_text(state.best_loss, spec.settings.model)}"
         lines.append(f"Best checkpoint: {checkpoint_folder(spec.run, state.best_step)} ({score})")
+    if spec.settings.model.labels:
+        lines.append(
+            f"For score.NAME.model, export it: webtext export {shlex.quote(str(spec.run))} --format hf --out DIR"
+        )
     return "\n".join(lines)

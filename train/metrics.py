@@ -12,7 +12,7 @@ import torch
 from webtext.core.storage import Location
 from webtext.train.plan.flops import flops_per_token
 from webtext.train.plan.gpus import recognise
-from webtext.train.settings import Settings
+from webtext.train.settings import ModelConfig, Settings
 from webtext.train.trackers import Trackers
 
 METRICS = "metrics.jsonl"
@@ -63,6 +63,10 @@ def peak_memory_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def loss_text(loss: float, model: ModelConfig) -> str:
+    return f"loss {loss:.4f}" + ("" if model.labels else f", perplexity {perplexity(loss):,.1f}")
 
 
 def perplexity(loss: float) -> float:

@@ -12,7 +12,10 @@ from webtext.train.checkpoint.huggingface import CONFIG, read_config
 from webtext.train.checkpoint.locate import StoredModel, check_tokenizer, config_of, locate_checkpoint, locate_model
 from webtext.train.data.blend import check_weights, shares
 from webtext.train.data.corpus import Counted, TokenizedCorpus, training_tokens
-from webtext.train.model.families import spec_of
+from webtext.train.data.labels import with_labels
+from webtext.train.data.samples import marks_for
+from webtext.train.model.families import family_named, spec_of
+from webtext.train.objectives.kinds import check_options, lengths_of
 from webtext.train.optim.schedule import steps_with_cooldown
 from webtext.train.presets import PRESETS, default_training, preset_model, smallest_preset
 from webtext.train.settings import (
@@ -34,6 +37,7 @@ _NOT_INHERITED = ("micro_batch_size", "precision", "recompute", "compile", "allo
 _BOUND = {
     "seed": "That would reorder the data",
     "sequence_length": "That would reorder the data",
+    "label": "The model has learnt to tell the other",
     "optimizer": "The checkpoint has no state for that one",
 }
 # Stored weights still fit when these change.
@@ -70,6 +74,15 @@ def starting_point(run: Path | None, call: Call, say: Callable[[str], None]) -> 
     return Start(resumed, resumed)
 
 
+def labelled(
+    corpus: TokenizedCorpus, given: PretrainSettings, start: Start, say: Callable[[str], None]
+) -> TokenizedCorpus:
+    """Read the documents' labels, if the run is to learn any."""
+    earlier = start.checkpoint.settings.train.label if start.checkpoint else ""
+    field = earlier or given.train.values.get("label")
+    return with_labels(corpus, field, say) if field else corpus
+
+
 def resolve_settings(
     given: PretrainSettings,
     precision: str,
@@ -83,13 +96,14 @@ def resolve_settings(
 
     `precision` and `compiles` are the defaults that suit the devices. A budget of `tokens` replaces train.steps.
     """
-    model = _model(given.model, start.weights, corpus, say)
+    model = _model(given.model, start, corpus, say)
     # An expert's count of tokens changes at every pass, and each would be compiled anew.
     by_device = {"precision": precision, "compile": compiles and not model.experts}
     train = _training({**by_device, **given.train.values}, model, start, tokens, say)
+    check_options(model, train)
     blend = _blend(given.data, start.checkpoint, say)
     if corpus:
-        check_weights(blend.weights, training_tokens(corpus), train.sequence_length)
+        check_weights(blend.weights, training_tokens(corpus), lengths_of(model, train).text)
     return Settings(model, train, given.parallel.applied_to(Layout()), blend)
 
 
@@ -126,8 +140,9 @@ def refuse_idle_changes(checkpoint: Checkpoint, settings: Settings, corpus_id: s
 
 
 def _model(
-    given: Overrides[ModelConfig], start: StoredModel | None, corpus: Counted | None, say: Callable[[str], None]
+    given: Overrides[ModelConfig], origin: Start, corpus: Counted | None, say: Callable[[str], None]
 ) -> ModelConfig:
+    start = origin.weights
     stored, name = config_of(start) if start else None, given.values.get("name")
     default = smallest_preset(given.values.get("family", ModelConfig.family))
     base = stored if stored and name in (None, stored.name) else _named_model(name or default)
@@ -137,7 +152,15 @@ def _model(
     if "dropout" in given:  # it then holds wherever the user gave no other
         base = dataclasses.replace(base, embedding_dropout=None, attention_dropout=None)
     model = dataclasses.replace(given.applied_to(base), vocab_size=vocab_size)
-    free = _FREE_OF_WEIGHTS if spec_of(model).positions else (*_FREE_OF_WEIGHTS, "context")
+    if isinstance(corpus, TokenizedCorpus):
+        family = family_named(model.family)
+        can_judge = "labels" in family.OPTIONS or not corpus.labels
+        require(can_judge, f"train.label needs an encoder, such as bert-base, and {model.name} is a {family.TITLE}.")
+        model = dataclasses.replace(model, labels=corpus.labels)
+        if not stored and (marks := marks_for(model, corpus)):
+            model = dataclasses.replace(model, vocab_size=marks.size)
+    # Other labels get a new head, but no state of the optimizer would fit that.
+    free = [*_FREE_OF_WEIGHTS, *["context"] * (not spec_of(model).positions), *["labels"] * (not origin.checkpoint)]
     if start and stored:
         for field in ["family", *(field.name for field in dataclasses.fields(model))]:
             ours, theirs = (getattr(each, _RESOLVED.get(field, field)) for each in (model, stored))
@@ -146,7 +169,7 @@ def _model(
                 f"model.{field} is {ours}, but the weights in {start.folder} have {theirs}. "
                 "Leave the model's shape to them, or start a run of its own in another --out.",
             )
-            if ours != theirs and field != "name":
+            if ours != theirs and field not in ("name", "labels"):
                 say(f"model.{field} was {theirs} in {start.folder.name}, and is now {ours}.")
     return model
 
@@ -215,9 +238,9 @@ def _blend(given: Overrides[DataConfig], resumed: Checkpoint | None, say: Callab
     return data
 
 
-def size_problem(corpus: Counted, train: TrainConfig) -> str | None:
-    needed, found = train.batch_size * train.sequence_length + 1, sum(training_tokens(corpus).values())
-    if found >= needed:
+def size_problem(corpus: Counted, model: ModelConfig, train: TrainConfig) -> str | None:
+    needed, found = train.batch_size * lengths_of(model, train).text + 1, sum(training_tokens(corpus).values())
+    if found >= needed or model.labels:  # a document is a sequence, however short
         return None
     return (
         f"The corpus is too small: it has {found:,} training tokens, and one batch of {train.batch_size:,} "

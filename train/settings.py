@@ -63,8 +63,10 @@ class ModelConfig:
     rope_slow_turns: float = 0.0
     rope_fast_turns: float = 0.0
     rope_attention_factor: float = 0.0
+    labels: tuple[str, ...] = ()  # no setting: a classifier's classes, or the name of a regressor's number
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "labels", tuple(self.labels))  # JSON gives a list
         _at_least("model", self, 1, "layers hidden heads context top_k vocab_size rope_theta rope_factor")
         _at_least("model", self, 0, "mlp_hidden norm_epsilon init_std experts balance_weight kv_heads head_size")
         _at_least("model", self, 0, "rope_original_context rope_slow_turns rope_fast_turns rope_attention_factor")
@@ -139,15 +141,17 @@ class TrainConfig:
     decay_share: float = 0.2
     document_mask: bool = False
     task_questions: int = 256
+    mask_share: float = 0.15
+    label: str = ""
 
     def __post_init__(self) -> None:
         _at_least("train", self, 1, "steps batch_size micro_batch_size sequence_length")
         _at_least("train", self, 0, "seed learning_rate final_rate_share warmup_steps weight_decay clip_norm")
         _at_least("train", self, 0, "validate_every validation_sequences patience save_every keep_checkpoints")
         _at_least("train", self, 0, "task_questions")
-        _share("train", self, "beta1 beta2 epsilon muon_momentum decay_share")
+        _share("train", self, "beta1 beta2 epsilon muon_momentum decay_share mask_share")
         _at_least("train", self, 0, "muon_rate_factor embedding_rate_factor")
-        for name in ("epsilon", "muon_rate_factor", "embedding_rate_factor"):
+        for name in ("epsilon", "muon_rate_factor", "embedding_rate_factor", "mask_share"):
             require(getattr(self, name) > 0, f"train.{name} must be more than 0.")
         require(self.final_rate_share <= 1, f"train.final_rate_share must be at most 1, not {self.final_rate_share}.")
 
@@ -234,7 +238,7 @@ SETTING_TYPES: dict[str, Any] = {
     f"{section}.{name}": kind
     for section, fields in typing.get_type_hints(Settings).items()
     for name, kind in typing.get_type_hints(fields).items()
-    if name != "vocab_size"
+    if name not in ("vocab_size", "labels")
 }
 
 

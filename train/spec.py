@@ -7,14 +7,15 @@ from pathlib import Path
 from webtext.core.errors import UsageError, WebtextError, require
 from webtext.train.call import Call
 from webtext.train.checkpoint.description import Checkpoint
-from webtext.train.checkpoint.locate import StoredModel, check_tokenizer
+from webtext.train.checkpoint.locate import StoredModel, check_tokenizer, with_marks
 from webtext.train.data.corpus import TokenizedCorpus
 from webtext.train.data.inputs import open_data
 from webtext.train.evaluate.in_training import read_tasks
 from webtext.train.evaluate.tasks import Task
 from webtext.train.launch.machine import Machine, cpu_has_bf16
+from webtext.train.model.families import require_causal
 from webtext.train.plan.fit import fit_to_machine
-from webtext.train.resolve import check_corpus, resolve_settings, size_problem, starting_point
+from webtext.train.resolve import check_corpus, labelled, resolve_settings, size_problem, starting_point
 from webtext.train.run_folder import run_path
 from webtext.train.settings import PretrainSettings, Settings
 from webtext.train.trackers import require_trackers
@@ -41,19 +42,23 @@ def prepare_run(given: PretrainSettings, machine: Machine, call: Call, say: Call
     run = run_path(call.out)
     corpus = open_data(call, say)
     start = starting_point(run, call, say)
+    corpus = labelled(corpus, given, start, say)
     settings = resolve_settings(given, machine.precision, corpus, say, start, machine.compiles, call.tokens)
     if start.checkpoint:
         check_corpus(start.checkpoint, corpus, settings.train)
     elif start.weights:
         check_tokenizer(start.weights, corpus)
+    corpus = with_marks(corpus, settings.model, start.weights)
     trunk = start.checkpoint if start.is_branch else None
     if trunk and call.stop_after:
         step = trunk.state.step
         require(call.stop_after > step, f"--stop-after must lie beyond step {step:,}, where the branch begins.")
     settings = fit_to_machine(settings, given, machine, call.auto, say)
-    if problem := size_problem(corpus, settings.train):
+    if problem := size_problem(corpus, settings.model, settings.train):
         raise WebtextError(problem)
     require_trackers(settings.train)
+    if call.task or call.lambada:
+        require_causal(settings.model, "A task")
     tasks = read_tasks(call, corpus, settings.train)
     for name in (name for name, task in tasks.items() if task.truncated):
         say(f"{name}: {tasks[name].truncated:,} prompts are longer than a sequence, and lose their beginning.")

@@ -10,7 +10,8 @@ from torch import Tensor
 from webtext.core.errors import WebtextError
 from webtext.train.model.randomness import derive_seed
 from webtext.train.model.transformer import Transformer
-from webtext.train.objectives.next_token import NextToken
+from webtext.train.objectives.examples import examples_for
+from webtext.train.objectives.kinds import lengths_of
 from webtext.train.optim.optimizer import Optimizer
 from webtext.train.optim.schedule import current_rate
 from webtext.train.parallel.data import DataParallel
@@ -34,7 +35,7 @@ class Diverged(WebtextError):
 class StepResult(NamedTuple):
     """The same on every rank."""
 
-    loss: float  # per token, without the balancing loss
+    loss: float  # per target, without the balancing loss
     balance_loss: float  # per sequence and layer
     grad_norm: float  # before clipping; not finite if fp16 overflowed, and then nothing was updated
     lr: float
@@ -52,27 +53,31 @@ class Trainer:
         self.placements = {name: place for stage in self.stages for name, place in stage.placements().items()}
         self.replicas = DataParallel(self.stages, mesh, dtype, settings.micro_batches)
         self.optimizer = Optimizer(self.replicas.buckets, train, mesh)
-        self.objective = NextToken(end_of_text if train.document_mask else None, dtype)
+        self.objective = examples_for(settings, end_of_text, dtype)
+        self._most_targets = train.batch_size * lengths_of(settings.model, train).targets
         self.pipeline = Pipeline(self.stages, self._forward, settings, mesh, dtype)
         if train.compile:
             for stage in self.stages:
                 stage.compile_kernels()
-        # This rank's partial sums of the loss, the balancing loss, the squared gradient norm and the vote to stop.
-        self._sums = torch.zeros(4, dtype=torch.float64, device=mesh.device)
+        # This rank's partial sums of the loss, the balancing loss, the squared gradient norm, the vote to stop and
+        # the count of targets.
+        self._sums = torch.zeros(5, dtype=torch.float64, device=mesh.device)
 
     def step(self, batch: Tensor, wants_to_stop: Callable[[], bool] = lambda: False) -> StepResult:
-        """Train on this replica's share of the next batch: [sequences, length + 1] token ids."""
+        """Train on this replica's share of the next batch: [sequences, objective.width] ids."""
         train, state, loss_scale = self.settings.train, self.state, self._loss_scale()
         state.step += 1
         state.position += train.batch_size
 
         self.backward(batch)
 
-        # One small collective, and the step's only wait for the device, give every rank the same four numbers.
+        # One small collective, and the step's only wait for the device, give every rank the same five numbers.
         self._sums[2] = self.replicas.squared_norm()
         self._sums[3].fill_(wants_to_stop())
-        loss, balance, squared_norm, votes = self.mesh.world.all_reduce(self._sums).tolist()
-        norm = math.sqrt(squared_norm) / loss_scale
+        loss, balance, squared_norm, votes, targets = self.mesh.world.all_reduce(self._sums).tolist()
+        targets = max(targets, 1)
+        scale = loss_scale * (targets / self._most_targets)  # of the gradient, against that of the mean loss
+        norm = math.sqrt(squared_norm) / scale
 
         overflowed = not math.isfinite(norm)
         if not math.isfinite(loss) or (overflowed and loss_scale <= 1):
@@ -83,13 +88,13 @@ class Trainer:
         rate = current_rate(train, state)
         if not overflowed:
             clipping = max(1.0, norm / train.clip_norm) if train.clip_norm else 1.0
-            self.optimizer.update(rate, loss_scale * clipping, state.updates)
+            self.optimizer.update(rate, scale * clipping, state.updates)
             state.updates += 1
         balance /= train.batch_size * self.settings.model.layers
-        return StepResult(loss / (train.batch_size * train.sequence_length), balance, norm, rate, votes > 0)
+        return StepResult(loss / targets, balance, norm, rate, votes > 0)
 
     def backward(self, batch: Tensor) -> None:
-        """Leave the gradient of the whole batch's mean loss, times the loss scale, in the buckets."""
+        """Leave in the buckets the gradient of the batch's loss over the most targets it can have, times the scale."""
         self._begin(training=True)
         self.replicas.clear()
         names = (self.settings.train.seed, self.state.step, self.mesh.data.rank)
@@ -97,9 +102,10 @@ class Trainer:
         self.replicas.finish()
 
     def evaluate(self, micro_batches: Iterable[Tensor]) -> float:
-        """Return the summed loss of all replicas' micro-batches. Each replica must have as many."""
+        """Return the mean loss of all replicas' micro-batches. Each replica must have as many."""
         self.infer(micro_batches, self._forward)
-        return self.mesh.world.all_reduce(self._sums)[0].item()
+        loss, *_, targets = self.mesh.world.all_reduce(self._sums).tolist()
+        return float(loss / max(targets, 1))
 
     def infer(self, micro_batches: Iterable[Tensor], forward: Forward[Transformer]) -> None:
         """Take micro-batches through the stages, with neither dropout nor gradients."""
@@ -111,17 +117,18 @@ class Trainer:
         """Take one micro-batch through one stage. Losses are shares of the whole batch's, so gradients only add."""
         train = self.settings.train
         per_sequence = self._loss_scale() / train.batch_size
-        example = self.objective(micro_batch)
+        example = self.objective(micro_batch, model.training)
         x, balance = model(example.inputs if model.stage.is_first else x, example.packing, key)
         if isinstance(balance, Tensor):
             self._sums[1] += balance.detach()
             x = WithLoss.apply(x, balance * (self.settings.model.balance_weight * per_sequence))
         if not model.stage.is_last:
             return x
-        per_token = per_sequence / train.sequence_length
-        loss = model.loss(x, example.targets, per_token).double()
-        if self.mesh.tensor.rank == 0:  # the others have the same value
-            self._sums[0] += loss.detach() / per_token
+        per_target = per_sequence / (self._most_targets // train.batch_size)
+        loss = model.loss(x if example.scored is None else x[example.scored], example.targets, per_target).double()
+        if self.mesh.tensor.rank == 0:  # the others have the same values
+            self._sums[0] += loss.detach() / per_target
+            self._sums[4] += (example.targets >= 0).sum()
         return loss
 
     def _begin(self, training: bool) -> None:

@@ -31,6 +31,8 @@ class SequenceClassifier(Scorer):
 
         setting, folder = f"score.{self.columns[0]}.model", self._folder()
         names = sorted({name for pattern in _FILES for name in fnmatch.filter(os.listdir(folder), pattern)})
+        is_ours = any(os.path.exists(os.path.join(folder, name)) for name in ("run.json", "checkpoint.json"))
+        require(not is_ours, f"{setting}: export {self.name} first, with `webtext export {self.name} --format hf`.")
         has_weights = "config.json" in names and any(name.endswith(".safetensors") for name in names)
         require(has_weights, f"{setting}: {self.name} needs a config.json, and its weights as safetensors.")
         found = {name: files.read(setting, os.path.join(folder, name)) for name in names}
@@ -41,7 +43,9 @@ class SequenceClassifier(Scorer):
         is_classifier = any(kind.endswith("ForSequenceClassification") for kind in config.get("architectures") or ())
         require(is_classifier, f"{setting}: {self.name} is no sequence classifier, so it would score at random.")
         labels = config.get("id2label", {"0": "LABEL_0", "1": "LABEL_1"})
-        self._output = self._choose([labels[key] for key in sorted(labels, key=int)])
+        labels = [labels[key] for key in sorted(labels, key=int)]
+        takes_last = not self.label and len(labels) <= 2 and config.get("has_default_label", True)
+        self._output = len(labels) - 1 if takes_last else choose_label(self.columns[0], self.label, labels)
         return found
 
     def setup(self, files: Mapping[str, str]) -> None:
@@ -83,11 +87,6 @@ class SequenceClassifier(Scorer):
                 logits = logits.softmax(1)
             scores |= dict(zip(rows, logits[:, self._output].tolist(), strict=True))
         return ([scores[row]] for row in range(len(texts)))
-
-    def _choose(self, labels: list[str]) -> int:
-        if not self.label and len(labels) <= 2:
-            return len(labels) - 1
-        return choose_label(self.columns[0], self.label, labels)
 
     def _folder(self) -> str:
         if os.path.isdir(folder := os.path.expanduser(self.name)):

@@ -47,8 +47,8 @@ def fates(out, by="url"):
     return {row[by]: row["reason"] or ("pending" if row["outcome"] == "pending" else "kept") for row in ledger(out)}
 
 
-def documents(out):
-    files = sorted([*Path(out).glob("train/*.parquet"), *Path(out).glob("validation/*.parquet")])
+def documents(out, *splits):
+    files = sorted(file for split in splits or ("train", "validation") for file in Path(out).glob(f"{split}/*.parquet"))
     return [row for file in files for row in pq.read_table(file).to_pylist()]
 
 

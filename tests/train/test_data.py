@@ -62,7 +62,7 @@ def test_validation_scores_each_target_once_with_equal_work_for_all_replicas(tmp
     validation = ValidationSet(counting_corpus(tmp_path, [50]).sequences("validation", 12), train)
     shares = np.array([list(validation.micro_batches(Mesh(data=Group(rank, 3)))) for rank in range(3)])
     scored = shares[..., 1:][shares[..., 1:] != PADDING]
-    assert len(set(scored)) == len(scored) == validation.targets == targets
+    assert len(set(scored)) == len(scored) == targets
     assert scored.max() - scored.min() > 150
 
 

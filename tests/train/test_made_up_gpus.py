@@ -129,8 +129,8 @@ def take_fake_step(settings, rank=0):
 
 @pytest.fixture
 def made_up_values(monkeypatch):
-    """A fake tensor has no values, and the step reads four."""
-    monkeypatch.setattr(torch._subclasses.FakeTensor, "tolist", lambda tensor: [144.0, 0.0, 1.0, 0.0])
+    """A fake tensor has no values, and the step reads five."""
+    monkeypatch.setattr(torch._subclasses.FakeTensor, "tolist", lambda tensor: [144.0, 0.0, 1.0, 0.0, 144.0])
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from webtext.train.model.spec import Parameter
 from webtext.train.settings import ModelConfig
 
 _ROWS = 4096  # compared at a time
-_OUTPUT = "lm_head.weight"
+_OUTPUTS = ("lm_head.weight", "cls.predictions.decoder.weight")
 
 
 def their_tensor(parameter: Parameter, values: Tensor, config: ModelConfig) -> Tensor:
@@ -22,6 +22,11 @@ def their_tensor(parameter: Parameter, values: Tensor, config: ModelConfig) -> T
         values = values.view(config.heads, fused, -1).transpose(0, 1)
     values = values.reshape(parameter.shape)
     return (values.t() if parameter.theirs.transposed else values).contiguous()
+
+
+def _modern(key: str) -> str:
+    """The first BERTs have TensorFlow's names for a norm's parameters."""
+    return key.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")
 
 
 def _are_equal(first: tuple[Path, str], second: tuple[Path, str]) -> bool:
@@ -44,14 +49,14 @@ class HuggingFaceWeights:
                     keys = tensors.keys()
             except (SafetensorError, OSError) as error:
                 raise WebtextError(f"Cannot read {file}: {error}. Get it again.") from error
-            self._homes |= {key.removeprefix(self._prefix): (file, key) for key in keys}
+            self._homes |= {_modern(key).removeprefix(self._prefix): (file, key) for key in keys}
         # A tied weight may be stored under either name or under both.
         table = self._spec.embedding.weight
-        if table.tied and (output := self._homes.get(_OUTPUT)):
+        for output in (self._homes[name] for name in _OUTPUTS if table.tied and name in self._homes):
             embedding = self._homes.setdefault(table.theirs.name.removeprefix(self._prefix), output)
             if embedding != output and not _are_equal(embedding, output):
                 raise WebtextError(
-                    f"{model.config.name} has an {_OUTPUT} that differs from its token embedding, though its config "
+                    f"{model.config.name} has an {output[1]} that differs from its token embedding, though its config "
                     "ties the two."
                 )
 

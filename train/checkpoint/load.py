@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Container
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from safetensors import safe_open
@@ -44,6 +45,16 @@ class StoredTensors:
         if sum(map(len, parts)) != len(elements):
             raise CorruptCheckpoint(self._folder / DESCRIPTION, f"does not list all of {name}")
         return torch.cat(parts)
+
+
+class WithNewHead(NamedTuple):
+    """A WeightSource for a model that is to tell other labels than the stored one."""
+
+    stored: WeightSource
+    initial: WeightSource
+
+    def read(self, name: str, elements: range) -> Tensor:
+        return (self.initial if name.startswith("head.") else self.stored).read(name, elements)
 
 
 def open_weights(model: Checkpoint | HuggingFaceModel, world: Group) -> WeightSource:

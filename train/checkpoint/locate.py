@@ -1,5 +1,6 @@
 """From a MODEL on the command line to its files. Needs no torch."""
 
+import dataclasses
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +17,8 @@ from webtext.train.checkpoint.description import (
 )
 from webtext.train.checkpoint.huggingface import CONFIG, MERGES, VOCABULARY, HuggingFaceModel
 from webtext.train.data.corpus import TokenizedCorpus, token_meanings
+from webtext.train.data.samples import marks_for
+from webtext.train.model.families import spec_of
 from webtext.train.settings import ModelConfig
 
 StoredModel = Checkpoint | HuggingFaceModel
@@ -74,6 +77,21 @@ def tokenizer_of(model: StoredModel) -> bytes | None:
         raise WebtextError(f"{VOCABULARY} or {MERGES} in {model.folder} is damaged ({error}).") from error
     tokenizer.add_special_tokens([token for token in ["<|endoftext|>"] if tokenizer.token_to_id(token) is not None])
     return str(tokenizer.to_str()).encode()
+
+
+def with_marks(corpus: TokenizedCorpus, config: ModelConfig, start: StoredModel | None) -> TokenizedCorpus:
+    """Give the corpus the tokenizer that a model is to have: that of its weights, with its objective's marks."""
+    if spec_of(config).is_causal:
+        return corpus
+    definition = (tokenizer_of(start) if start else None) or corpus.definition
+    marks = marks_for(config, dataclasses.replace(corpus, definition=definition))
+    assert marks
+    require(
+        marks.size <= config.vocab_size,
+        f"{config.name} has {config.vocab_size:,} tokens, which leaves no room for the special ones of its objective, "
+        f"such as {next(iter(marks.spellings.values()))}. Put its own {TOKENIZER} beside it.",
+    )
+    return dataclasses.replace(corpus, definition=marks.definition)
 
 
 def check_tokenizer(model: StoredModel, corpus: TokenizedCorpus) -> None:

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from webtext.train.data.corpus import Sequences
+from webtext.train.data.samples import Stream
 from webtext.train.parallel.layout import even_share
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.settings import TrainConfig
@@ -19,7 +19,7 @@ from webtext.train.settings import TrainConfig
 class Draw(NamedTuple):
     """One sequence of a run: that at a position in a stream's epochs."""
 
-    stream: Sequences
+    stream: Stream
     position: int
     seed: int
 
@@ -37,12 +37,14 @@ def training_batches(draws: Iterator[Draw], batch_size: int, mesh: Mesh) -> Iter
 class ValidationSet:
     """The whole split or, if that is over train.validation_sequences, that many spread evenly across it."""
 
-    def __init__(self, sequences: Sequences, train: TrainConfig) -> None:
+    def __init__(self, sequences: Stream, train: TrainConfig) -> None:
         count = min(len(sequences), train.validation_sequences or len(sequences))
         self.files = sequences.files
         self._sequences, self._micro_batch_size = sequences, train.micro_batch_size
         self._indices = [index * len(sequences) // count for index in range(count)]
-        self.targets = sum(min(sequences.length, sequences.targets - i * sequences.length) for i in self._indices)
+
+    def __len__(self) -> int:
+        return len(self._indices)
 
     def micro_batches(self, mesh: Mesh) -> Iterator[Tensor]:
         """Yield as many on every replica, all of one shape: sequences of padding fill up the last ones."""

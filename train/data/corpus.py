@@ -18,8 +18,7 @@ from webtext.corpus.manifest import TOKENIZER_FILE, Manifest, TokenizerInfo
 from webtext.train.data.foreign import Encoding, ForeignFile
 from webtext.train.data.order import sequence_at
 from webtext.train.data.token_file import REBUILD, TokenFile
-
-PADDING = -1
+from webtext.train.objectives.sample import PADDING
 
 
 class TokenShard(NamedTuple):
@@ -29,6 +28,8 @@ class TokenShard(NamedTuple):
     tokens: int
     digest: str
     encoding: Encoding | None = None  # of a file that we did not make
+    text: tuple[str, str] | None = None  # where its documents are, and that file's hash
+    labels: NDArray[np.int64] | None = None  # of each document, or PADDING
 
     def open(self) -> TokenFile:
         arguments = self.path, self.tokens, self.digest
@@ -42,6 +43,7 @@ class TokenizedCorpus:
     definition: bytes = field(repr=False)  # its tokenizer.json, read once, since a folder may be rebuilt during a run
     shards: list[TokenShard]
     is_arranged: bool = False  # its train shards hold whole sequences, in the order in which to train on them
+    labels: tuple[str, ...] = ()  # what the numbers in its shards' labels stand for
 
     @classmethod
     def open(cls, path_or_url: str, download: bool = True) -> "TokenizedCorpus":
@@ -56,15 +58,19 @@ class TokenizedCorpus:
         definition = file.read_bytes()
         if hashlib.sha256(definition).hexdigest() != manifest.files.get(TOKENIZER_FILE):
             raise WebtextError(f"{file} is damaged: it does not match its hash in the manifest. {REBUILD}")
-        shards = [
-            TokenShard(shard.split, shard.source, Path(folder.path, name), shard.tokens, manifest.files[name])
-            for shard, name in ((shard, f"{shard.prefix}.bin") for shard in manifest.shards)
-        ]
+        shards = []
+        for shard in manifest.shards:
+            name, text = f"{shard.prefix}.bin", (str(location / shard.text), manifest.files[shard.text])
+            path, digest = Path(folder.path, name), manifest.files[name]
+            shards.append(TokenShard(shard.split, shard.source, path, shard.tokens, digest, text=text))
         return cls(manifest.corpus_id, manifest.tokenizer, definition, shards)
 
-    def sequences(self, split: str, length: int, source: str | None = None) -> "Sequences":
+    def shards_of(self, split: str, source: str | None = None) -> list[TokenShard]:
         """Take one source's part of a split, or all of it."""
-        files = [shard.open() for shard in self.shards if shard.split == split and source in (None, shard.source)]
+        return [shard for shard in self.shards if shard.split == split and source in (None, shard.source)]
+
+    def sequences(self, split: str, length: int, source: str | None = None) -> "Sequences":
+        files = [shard.open() for shard in self.shards_of(split, source)]
         kind = Arranged if self.is_arranged and split == "train" else Sequences
         return kind(files, length, self.tokenizer.vocab_size)
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from webtext.train.data.batches import Draw, ValidationSet, training_batches
 from webtext.train.data.blend import shares, turns
 from webtext.train.data.corpus import TokenizedCorpus, training_tokens
+from webtext.train.data.samples import Streams
 from webtext.train.model.randomness import derive_seed
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.settings import Settings
@@ -18,13 +19,13 @@ from webtext.train.state import RunState
 class Mixture:
     def __init__(self, corpus: TokenizedCorpus, settings: Settings, mesh: Mesh) -> None:
         self._train, self._mesh, self.shares = settings.train, mesh, shares(settings.data.weights)
-        length, sources = settings.train.sequence_length, training_tokens(corpus)
+        streams, sources = Streams(corpus, settings.model, settings.train), training_tokens(corpus)
         trained: list[str | None] = [*self.shares] if self.shares else [None]  # None is all sources as one stream
-        self._streams = {source: corpus.sequences("train", length, source) for source in trained}
+        self._streams = {source: streams.open("train", source) for source in trained}
         self.sequences = sum(stream.whole for stream in self._streams.values())
         scored = dict.fromkeys([*self._streams, *sources] if len(sources) > 1 else self._streams)
-        sets = {source: ValidationSet(corpus.sequences("validation", length, source), self._train) for source in scored}
-        self._validation = {source: found for source, found in sets.items() if found.targets}
+        sets = {source: ValidationSet(streams.open("validation", source), self._train) for source in scored}
+        self._validation = {source: found for source, found in sets.items() if len(found)}
         self.unvalidated = [source for source in self.shares if source not in self._validation]
         self.has_validation = any(source in self._validation for source in self._streams)
         self.files = [file for stream in self._streams.values() for file in stream.files]
@@ -70,10 +71,7 @@ class Mixture:
 
     def validate(self, evaluate: Callable[[Iterable[Tensor]], float]) -> tuple[float, dict[str, float]]:
         """Return the loss of what the run trains on, and that of each source. Every rank must call this."""
-        losses = {
-            source: evaluate(found.micro_batches(self._mesh)) / found.targets
-            for source, found in self._validation.items()
-        }
+        losses = {source: evaluate(found.micro_batches(self._mesh)) for source, found in self._validation.items()}
         by_source = {source: loss for source, loss in losses.items() if source is not None}
         if not self.shares:
             return losses[None], by_source

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from webtext.core.display import Display
 from webtext.train.evaluate.scoring import Query, Score, Scorer
 from webtext.train.infer.network import Network
+from webtext.train.objectives.sample import Sample
 
 Figures = dict[str, Any]
 
@@ -13,7 +14,7 @@ Figures = dict[str, Any]
 class Evaluation(Protocol):
     size: int  # how many continuations its queries have
 
-    def queries(self) -> Iterable[Query]: ...
+    def queries(self) -> Iterable[Query | Sample]: ...
 
     def figures(self, scores: Iterator[Score]) -> Figures: ...
 

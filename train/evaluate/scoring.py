@@ -9,6 +9,8 @@ from torch import Tensor
 
 from webtext.train.infer.attention import Span
 from webtext.train.infer.network import LOGIT_ROWS, Network
+from webtext.train.model.heads import label_losses
+from webtext.train.objectives.sample import Sample
 
 
 class Query(NamedTuple):
@@ -18,13 +20,38 @@ class Query(NamedTuple):
     continuations: list[list[int]]
 
 
+class Judgement(NamedTuple):
+    """Of a document, by a classifier or a regressor."""
+
+    target: int
+    outputs: list[float]
+
+
 class Score(NamedTuple):
     losses: Tensor  # of each token of a continuation, in nats
     greedy: bool  # each token was the likeliest
+    judgement: Judgement | None = None
 
     @property
     def loss(self) -> float:
         return self.losses.sum().item()
+
+
+class _Work(NamedTuple):
+    span: Span
+    rows: list[int]  # of the span's outputs, one for each target
+    targets: list[list[int]]  # of each score
+
+    @classmethod
+    def of(cls, query: Query | Sample) -> "_Work":
+        if isinstance(query, Sample):
+            return cls(Span(query.inputs.tolist()), query.scored.tolist(), [query.targets.tolist()])
+        tokens, rows = list(query.context), []
+        for continuation in query.continuations:  # each token is predicted from the row of the one before it
+            rows += [len(query.context) - 1, *range(len(tokens), len(tokens) + len(continuation) - 1)]
+            tokens += continuation[:-1]
+        endings = tuple(len(each) - 1 for each in query.continuations if len(each) > 1)
+        return cls(Span(tokens, endings=endings), rows, query.continuations)
 
 
 class Scorer:
@@ -33,35 +60,35 @@ class Scorer:
         self._network, self.context = network, network.config.context
         self._batch_tokens = batch_size * self.context
 
-    def score(self, queries: Iterable[Query]) -> Iterator[Score]:
-        """Yield the score of each continuation, in order. A context is computed once for all its continuations."""
-        batch: list[Query] = []
+    def score(self, queries: Iterable[Query | Sample]) -> Iterator[Score]:
+        """Yield the score of each continuation or sample, in order. A context is computed only once."""
+        batch: list[_Work] = []
         tokens = 0
-        for query in queries:
-            size = len(query.context) + sum(len(continuation) - 1 for continuation in query.continuations)
-            if batch and tokens + size > self._batch_tokens:
+        for work in map(_Work.of, queries):
+            if batch and tokens + len(work.span.tokens) > self._batch_tokens:
                 yield from self._score_batch(batch)
                 batch, tokens = [], 0
-            batch.append(query)
-            tokens += size
+            batch.append(work)
+            tokens += len(work.span.tokens)
         if batch:
             yield from self._score_batch(batch)
 
-    def _score_batch(self, batch: Sequence[Query]) -> Iterator[Score]:
-        spans, rows, first = [], [], 0
-        for context, continuations in batch:
-            tokens = list(context)
-            for continuation in continuations:  # each token is predicted from the row of the one before it
-                end = first + len(tokens)
-                rows += [first + len(context) - 1, *range(end, end + len(continuation) - 1)]
-                tokens += continuation[:-1]
-            spans.append(Span(tokens, endings=tuple(len(each) - 1 for each in continuations if len(each) > 1)))
-            first += len(tokens)
-        self._network.forward(spans)
+    def _score_batch(self, batch: Sequence[_Work]) -> Iterator[Score]:
+        self._network.forward([work.span for work in batch])
+        firsts = itertools.accumulate((len(work.span.tokens) for work in batch), initial=0)
+        rows = [first + row for work, first in zip(batch, firsts, strict=False) for row in work.rows]
+        wanted = [targets for work in batch for targets in work.targets]
+        return (self._judged if self._network.config.labels else self._predicted)(rows, wanted)
 
-        wanted = [continuation for query in batch for continuation in query.continuations]
+    def _judged(self, rows: list[int], wanted: list[list[int]]) -> Iterator[Score]:
+        outputs = self._network.logits(rows).cpu()
+        losses = label_losses(outputs, torch.tensor(wanted)[:, 0]).double()
+        for loss, own, (target,) in zip(losses, outputs.tolist(), wanted, strict=True):
+            yield Score(loss[None], False, Judgement(target, own))
+
+    def _predicted(self, rows: list[int], wanted: list[list[int]]) -> Iterator[Score]:
         targets = torch.tensor(list(itertools.chain(*wanted)))
-        losses, likeliest = [], []
+        losses, likeliest = [torch.empty(0)], [torch.empty(0)]
         for at in range(0, len(rows), LOGIT_ROWS):
             logprobs = self._network.logits(rows[at : at + LOGIT_ROWS]).log_softmax(1)
             found = logprobs.gather(1, targets[at : at + LOGIT_ROWS, None].to(logprobs.device))[:, 0]

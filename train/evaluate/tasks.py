@@ -38,7 +38,7 @@ class Task:
         results = [(score.loss, score.greedy) for score in scores]
         if self.size == len(self._questions):
             losses, right = zip(*results, strict=True)
-            figures = _share("accuracy", right) | {"perplexity": perplexity(sum(losses) / self.size)}
+            figures = share_figures("accuracy", right) | {"perplexity": perplexity(sum(losses) / self.size)}
         else:
             figures = self._choose(loss for loss, _ in results)
         return figures | {"count": len(self._questions)} | ({"truncated": self.truncated} if self.truncated else {})
@@ -51,7 +51,7 @@ class Task:
             per_character = [loss / length for loss, length in zip(losses, lengths, strict=True)]
             plain.append(losses.index(min(losses)) == question.answer)
             normalized.append(per_character.index(min(per_character)) == question.answer)
-        return _share("accuracy", plain) | _share("normalized_accuracy", normalized)
+        return share_figures("accuracy", plain) | share_figures("normalized_accuracy", normalized)
 
 
 def encode_answer(context: str, continuation: str, vocabulary: Vocabulary) -> tuple[list[int], list[int]]:
@@ -63,7 +63,7 @@ def encode_answer(context: str, continuation: str, vocabulary: Vocabulary) -> tu
     return vocabulary.begun(whole[:shared]), whole[shared:]
 
 
-def _share(name: str, right: Sequence[bool]) -> Figures:
+def share_figures(name: str, right: Sequence[bool]) -> Figures:
     """Return a mean and its standard error, which a single question does not have."""
     mean, count = sum(right) / len(right), len(right)
     return {name: mean, f"{name}_stderr": math.sqrt(mean * (1 - mean) / (count - 1)) if count > 1 else None}

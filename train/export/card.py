@@ -2,8 +2,8 @@
 
 from webtext.train.checkpoint.description import Checkpoint
 from webtext.train.export.source import Source
-from webtext.train.metrics import perplexity
-from webtext.train.model.families import FAMILIES, count_parameters
+from webtext.train.metrics import loss_text
+from webtext.train.model.families import FAMILIES, count_parameters, spec_of
 from webtext.train.optim.rules import RULES
 
 _TRANSFORMERS = """```python
@@ -18,13 +18,27 @@ tokens. Text is encoded with `tokenizer.json`."""
 _LLAMA_CPP = """```sh
 llama-completion --model model.gguf --prompt "The" --n-predict {new_tokens} --no-conversation
 ```"""
+_PIPELINE = """```python
+from transformers import pipeline
+
+print(pipeline("{task}", "PATH/TO/THIS/FOLDER")({text}))
+```"""
 _NO_CHAT = "It continues text, and was not taught to follow instructions.\n"
 _USES = {"hf": ("transformers", _TRANSFORMERS), "gguf": ("gguf", _LLAMA_CPP)}
+# By objective: the task's name on the hub, and an example.
+_TASKS = {
+    "masked": ("fill-mask", _PIPELINE.format(task="fill-mask", text='"The capital of France is [MASK]."')),
+    "labels": (
+        "text-classification",
+        _PIPELINE.format(task="text-classification", text='"Some text", truncation=True'),
+    ),
+}
 
 
 def model_card(source: Source, precision: str, kind: str) -> str:
     library, use = _USES.get(kind, ("onnx", _GRAPH))
     config = source.config
+    task, use = _TASKS.get(spec_of(config).objective, ("text-generation", use))
     facts = {
         "Parameters": f"{count_parameters(config):,}, in {precision}",
         "Shape": f"{config.layers} layers, width {config.hidden:,}, {config.heads} heads",
@@ -35,11 +49,11 @@ def model_card(source: Source, precision: str, kind: str) -> str:
         facts |= _training(source.model)
     else:
         facts["Origin"] = "Converted from a Hugging Face model, whose card and licence apply"
-    limit = "" if source.chat_template else _NO_CHAT
+    limit = "" if source.chat_template or not spec_of(config).is_causal else _NO_CHAT
     rows = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
     return f"""---
 library_name: {library}
-pipeline_tag: text-generation
+pipeline_tag: {task}
 tags: [{config.family}, webtext]
 ---
 
@@ -70,5 +84,5 @@ def _training(checkpoint: Checkpoint) -> dict[str, str]:
         "Corpus id": f"`{checkpoint.corpus_id}`",
     }
     if state.best_step == state.step and state.best_loss is not None:
-        facts["Validation"] = f"loss {state.best_loss:.4f}, perplexity {perplexity(state.best_loss):,.1f}"
+        facts["Validation"] = loss_text(state.best_loss, checkpoint.settings.model)
     return facts

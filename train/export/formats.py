@@ -8,10 +8,12 @@ from webtext.train.export.card import model_card
 from webtext.train.export.folder import replacing
 from webtext.train.export.huggingface import write_configuration, write_weights
 from webtext.train.export.source import Source
-from webtext.train.model.families import FAMILIES
+from webtext.train.model.families import FAMILIES, require_causal
 
 
 def export(source: Source, kind: str, precision: str, out: Path, say: Callable[[str], None]) -> None:
+    if kind != "hf":
+        require_causal(source.config, f"--format {kind}")
     shape = FAMILIES[source.config.family].write_config(source.config)  # first, since it may refuse
     with replacing(out) as folder:
         if kind == "hf":

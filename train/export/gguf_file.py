@@ -85,7 +85,7 @@ def _add_shape(writer: gguf.GGUFWriter, config: ModelConfig) -> None:
     writer.add_head_count_kv(config.kv_count)
     writer.add_key_length(config.head_width)
     writer.add_value_length(config.head_width)
-    (writer.add_layer_norm_eps if spec.final_norm.bias else writer.add_layer_norm_rms_eps)(config.norm_epsilon)
+    (writer.add_layer_norm_eps if spec.block.mlp_norm.bias else writer.add_layer_norm_rms_eps)(config.norm_epsilon)
     if spec.positions is None:
         writer.add_rope_dimension_count(config.head_width)
         writer.add_rope_freq_base(config.rope_theta)

@@ -4,12 +4,16 @@ import json
 from pathlib import Path
 
 import safetensors.torch
+from tokenizers.processors import TemplateProcessing
 
+from webtext.core.errors import require
 from webtext.core.storage import Location
-from webtext.train.checkpoint.description import TOKENIZER
+from webtext.train.checkpoint.description import TOKENIZER, Checkpoint
 from webtext.train.checkpoint.huggingface import CONFIG, GENERATION_CONFIG, TOKENIZER_CONFIG, WEIGHTS, WEIGHTS_INDEX
 from webtext.train.export.source import Source
 from webtext.train.infer.chat import special_tokens
+from webtext.train.objectives.kinds import Objective, objective_of
+from webtext.train.objectives.marks import SPELLINGS, Marks
 from webtext.train.step import DTYPES
 
 _FILE_BYTES = 2 << 30  # a file is put together in memory
@@ -38,22 +42,16 @@ def write_weights(source: Source, precision: str, folder: Path) -> None:
 
 def write_configuration(source: Source, shape: dict[str, object], precision: str, folder: Path) -> None:
     """Write all but the weights: the model's shape, and its tokenizer."""
-    vocabulary, location = source.vocabulary, Location.parse(folder)
+    vocabulary, location, objective = source.vocabulary, Location.parse(folder), objective_of(source.config)
     dtype = str(DTYPES.get(precision, DTYPES["fp32"])).removeprefix("torch.")
-    roles = {"bos_token": vocabulary.start, "eos_token": vocabulary.end_of_text, "pad_token": vocabulary.end_of_text}
-    tokens = {role: vocabulary.spelling(token) for role, token in roles.items()}
-    if source.chat_template:  # with the tokens that it names
-        tokens |= {role: token for role, token in special_tokens(source.model, vocabulary).items() if token}
-        tokens["chat_template"] = source.chat_template
-    ids = {"bos_token_id": vocabulary.start, "eos_token_id": vocabulary.end_of_text}
+    ids, options, frame = _marked(source, objective) if objective else _causal(source)
     (location / CONFIG).write_json(shape | ids | {"dtype": dtype})
-    ends = {"eos_token_id": vocabulary.ends} if len(vocabulary.ends) > 1 else {}
-    (location / GENERATION_CONFIG).write_json(ids | {"pad_token_id": vocabulary.end_of_text} | ends)
+    if not objective:
+        ends = {"eos_token_id": vocabulary.ends} if len(vocabulary.ends) > 1 else {}
+        (location / GENERATION_CONFIG).write_json(ids | {"pad_token_id": vocabulary.end_of_text} | ends)
 
-    # A corpus's text was neither cut, padded nor framed by special tokens, so a prompt must not be.
-    definition = json.loads(vocabulary.definition) | {"truncation": None, "padding": None}
-    if vocabulary.bos is None and (definition.get("post_processor") or {}).get("type") != "ByteLevel":
-        definition["post_processor"] = None
+    # A corpus's text was neither cut nor padded, so a prompt must not be.
+    definition = json.loads(vocabulary.definition) | {"truncation": None, "padding": None} | frame
     (location / TOKENIZER).write_bytes(json.dumps(definition, ensure_ascii=False).encode())
     (location / TOKENIZER_CONFIG).write_json(
         {
@@ -61,7 +59,44 @@ def write_configuration(source: Source, shape: dict[str, object], precision: str
             "model_max_length": source.config.context,
             "model_input_names": ["input_ids", "attention_mask"],
             "clean_up_tokenization_spaces": False,
-            "padding_side": "left",
-            **tokens,
+            **options,
         }
     )
+
+
+# The tokens in config.json, the rest of tokenizer_config.json, and what changes in tokenizer.json.
+_Tokens = tuple[dict[str, int], dict[str, object], dict[str, object]]
+
+
+def _causal(source: Source) -> _Tokens:
+    vocabulary = source.vocabulary
+    roles = {"bos_token": vocabulary.start, "eos_token": vocabulary.end_of_text, "pad_token": vocabulary.end_of_text}
+    tokens = {role: vocabulary.spelling(token) for role, token in roles.items()}
+    if source.chat_template:  # with the tokens that it names
+        tokens |= {role: token for role, token in special_tokens(source.model, vocabulary).items() if token}
+        tokens["chat_template"] = source.chat_template
+    ids = {"bos_token_id": vocabulary.start, "eos_token_id": vocabulary.end_of_text}
+    # Nor was a corpus's text framed by special tokens.
+    own = json.loads(vocabulary.definition).get("post_processor") or {}
+    is_kept = vocabulary.bos is not None or own.get("type") == "ByteLevel"
+    return ids, {"padding_side": "left", **tokens}, {} if is_kept else {"post_processor": None}
+
+
+def _marked(source: Source, objective: Objective) -> _Tokens:
+    """The tokenizer frames a text as the objective did."""
+    vocabulary = source.vocabulary
+    marks = Marks(vocabulary.definition, vocabulary.end_of_text, objective.MARKS)
+    require(
+        marks.definition == vocabulary.definition,
+        f"The tokenizer of {source.name} lacks special tokens of its family, so it is not the model's own.",
+    )
+    end = vocabulary.spelling(marks.end)
+    tokens = {role: spelling for role, spelling in marks.spellings.items() if role in SPELLINGS}
+    options: dict[str, object] = {"eos_token": end, "sep_token": end, **tokens}
+    if source.config.labels and isinstance(source.model, Checkpoint):  # it has never seen a longer text
+        options["model_max_length"] = source.model.settings.train.sequence_length
+    start = {tokens["cls_token"]: marks["cls_token"]} if "cls_token" in tokens else {}
+    single = [*start, "$A", end]
+    frame = TemplateProcessing(single, [*single, "$B:1", f"{end}:1"], [*(start | {end: marks.end}).items()])
+    ids = {"eos_token_id": marks.end, "pad_token_id": marks["pad_token"]}
+    return ids, options, {"post_processor": json.loads(frame.__getstate__())}

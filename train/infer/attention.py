@@ -51,10 +51,10 @@ class Span(NamedTuple):
 class PackedSpans:
     """The Packing of inference. Spans that go on from the cache must come first."""
 
-    def __init__(self, spans: Sequence[Span], cache: Tensor, device: torch.device) -> None:
+    def __init__(self, spans: Sequence[Span], cache: Tensor, device: torch.device, is_causal: bool = True) -> None:
         """The cache is [layers, slots, 2, key-value heads, positions, head_size]."""
         self.positions = torch.tensor([position for span in spans for position in span.positions()], device=device)
-        self.length, self._cache = len(self.positions), cache
+        self.length, self._cache, self._is_causal = len(self.positions), cache, is_causal
         going_on = [span for span in spans if span.start]
         self._beginnings = [(span, span.mask(device)) for span in spans[len(going_on) :]]
         self._sizes = [len(going_on), *(len(span.tokens) for span, _ in self._beginnings)]
@@ -81,7 +81,9 @@ class PackedSpans:
             own = own.permute(1, 2, 0, 3)  # [2, heads, tokens, head_size]
             if span.slot is not None:
                 cache[span.slot, :, :, : len(queries)] = own
-            result = attend(queries.transpose(0, 1)[None], own[:1], own[1:], mask, causal=mask is None)
+            result = attend(
+                queries.transpose(0, 1)[None], own[:1], own[1:], mask, causal=self._is_causal and mask is None
+            )
             mixed.append(result[0].transpose(0, 1).flatten(1))
         return mixed[0] if len(mixed) == 1 else torch.cat(mixed)
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from webtext.core.errors import WebtextError
+from webtext.train.model.heads import WordHead
 from webtext.train.model.transformer import Transformer
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.parallel.modules import PlacedModule, WeightSource
@@ -32,8 +33,13 @@ def freeze(
             setattr(module, name, nn.Parameter(values, requires_grad=False))
         if isinstance(module, ColumnParallel | RowParallel):
             model.set_submodule(path, linear(*module.factors()))
-    table = model.output_layer.weight
-    return model, _FoldedOutput(model.final_norm, table, linear) if is_rounded else linear(table, None)
+    if config.labels:
+        return model, model.head
+    table, bias, norm = model.output_layer.weight, None, model.final_norm
+    if isinstance(model.head, WordHead):
+        bias, norm = model.head.bias, model.head.norm
+    output = _FoldedOutput(cast(PlacedModule, norm), table, bias, linear) if is_rounded else linear(table, bias)
+    return model, nn.Sequential(model.head, output)
 
 
 class _FoldedOutput(nn.Module):
@@ -45,14 +51,15 @@ class _FoldedOutput(nn.Module):
 
     mean: Tensor
 
-    def __init__(self, norm: PlacedModule, table: Tensor, linear: MakeLinear) -> None:
+    def __init__(self, norm: PlacedModule, table: Tensor, bias: Tensor | None, linear: MakeLinear) -> None:
         super().__init__()
         weight = table * norm.weight
         self.register_buffer("mean", weight.mean(0))
-        self.rest = linear(weight.sub_(self.mean), None if norm.bias is None else table @ norm.bias)
         norm.weight.fill_(1)
         if norm.bias is not None:
+            bias = table @ norm.bias + (0 if bias is None else bias)
             norm.bias.zero_()
+        self.rest = linear(weight.sub_(self.mean), bias)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.rest(x).add_((x * self.mean).sum(1, keepdim=True))

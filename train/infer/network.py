@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from webtext.train.infer.attention import PackedSpans, Span, without_cudnn
 from webtext.train.infer.frozen import freeze
 from webtext.train.matmul import inference_linear
+from webtext.train.model.families import spec_of
 from webtext.train.model.spec import split_among
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.parallel.modules import WeightSource
@@ -63,15 +64,15 @@ class Network:
         self._share("forward", spans)
         device = self._mesh.device
         tokens = torch.tensor([token for span in spans for token in span.tokens], device=device)
-        self._hidden, _ = self._model(tokens, PackedSpans(spans, self._cache, device))
+        self._hidden, _ = self._model(tokens, PackedSpans(spans, self._cache, device, spec_of(self.config).is_causal))
 
     @torch.inference_mode()
     def logits(self, rows: list[int]) -> Tensor:
-        """Return [rows, vocabulary] in fp32, for some of the last pass's tokens, counted across its spans."""
+        """Return [rows, vocabulary or labels] in fp32, for some of the last pass's tokens, counted across its spans."""
         self._share("logits", rows)
         group = self._mesh.tensor
         own = self._output(self._hidden[rows])
-        if group.size == 1:
+        if group.size == 1 or self.config.labels:
             return own.float()
         widths = list(map(len, split_among(self.config, "vocabulary", group.size)))
         parts = group.all_gather(F.pad(own, (0, widths[0] - own.shape[1]))).split(len(rows))

@@ -4,7 +4,7 @@ import functools
 from typing import Protocol
 
 from webtext.core.errors import require
-from webtext.train.model import gpt2, llama
+from webtext.train.model import bert, gpt2, llama
 from webtext.train.model.spec import ModelSpec
 from webtext.train.model.their_config import TheirConfig
 from webtext.train.settings import ModelConfig
@@ -15,6 +15,14 @@ class Family(Protocol):
 
     @property
     def TITLE(self) -> str: ...
+
+    @property
+    def NATURE(self) -> str:
+        """What such a model does, as the end of a sentence."""
+
+    @property
+    def OPTIONS(self) -> tuple[str, ...]:
+        """Which it has of the settings that only some families have."""
 
     @property
     def MODEL_TYPES(self) -> tuple[str, ...]:
@@ -31,7 +39,7 @@ class Family(Protocol):
     def write_config(self, config: ModelConfig) -> dict[str, object]: ...
 
 
-FAMILIES: dict[str, Family] = {"gpt2": gpt2, "llama": llama}
+FAMILIES: dict[str, Family] = {"gpt2": gpt2, "llama": llama, "bert": bert}
 
 
 def family_named(name: str) -> Family:
@@ -41,7 +49,20 @@ def family_named(name: str) -> Family:
 
 @functools.lru_cache(maxsize=256)
 def spec_of(config: ModelConfig) -> ModelSpec:
-    return family_named(config.family).describe(config)
+    family = family_named(config.family)
+    for key, other in FAMILIES.items():
+        for name in (name for name in other.OPTIONS if name not in family.OPTIONS):
+            is_usual = getattr(config, name) == getattr(ModelConfig, name)
+            require(is_usual, f"{family.TITLE} has no model.{name}. Take a {key} preset, or set model.family={key}.")
+    return family.describe(config)
+
+
+def require_causal(config: ModelConfig, use: str) -> None:
+    family = FAMILIES[config.family]
+    require(
+        spec_of(config).is_causal,
+        f"{use} is for models that continue a text. {config.name} is a {family.TITLE}, which {family.NATURE}.",
+    )
 
 
 def count_parameters(config: ModelConfig) -> int:

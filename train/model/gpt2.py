@@ -2,14 +2,15 @@
 
 import math
 
-from webtext.core.errors import require
 from webtext.train.model.spec import MLP, Attention, Block, Experts, Linear, ModelSpec, Norm, Parameter, Table, Theirs
 from webtext.train.model.their_config import Fields, TheirConfig
-from webtext.train.settings import ROTARY, ModelConfig
+from webtext.train.settings import ModelConfig
 
 TITLE = "GPT-2"
+NATURE = "continues a text"
 MODEL_TYPES = ("gpt2",)
 PREFIX = "transformer."
+OPTIONS = ("experts",)
 
 _FIELDS: Fields = {
     "layers": ("n_layer", 12),
@@ -40,9 +41,6 @@ _FIXED: dict[str, tuple[object, ...]] = {
 
 
 def describe(config: ModelConfig) -> ModelSpec:
-    for name in ("kv_heads", "head_size", "qk_norm", "biases", "tied_output", "zero_init", *ROTARY):
-        is_usual = getattr(config, name) == getattr(ModelConfig, name)
-        require(is_usual, f"GPT-2 has no model.{name}. Take a llama preset, or set model.family=llama.")
     hidden, wide, std = config.hidden, config.mlp_width, config.init_std
     # The layers that write to the residual stream are shrunk by the root of their number.
     residual_std, layer = std / math.sqrt(2 * config.layers), "transformer.h.{}"
@@ -54,6 +52,7 @@ def describe(config: ModelConfig) -> ModelSpec:
     mlp = MLP(
         up=Linear.column(hidden, wide, "mlp", std, True, Theirs(f"{layer}.mlp.c_fc", transposed=True)),
         down=Linear.row(wide, hidden, "mlp", residual_std, True, Theirs(f"{layer}.mlp.c_proj")),
+        activation="gelu_tanh",
     )
     first_norm, second_norm = (Norm.layer(hidden, f"{layer}.ln_{number}") for number in (1, 2))
     tokens, positions = Theirs("transformer.wte.weight"), Theirs("transformer.wpe.weight")

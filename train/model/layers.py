@@ -1,5 +1,6 @@
 """What a block is made of. Attention and the MLPs run inside a split region, and return a partial sum."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,6 +21,12 @@ from webtext.train.parallel.placement import Placement
 from webtext.train.parallel.tensor import ColumnParallel, RowParallel
 from webtext.train.settings import ModelConfig
 
+_ACTIVATIONS: dict[spec.Activation, Callable[[Tensor], Tensor]] = {
+    "gelu": F.gelu,
+    "gelu_tanh": functools.partial(F.gelu, approximate="tanh"),
+    "silu": F.silu,
+}
+
 
 @dataclass(frozen=True)
 class Builder:
@@ -39,7 +46,7 @@ class Builder:
         return (RowParallel if layer.weight.by_input else ColumnParallel)(**self.weights(layer))
 
     def children(self, layer: spec.Attention | spec.MLP) -> dict[str, nn.Module]:
-        parts = {name: part for name, part in vars(layer).items() if part}
+        parts = {name: part for name, part in vars(layer).items() if isinstance(part, spec.Norm | spec.Linear)}
         return {
             name: Norm(part, self) if isinstance(part, spec.Norm) else self.linear(part) for name, part in parts.items()
         }
@@ -84,14 +91,14 @@ class Attention(nn.ModuleDict):
 class MLP(nn.ModuleDict):
     def __init__(self, layer: spec.MLP, build: Builder) -> None:
         super().__init__(build.children(layer))
-        self.recompute = build.selective
+        self.activate, self.recompute = _ACTIVATIONS[layer.activation], build.selective
 
     def forward(self, x: Tensor) -> Tensor:
         gate = self["gate"](x) if "gate" in self else None
         return _run(self._project, self["up"](x), gate, recompute=self.recompute and self.training)
 
     def _project(self, wide: Tensor, gate: Tensor | None) -> Tensor:
-        return self["down"](F.gelu(wide, approximate="tanh") if gate is None else F.silu(gate) * wide)
+        return self["down"](self.activate(wide) if gate is None else self.activate(gate) * wide)
 
 
 class MixtureOfExperts(PlacedModule):

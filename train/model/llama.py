@@ -7,11 +7,13 @@ from webtext.core.errors import require
 from webtext.train.model import rotary
 from webtext.train.model.spec import MLP, Attention, Block, Experts, Linear, ModelSpec, Norm, Parameter, Table, Theirs
 from webtext.train.model.their_config import Fields, TheirConfig
-from webtext.train.settings import ModelConfig
+from webtext.train.settings import ROTARY, ModelConfig
 
 TITLE = "Llama"
+NATURE = "continues a text"
 MODEL_TYPES = ("llama", "qwen2", "qwen3")
 PREFIX = "model."
+OPTIONS = ("experts", "kv_heads", "head_size", "qk_norm", "biases", "tied_output", "zero_init", *ROTARY)
 
 _FIELDS: Fields = {
     "layers": ("num_hidden_layers", 32),
@@ -71,6 +73,7 @@ def describe(config: ModelConfig) -> ModelSpec:
         gate=Linear.column(hidden, wide, "mlp", std, mlp_bias, theirs("mlp.gate")),
         up=Linear.column(hidden, wide, "mlp", std, mlp_bias, theirs("mlp.up")),
         down=Linear.row(wide, hidden, "mlp", residual_std, mlp_bias, theirs("mlp.down", transposed=True)),
+        activation="silu",
     )
     norms = [Norm.rms(hidden, f"{layer}.{name}_layernorm") for name in ("input", "post_attention")]
     table, tied = (config.vocab_size, hidden), config.tied_output

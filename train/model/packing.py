@@ -1,5 +1,6 @@
 """How the tokens of one pass lie in sequences. It is all that training, inference and an exported graph differ in."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Protocol
@@ -46,14 +47,38 @@ class Rows:
             return
         starts = (places * begins).cummax(1).values  # of each token's document
         self.positions = (places - starts).flatten()
-        is_seen = (places >= starts[:, None, :, None]) & (places <= places[:, None])
-        # Attention would turn a mask of truth values into this one in every layer, and keep each copy.
-        self._mask = torch.full_like(is_seen, -math.inf, dtype=dtype).masked_fill_(is_seen, 0)
+        self._mask = additive((places >= starts[:, None, :, None]) & (places <= places[:, None]), dtype)
 
     def attention(self, layer: int) -> Attend:
-        return self._attend
+        return in_rows(len(self.positions) // self.length, self._mask, causal=self._mask is None)
 
-    def _attend(self, query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor:
-        query, key, value = (part.unflatten(0, (-1, self.length)).transpose(1, 2) for part in (query, key, value))
-        mixed = attend(query, key, value, self._mask, dropout, causal=self._mask is None)
-        return mixed.transpose(1, 2).flatten(2).flatten(0, 1)
+
+class EncoderRows:
+    """Sequences of one length, whose tokens all see each other. Negative ones are padding, which none sees."""
+
+    def __init__(self, tokens: Tensor, is_padded: bool, dtype: torch.dtype) -> None:
+        self.rows, self.length = tokens.shape
+        places = torch.arange(self.length, device=tokens.device)
+        self.positions = places.repeat(self.rows)
+        # Even a row of nothing but padding has to see something.
+        self.mask = additive((tokens >= 0) | (places == 0), dtype)[:, None, None] if is_padded else None
+
+    def attention(self, layer: int) -> Attend:
+        return in_rows(self.rows, self.mask)
+
+
+def additive(is_seen: Tensor, dtype: torch.dtype) -> Tensor:
+    """Attention would turn a mask of truth values into this one in every layer, and keep each copy."""
+    return torch.full_like(is_seen, -math.inf, dtype=dtype).masked_fill_(is_seen, 0)
+
+
+def in_rows(rows: int, mask: Tensor | None, causal: bool = False) -> Attend:
+    """Attend within each of so many sequences of one length."""
+    return functools.partial(_attend_in_rows, rows, mask, causal)
+
+
+def _attend_in_rows(
+    rows: int, mask: Tensor | None, causal: bool, query: Tensor, key: Tensor, value: Tensor, dropout: float
+) -> Tensor:
+    query, key, value = (part.unflatten(0, (rows, -1)).transpose(1, 2) for part in (query, key, value))
+    return attend(query, key, value, mask, dropout, causal).transpose(1, 2).flatten(2).flatten(0, 1)

@@ -15,6 +15,7 @@ from webtext.train.parallel.placement import Placement, Role
 from webtext.train.settings import ModelConfig
 
 Split = Literal["vocabulary", "heads", "kv_heads", "mlp"]
+Activation = Literal["gelu", "gelu_tanh", "silu"]
 
 
 def split_among(config: ModelConfig, split: Split, ranks: int) -> list[range]:
@@ -128,6 +129,12 @@ class Linear(Layer):
         offsets = Parameter((outputs,), "vector", _member(theirs, "bias"), inside=True)
         return cls(weight, offsets if bias else None)
 
+    @classmethod
+    def whole(cls, inputs: int, outputs: int, std: float, theirs: str) -> "Linear":
+        """Every tensor rank computes all of it, after the blocks, and finds a part of its gradient."""
+        weight = Parameter((outputs, inputs), "output", Theirs(f"{theirs}.weight"), inside=True, std=std)
+        return cls(weight, Parameter((outputs,), "vector", Theirs(f"{theirs}.bias"), inside=True))
+
     def marked(self, **flags: Any) -> "Linear":
         return Linear(dataclasses.replace(self.weight, **flags), self.bias and dataclasses.replace(self.bias, **flags))
 
@@ -142,8 +149,9 @@ class Norm(Layer):
         return cls(Parameter((width,), "vector", Theirs(f"{theirs}.weight"), inside=inside, mean=1.0), None)
 
     @classmethod
-    def layer(cls, width: int, theirs: str) -> "Norm":
-        return cls(cls.rms(width, theirs).weight, Parameter((width,), "vector", Theirs(f"{theirs}.bias")))
+    def layer(cls, width: int, theirs: str, inside: bool = False) -> "Norm":
+        bias = Parameter((width,), "vector", Theirs(f"{theirs}.bias"), inside=inside)
+        return cls(cls.rms(width, theirs, inside).weight, bias)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,9 +169,10 @@ class Attention(Layer):
 
 @dataclass(frozen=True, kw_only=True)
 class MLP(Layer):
-    gate: Linear | None = None  # with it the activation is SwiGLU, and without it GELU
+    gate: Linear | None = None  # with it the activation is of the gate, and multiplies `up`
     up: Linear
     down: Linear
+    activation: Activation
 
 
 @dataclass(frozen=True)
@@ -178,8 +187,8 @@ class Experts(Layer):
             return mlp
         # The gates weigh partial sums of the experts' outputs, so the router is inside the split region.
         router = Parameter((config.experts, config.hidden), "router", Theirs(""), inside=True, std=config.init_std)
-        linears = {name: linear.marked(expert=True) for name, linear in vars(mlp).items() if linear}
-        return cls(router, MLP(**linears))
+        linears = {name: part.marked(expert=True) for name, part in vars(mlp).items() if isinstance(part, Linear)}
+        return cls(router, MLP(**linears, activation=mlp.activation))
 
     def parameters(self) -> Iterator[tuple[str, Parameter]]:
         yield "router", self.router
@@ -193,24 +202,49 @@ class Block(Layer):
     attention: Attention
     mlp_norm: Norm
     mlp: MLP | Experts
+    is_post_norm: bool = False  # each norm follows its layer's sum, in place of coming before the layer
 
     @property
     def one_mlp(self) -> MLP:
         return self.mlp.each if isinstance(self.mlp, Experts) else self.mlp
 
 
+@dataclass(frozen=True)
+class WordHead(Layer):
+    bias: Parameter  # of the output layer
+    dense: Linear
+    norm: Norm
+
+
+@dataclass(frozen=True)
+class LabelHead(Layer):
+    """It takes the output layer's place."""
+
+    pool: Linear
+    labels: Linear
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
     config: ModelConfig
+    objective: str = "next_token"  # or one of objectives/kinds.py
     embedding: Table
     positions: Table | None = None  # None means rotary ones
+    segments: Table | None = None  # of which only the first is in use
+    embedding_norm: Norm | None = None
     block: Block  # all are alike
-    final_norm: Norm
-    output: Table | None = None  # None means the embedding
+    final_norm: Norm | None = None
+    head: WordHead | LabelHead | None = None
+    output: Table | None = None  # None means the embedding, if that is tied
+
+    @property
+    def is_causal(self) -> bool:
+        return self.objective == "next_token"
 
     def ends(self, first: bool, last: bool) -> dict[str, Parameter]:
         """Return what a rank holds besides blocks, if it has the first stage, the last or both."""
-        names = ["embedding", "positions"] * first + ["final_norm", "output" if self.output else "embedding"] * last
+        names = ["embedding", "positions", "segments", "embedding_norm"] * first
+        names += ["final_norm", "head", "embedding" if self.embedding.weight.tied else "output"] * last
         layers: dict[str, Layer | None] = {name: getattr(self, name) for name in names}
         return {f"{path}.{name}": part for path, layer in layers.items() if layer for name, part in layer.parameters()}
 

@@ -9,6 +9,7 @@ from torch.utils.checkpoint import checkpoint
 
 from webtext.train.model import spec
 from webtext.train.model.families import spec_of
+from webtext.train.model.heads import LabelHead, head_for
 from webtext.train.model.layers import MLP, Attention, Builder, MixtureOfExperts, Norm
 from webtext.train.model.packing import Attend, Packing
 from webtext.train.model.randomness import seed_dropout
@@ -43,7 +44,7 @@ class Dropout(nn.Dropout):
 class Block(nn.Module):
     def __init__(self, layer: spec.Block, build: Builder, index: int) -> None:
         super().__init__()
-        self.mesh, mlp = build.mesh, layer.mlp
+        self.mesh, self.is_post_norm, mlp = build.mesh, layer.is_post_norm, layer.mlp
         self.dropout = Dropout(build.config, build.mesh, index)
         self.attention_norm = Norm(layer.attention_norm, build)
         self.attention = Attention(layer.attention, build)
@@ -59,13 +60,16 @@ class Block(nn.Module):
         return self.mix(x, attended, length)
 
     def attend(self, x: Tensor, attend: Attend, rotation: Rotation | None) -> Tensor:
-        return g(self.attention(f(self.attention_norm(x), self.mesh), attend, rotation), self.mesh)
+        inputs = x if self.is_post_norm else self.attention_norm(x)
+        return g(self.attention(f(inputs, self.mesh), attend, rotation), self.mesh)
 
     def mix(self, x: Tensor, attended: Tensor, length: int) -> tuple[Tensor, Tensor | float]:
         x = x + self.dropout(attended)
-        inputs = f(self.mlp_norm(x), self.mesh)
+        x = self.attention_norm(x) if self.is_post_norm else x
+        inputs = f(x if self.is_post_norm else self.mlp_norm(x), self.mesh)
         partial, balance = (self.mlp(inputs), 0.0) if isinstance(self.mlp, MLP) else self.mlp(inputs, length)
-        return x + self.dropout(g(partial, self.mesh)), balance
+        x = x + self.dropout(g(partial, self.mesh))
+        return self.mlp_norm(x) if self.is_post_norm else x, balance
 
     def compile_halves(self) -> None:
         """Compile all but the seeding, which cannot be traced. The blocks share the compiled code."""
@@ -84,14 +88,19 @@ class Transformer(StageModule):
         embedding = VocabParallelEmbedding(build.place(model.embedding.weight))
         if stage.is_first:
             self.embedding = embedding
-            self.positions = PlacedModule(weight=build.place(model.positions.weight)) if model.positions else None
+            self.positions, self.segments = (
+                PlacedModule(weight=build.place(table.weight)) if table else None
+                for table in (model.positions, model.segments)
+            )
+            self.embedding_norm = Norm(model.embedding_norm, build) if model.embedding_norm else nn.Identity()
             self.dropout = Dropout(config, mesh, "embedding")
         self.blocks = nn.ModuleDict({str(index): Block(model.block, build, index) for index in stage.layers(config)})
         if stage.is_last:
-            self.final_norm = Norm(model.final_norm, build)
+            self.final_norm = Norm(model.final_norm, build) if model.final_norm else nn.Identity()
+            self.head = head_for(model.head, build)
             if model.output:
                 self.output = VocabParallelEmbedding(build.place(model.output.weight))
-            else:
+            elif model.embedding.weight.tied:
                 self.embedding = embedding
         self._is_tied, self._rotations = not model.output, None if model.positions else Rotations(config, mesh.device)
 
@@ -130,10 +139,15 @@ class Transformer(StageModule):
                 own = own_tokens(len(tokens), self.mesh)
                 positions = positions[own.start : own.stop]
             x = x + F.embedding(positions, self.positions.weight)
+        if self.segments:
+            x = x + self.segments.weight[0]
         self.dropout.seed(key, inside=False)
-        return self.dropout(x)
+        return self.dropout(self.embedding_norm(x))
 
     def loss(self, x: Tensor, targets: Tensor, scale: float = 1.0) -> Tensor:
         """Return scale * the summed loss of the last stage's output. A negative target is padding."""
-        output = self.output_layer
-        return cross_entropy(x, output.weight, targets - output.first_row, self.mesh.tensor, scale, self.is_compiled)
+        if isinstance(self.head, LabelHead):
+            return self.head.loss(x, targets) * scale
+        output, group = self.output_layer, self.mesh.tensor
+        x, bias = self.head(x), getattr(self.head, "bias", None)
+        return cross_entropy(x, output.weight, targets - output.first_row, group, scale, self.is_compiled, bias)

@@ -1,1 +1,1 @@
-"""How a batch of tokens becomes inputs and targets."""
+"""How text becomes inputs and targets: one file for each objective."""

@@ -20,7 +20,13 @@ from webtext.train.parallel.layout import CPU_TILE, GPU_TILE
 
 
 def cross_entropy(
-    x: Tensor, weight: Tensor, targets: Tensor, group: Group, scale: float = 1.0, compiled: bool = False
+    x: Tensor,
+    weight: Tensor,
+    targets: Tensor,
+    group: Group,
+    scale: float = 1.0,
+    compiled: bool = False,
+    bias: Tensor | None = None,
 ) -> Tensor:
     """Return scale * the summed loss of x [tokens, hidden] against this rank's rows of the output layer.
 
@@ -28,7 +34,8 @@ def cross_entropy(
     The scale is applied before the gradients are rounded to 16 bits, which loss scaling needs.
     """
     score = functools.partial(_score, _CompiledTile if compiled else _EagerTile, targets, group, scale)
-    return _CrossEntropy.apply(x, weight, score) if torch.is_grad_enabled() else score(x, weight, None)
+    factors = (x, weight) if bias is None else (x, weight, bias)
+    return _CrossEntropy.apply(score, *factors) if torch.is_grad_enabled() else score([], *factors)
 
 
 def sum_type(dtype: torch.dtype) -> torch.dtype:
@@ -38,16 +45,15 @@ def sum_type(dtype: torch.dtype) -> torch.dtype:
 
 class _CrossEntropy(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, score: Callable[..., Tensor]) -> Tensor:
-        wide = sum_type(x.dtype)
-        ctx.gradients = torch.zeros_like(x, dtype=wide), torch.zeros_like(weight, dtype=wide)
-        return score(x, weight, ctx.gradients)
+    def forward(ctx: Any, score: Callable[..., Tensor], *factors: Tensor) -> Tensor:
+        ctx.gradients = [torch.zeros_like(factor, dtype=sum_type(factor.dtype)) for factor in factors]
+        return score(ctx.gradients, *factors)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, outer: Tensor) -> tuple[Tensor | None, ...]:
-        (x_gradient, weight_gradient), ctx.gradients = ctx.gradients, None
-        return x_gradient.mul_(outer), weight_gradient.mul_(outer), None
+        gradients, ctx.gradients = ctx.gradients, None
+        return None, *(gradient.mul_(outer) for gradient in gradients)
 
 
 def _score(
@@ -55,19 +61,20 @@ def _score(
     targets: Tensor,
     group: Group,
     scale: float,
+    gradients: list[Tensor],
     x: Tensor,
     weight: Tensor,
-    gradients: tuple[Tensor, Tensor] | None,
+    bias: Tensor | None = None,
 ) -> Tensor:
-    """Return the scaled loss, and add its gradients to those of x and weight, if they are given."""
+    """Return the scaled loss, and add its gradients to those of x, weight and bias, if they are given."""
     chunk_size, tile_size = CPU_TILE if x.is_cpu else GPU_TILE
     total = x.new_zeros((), dtype=sum_type(x.dtype))
     for start in range(0, len(x), chunk_size):
         tokens = slice(start, start + chunk_size)
         chunk = x[tokens]
         # Logits are [rows, tokens]: that way an odd count of rows misaligns nothing.
-        starts = range(0, len(weight), tile_size)
-        tiles = [kind(product(weight[row : row + tile_size], chunk.t()), targets[tokens] - row) for row in starts]
+        cuts = [slice(row, row + tile_size) for row in range(0, len(weight), tile_size)]
+        tiles = [kind(_logits(chunk, weight, bias, rows), targets[tokens] - rows.start) for rows in cuts]
 
         # Row 0 is each token's log-sum-exp, row 1 its target's logit, and row 2 whether it has a target.
         own = _merge(torch.stack([tile.summary for tile in tiles]))
@@ -77,12 +84,19 @@ def _score(
 
         while gradients and tiles:
             tile = tiles.pop()  # the newest is the likeliest to be in the cache
-            rows = slice(len(tiles) * tile_size, (len(tiles) + 1) * tile_size)
+            rows = cuts[len(tiles)]
             logit_gradient = tile.gradient(log_sum, factor).to(x.dtype)
             gradients[0][tokens] += product(logit_gradient.t(), weight[rows])
             gradients[1][rows] += product(logit_gradient, chunk)
+            if bias is not None:
+                gradients[2][rows] += logit_gradient.sum(1, dtype=total.dtype)
             del tile, logit_gradient  # or they would live on beside the next chunk's
     return total
+
+
+def _logits(chunk: Tensor, weight: Tensor, bias: Tensor | None, rows: slice) -> Tensor:
+    logits = product(weight[rows], chunk.t())
+    return logits if bias is None else logits.add_(bias[rows, None])
 
 
 def _merge(summaries: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ def answer(
     model, train, gpu = best.settings.model, best.settings.train, search.gpu
     enough = best if best.fits else search.fewest_gpus(gpus)
     epochs = count_epochs(best, manifest) if manifest else {}
-    warnings = [size_problem(manifest, train), overfitting(epochs)] if manifest else []
+    warnings = [size_problem(manifest, model, train), overfitting(epochs)] if manifest else []
     return {
         "model": model.name,
         "parameters": count_parameters(model),

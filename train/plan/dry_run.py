@@ -14,12 +14,13 @@ from webtext.core.errors import require
 from webtext.train.call import Call
 from webtext.train.data.inputs import open_data
 from webtext.train.launch.machine import Machine
+from webtext.train.objectives.examples import examples_for
 from webtext.train.parallel.mesh import Mesh, build_mesh
 from webtext.train.plan.counter import OperatorCounter
 from webtext.train.plan.fit import fit_to_machine
 from webtext.train.plan.meta import like_a_gpu
 from webtext.train.plan.rank_report import Observed
-from webtext.train.resolve import resolve_settings, starting_point
+from webtext.train.resolve import labelled, resolve_settings, starting_point
 from webtext.train.run_folder import run_path
 from webtext.train.settings import Layout, PretrainSettings, Settings
 from webtext.train.step import Trainer
@@ -32,8 +33,8 @@ def dry_run_settings(given: PretrainSettings, call: Call, say: Callable[[str], N
     machine = Machine.detect()
     if not call.auto:
         machine = Machine(sys.maxsize, precision=machine.precision if machine.gpus else "bf16")
-    corpus = open_data(call, say, download=False) if call.data else None
     start = starting_point(run_path(call.out) if call.out else None, call, say)
+    corpus = labelled(open_data(call, say, download=False), given, start, say) if call.data else None
     settings = resolve_settings(given, machine.precision, corpus, say, start, machine.compiles, call.tokens)
     return fit_to_machine(settings, given, machine, call.auto, say)
 
@@ -59,10 +60,8 @@ def fake_ranks(layout: Layout, rank: int, device: torch.device) -> Iterator[Mesh
 
 def observe(settings: Settings, mesh: Mesh) -> Observed:
     """Build a rank's trainer and take a step, on any device."""
-    train = settings.train
-    batch = torch.zeros(
-        train.batch_size // mesh.data.size, train.sequence_length + 1, dtype=torch.long, device=mesh.device
-    )
+    shape = settings.train.batch_size // mesh.data.size, examples_for(settings, 0, torch.float32).width
+    batch = torch.zeros(shape, dtype=torch.long, device=mesh.device)
     with OperatorCounter(mesh) as counter:
         trainer = Trainer(settings, mesh)
         counter.restart()

@@ -1,13 +1,15 @@
 """The matrix products of a forward and a backward pass, counted as Narayanan et al. (2021) do."""
 
 from webtext.train.model.families import spec_of
+from webtext.train.objectives.kinds import lengths_of
 from webtext.train.settings import Settings
 
 
 def flops_per_token(settings: Settings) -> int:
     """Leave out recomputation, as MFU does."""
-    model = settings.model
-    return 3 * (model.layers * _layer_forward(settings) + 2 * model.hidden * model.vocab_size)
+    model, lengths = settings.model, lengths_of(settings.model, settings.train)
+    output = 2 * model.hidden * (len(model.labels) or model.vocab_size) * lengths.targets // lengths.inputs
+    return 3 * (model.layers * _layer_forward(settings) + output)
 
 
 def recomputed_flops_per_token(settings: Settings) -> int:

@@ -17,7 +17,7 @@ from webtext.train.matmul import product
 from webtext.train.model.randomness import InitialWeights
 from webtext.train.model.share import share_of
 from webtext.train.model.transformer import Transformer
-from webtext.train.objectives.next_token import NextToken
+from webtext.train.objectives.examples import examples_for
 from webtext.train.optim.optimizer import Optimizer
 from webtext.train.parallel.data import DataParallel
 from webtext.train.parallel.layout import Stage
@@ -139,14 +139,14 @@ class _Parts:
         self._optimizer.load({"weights": InitialWeights(self._middle.placements() | self._ends.placements(), seed=0)})
         self.parameters = sum(len(bucket.weights) for bucket in self._replicas.buckets)
         batch = torch.randint(model.vocab_size, (train.batch_size, train.sequence_length + 1), device=device)
-        self._example = NextToken(0 if train.document_mask else None, dtype)(batch)
+        self._example = examples_for(probe, 0, dtype)(batch)
         self._x = torch.randn(probe.micro_batch_tokens, model.hidden, dtype=dtype, device=device)
 
     def layers(self) -> None:
         self._middle(self._x.detach().requires_grad_(), self._example.packing)[0].backward(self._x)
 
     def ends(self) -> None:
-        inputs, packing, targets = self._example
+        inputs, packing, targets, _ = self._example
         self._ends.loss(self._ends(inputs, packing)[0], targets).backward()
 
     def update(self) -> None:

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple, get_args
 
 from webtext.core.errors import plain_errors, require
 from webtext.core.progress import say
-from webtext.train.model.families import count_parameters
+from webtext.train.model.families import count_parameters, require_causal
 
 with plain_errors():  # they need the `train` extra
-    from webtext.train.checkpoint.locate import locate_model
+    from webtext.train.checkpoint.locate import config_of, locate_model
     from webtext.train.evaluate.scoring import Scorer, windows
     from webtext.train.infer.deployment import Deployment
     from webtext.train.infer.generation import completions_for, generate
@@ -82,4 +82,5 @@ def load_model(name: str | os.PathLike[str], *, precision: Precision = "fp32") -
     choices = get_args(Precision)
     require(precision in choices, f"precision must be one of {', '.join(choices)}, not {precision!r}.")
     deployment = Deployment.choose(locate_model(os.fspath(name), say), 1, precision)
+    require_causal(config_of(deployment.model), "load_model")
     return Model(deployment.run(lambda network: network), Vocabulary(deployment.model))

@@ -50,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="tokens between WikiText's windows (default: half a context; Megatron-LM's is 32)",
     )
+    parser.add_argument("--label", metavar="FIELD", help="what a classifier tells in --data (default: its train.label)")
     parser.add_argument("--json", action="store_true", help="print one JSON object, keyed by task")
     shots = parser.add_argument_group("few-shot prompts, for --task")
     shots.add_argument("--shots", type=whole_number(0), default=0, metavar="K", help="solved examples in each prompt")
@@ -86,13 +87,21 @@ def run(args: argparse.Namespace) -> int:
 def _evaluations(args: argparse.Namespace, model: StoredModel) -> Iterator[tuple[str, Evaluation]]:
     from webtext.train.checkpoint.locate import config_of
     from webtext.train.evaluate.corpus import Validation
+    from webtext.train.evaluate.objective import ObjectiveValidation
     from webtext.train.evaluate.tasks import Task
     from webtext.train.evaluate.wikitext import WikiTextPerplexity
     from webtext.train.infer.vocabulary import Vocabulary
+    from webtext.train.model.families import require_causal, spec_of
 
-    context, vocabulary = config_of(model).context, functools.cache(lambda: Vocabulary(model))
-    if args.data:
+    config = config_of(model)
+    context, vocabulary = config.context, functools.cache(lambda: Vocabulary(model))
+    require(not args.label or bool(args.data and config.labels), "--label applies only to --data, with a classifier.")
+    for flag in (flag for flag in ("wikitext", "lambada", "task") if vars(args)[flag]):
+        require_causal(config, f"--{flag}")
+    if args.data and spec_of(config).is_causal:
         yield "data", Validation(args.data, model, args.limit)
+    elif args.data:
+        yield "data", ObjectiveValidation(args.data, model, args.limit, args.label, say)
     if args.wikitext:
         yield "wikitext", WikiTextPerplexity(args.wikitext, vocabulary(), context, args.stride, args.limit)
     if args.lambada:

@@ -49,10 +49,12 @@ def run(args: argparse.Namespace) -> int:
     from webtext.train.infer.generation import cache_size, completions_for, generate
     from webtext.train.infer.sampling import Sampling
     from webtext.train.infer.vocabulary import Vocabulary
+    from webtext.train.model.families import require_causal
 
     penalties = args.repetition_penalty, args.frequency_penalty, args.presence_penalty
     sampling = Sampling(args.temperature, args.top_k, args.top_p, args.min_p, *penalties)
     deployment = Deployment.choose(locate_model(args.model, say), args.tp, args.precision)
+    require_causal(config_of(deployment.model), "`webtext generate`")
     vocabulary, context = Vocabulary(deployment.model), config_of(deployment.model).context
     tell = say if deployment.is_main else lambda _: None
     completions = completions_for(

@@ -56,6 +56,7 @@ def run(args: argparse.Namespace) -> int:
 
     from webtext.core.storage import Location
     from webtext.corpus.manifest import Manifest
+    from webtext.train.model.families import require_causal
     from webtext.train.plan.answer import answer
     from webtext.train.plan.law import read_law
     from webtext.train.plan.report import plan_text, scaling_plot
@@ -67,6 +68,7 @@ def run(args: argparse.Namespace) -> int:
     gpu = None if args.gpu == "local" else dataclasses.replace(_gpu(args.gpu), fuses_attention=is_fused)
     compiles = gpu is not None and gpu.precision == "bf16"  # as in training, from Ampere on
     settings = resolve_settings(given, gpu.precision if gpu else "fp32", manifest, say, compiles=compiles)
+    require_causal(settings.model, "The planner, unlike `webtext pretrain --dry-run`,")
     if args.tokens:
         steps = -(-args.tokens // settings.step_tokens)
         given = PretrainSettings.from_keys(given.by_key() | {"train.steps": steps})

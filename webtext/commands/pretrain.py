@@ -1,5 +1,5 @@
-"""Train a GPT-2 or a Llama on a corpus, in one process or on any mix of tensor, pipeline, data and expert parallelism.
-The same command resumes a run, on this layout or another."""
+"""Train a GPT-2, a Llama or a BERT on a corpus, in one process or on any mix of tensor, pipeline, data and expert
+parallelism. The same command resumes a run, on this layout or another."""
 
 import argparse
 import dataclasses

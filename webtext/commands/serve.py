@@ -47,10 +47,12 @@ def run(args: argparse.Namespace) -> int:
     from webtext.train.infer.chat import ChatTemplate, read_template, special_tokens, template_of
     from webtext.train.infer.deployment import Deployment
     from webtext.train.infer.vocabulary import Vocabulary
+    from webtext.train.model.families import require_causal
     from webtext.train.serve.api import Service
     from webtext.train.serve.server import FINISHING, bind, serve
 
     deployment = Deployment.choose(locate_model(args.model, say), args.tp, args.precision)
+    require_causal(config_of(deployment.model), "`webtext serve`")
     name = os.path.basename(os.path.abspath(args.model)) if os.path.exists(args.model) else args.model
     longest = config_of(deployment.model).context
     context = args.context or longest

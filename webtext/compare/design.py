@@ -18,6 +18,7 @@ from webtext.curate.corpus import Corpus
 from webtext.settings import training_values
 from webtext.train.data.corpus import TokenizedCorpus
 from webtext.train.launch.machine import Machine
+from webtext.train.model.families import require_causal
 from webtext.train.plan.fit import fit_to_machine
 from webtext.train.plan.search import SIZES
 from webtext.train.resolve import resolve_settings, size_problem
@@ -93,7 +94,7 @@ def _arms(
                 settings = _placed(_resolved(own, budget, data[label], machine), own, proxy, machine)
                 # A sample repeats what text there is, with a warning, so one sequence is enough for it.
                 least = settings.train if proxy is UNPAIRED else dataclasses.replace(settings.train, batch_size=1)
-                if problem := size_problem(data[label], least):
+                if problem := size_problem(data[label], settings.model, least):
                     raise WebtextError(f"{corpus.path}: {problem}")
                 runs.append(
                     [
@@ -124,6 +125,7 @@ def _resolved(
 ) -> Settings:
     given = PretrainSettings.from_keys(values)
     settings = resolve_settings(given, machine.precision, data, _quiet, compiles=machine.compiles, tokens=tokens)
+    require_causal(settings.model, "A comparison by bits per byte")
     require_trackers(settings.train)
     return settings
 

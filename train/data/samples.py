@@ -1,0 +1,57 @@
+"""A split as a model's objective sees it. Needs no torch."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from webtext.train.data.corpus import Sequences, TokenizedCorpus
+from webtext.train.data.labels import Documents
+from webtext.train.objectives.kinds import Objective, lengths_of, objective_of
+from webtext.train.objectives.marks import Marks
+from webtext.train.objectives.sample import PADDING, Ids, Sample
+from webtext.train.settings import ModelConfig, TrainConfig
+
+
+class Samples:
+    """What is random in a sample follows from the seed and its position in the run, so no layout changes it."""
+
+    def __init__(self, text: Sequences, objective: Objective, marks: Marks, train: TrainConfig) -> None:
+        self.files, self.whole, self._lengths = text.files, text.whole, objective.lengths(train)
+        self._text, self._objective, self._marks, self._train = text, objective, marks, train
+
+    def __len__(self) -> int:
+        return len(self._text)
+
+    def __getitem__(self, index: int) -> Sample:
+        """This is for validation, and so the same with any seed."""
+        return self._sample(self._text.read([index])[0], [index])
+
+    def read(self, indices: list[int]) -> Ids:
+        """A row past the end is all padding."""
+        empty = np.full(sum(self._lengths.parts), PADDING)
+        return np.stack([self._lengths.row(self[index]) if index < len(self) else empty for index in indices])
+
+    def draw(self, position: int, seed: int) -> Ids:
+        return self._lengths.row(self._sample(self._text.draw(position, seed)[0], [position, seed, 1]))[None]
+
+    def _sample(self, row: Ids, seeds: Sequence[int]) -> Sample:
+        return self._objective.sample(row[row != PADDING], self._marks, self._train, np.random.default_rng(seeds))
+
+
+Stream = Sequences | Samples
+
+
+class Streams:
+    def __init__(self, corpus: TokenizedCorpus, model: ModelConfig, train: TrainConfig) -> None:
+        self._corpus, self._model, self._train, self._marks = corpus, model, train, marks_for(model, corpus)
+
+    def open(self, split: str, source: str | None = None) -> Stream:
+        """Take one source's part of a split, or all of it."""
+        corpus, objective, length = self._corpus, objective_of(self._model), lengths_of(self._model, self._train).text
+        text = Documents(corpus, split, length, source) if corpus.labels else corpus.sequences(split, length, source)
+        return Samples(text, objective, self._marks, self._train) if objective and self._marks else text
+
+
+def marks_for(model: ModelConfig, corpus: TokenizedCorpus) -> Marks | None:
+    objective = objective_of(model)
+    return Marks(corpus.definition, corpus.tokenizer.end_of_text, objective.MARKS) if objective else None

@@ -1,0 +1,60 @@
+"""From a micro-batch on the device to what the model takes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from webtext.train.model.packing import EncoderRows, Packing, Rows
+from webtext.train.objectives.kinds import objective_of
+from webtext.train.objectives.sample import Lengths
+from webtext.train.settings import Settings
+
+
+class Example(NamedTuple):
+    inputs: Tensor  # [tokens]
+    packing: Packing
+    targets: Tensor  # a negative one is not scored
+    scored: Tensor | None = None  # the output that each target is for; None means one for each
+
+
+@dataclass(frozen=True)
+class NextToken:
+    """Predicting each token from those before it."""
+
+    width: int  # of a micro-batch
+    # With it, attention stays inside a document. The token counts as the next one's first, as it does in a prompt.
+    end_of_text: int | None
+    dtype: torch.dtype  # of the model
+
+    def __call__(self, micro_batch: Tensor, training: bool = True) -> Example:
+        """Take [sequences, length + 1] token ids."""
+        inputs = micro_batch[:, :-1]
+        begins = None if self.end_of_text is None else inputs == self.end_of_text
+        return Example(inputs.flatten(), Rows(inputs, begins, self.dtype), micro_batch[:, 1:].flatten())
+
+
+@dataclass(frozen=True)
+class FromSamples:
+    lengths: Lengths
+    is_padded: bool  # even in training; a mask keeps a GPU from its fastest attention
+    dtype: torch.dtype
+
+    @property
+    def width(self) -> int:
+        return sum(self.lengths.parts)
+
+    def __call__(self, micro_batch: Tensor, training: bool = True) -> Example:
+        """Take rows as Lengths.row makes them."""
+        inputs, scored, targets = micro_batch.split(self.lengths.parts, 1)
+        packing = EncoderRows(inputs, self.is_padded or not training, self.dtype)
+        firsts = torch.arange(len(inputs), device=inputs.device)[:, None] * inputs.shape[1]
+        return Example(inputs.flatten(), packing, targets.flatten(), (firsts + scored.clamp(min=0)).flatten())
+
+
+def examples_for(settings: Settings, end_of_text: int, dtype: torch.dtype) -> NextToken | FromSamples:
+    train = settings.train
+    if objective := objective_of(settings.model):
+        return FromSamples(objective.lengths(train), objective.IS_PADDED, dtype)
+    return NextToken(train.sequence_length + 1, end_of_text if train.document_mask else None, dtype)

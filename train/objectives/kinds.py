@@ -1,0 +1,56 @@
+"""The objectives that make samples of a text. Predicting the next token needs none. Needs no torch."""
+
+from typing import Protocol
+
+import numpy as np
+
+from webtext.core.errors import require
+from webtext.train.model.families import spec_of
+from webtext.train.objectives import labels, masked
+from webtext.train.objectives.marks import Marks
+from webtext.train.objectives.sample import Ids, Lengths, Sample
+from webtext.train.settings import ModelConfig, TrainConfig
+
+
+class Objective(Protocol):
+    """What an objective's module states."""
+
+    @property
+    def MARKS(self) -> tuple[str, ...]: ...
+
+    @property
+    def OPTIONS(self) -> tuple[str, ...]:
+        """Its own settings, among those of `train`."""
+
+    @property
+    def IS_PADDED(self) -> bool:
+        """Whether even a sample for training can be short."""
+
+    def lengths(self, train: TrainConfig) -> Lengths: ...
+
+    def sample(self, row: Ids, marks: Marks, train: TrainConfig, random: np.random.Generator) -> Sample:
+        """The row has up to `lengths(train).text` tokens, and then one more value."""
+
+
+OBJECTIVES: dict[str, Objective] = {"masked": masked, "labels": labels}
+_SHORTEST = 8  # tokens of a sequence that leave room for marks and text
+
+
+def objective_of(model: ModelConfig) -> Objective | None:
+    return OBJECTIVES.get(spec_of(model).objective)
+
+
+def lengths_of(model: ModelConfig, train: TrainConfig) -> Lengths:
+    objective, length = objective_of(model), train.sequence_length
+    return objective.lengths(train) if objective else Lengths(inputs=length, targets=length, text=length)
+
+
+def check_options(model: ModelConfig, train: TrainConfig) -> None:
+    """Refuse a setting that the model's objective would pass over."""
+    objective = objective_of(model)
+    own = objective.OPTIONS if objective else ("document_mask",)
+    for name in ("document_mask", *(name for other in OBJECTIVES.values() for name in other.OPTIONS)):
+        is_usual = name in own or getattr(train, name) == getattr(TrainConfig, name)
+        require(is_usual, f"train.{name} is not for {model.name}, whose objective is {spec_of(model).objective}.")
+    is_long = not objective or train.sequence_length >= _SHORTEST
+    require(is_long, f"{model.name} needs a train.sequence_length of at least {_SHORTEST}.")

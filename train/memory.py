@@ -106,7 +106,8 @@ def _kept_by_layer(settings: Settings, share: Share, on_gpu: bool, recompute: st
     if recompute == "none":
         values += widths * mlps
         normed = part.attention + part.keys if block.attention.query_norm else 0
-        if model.dropout_at("attention") and not on_gpu:  # fused attention on a CPU has no dropout, so keeps scores
+        # Fused attention on a CPU has neither dropout nor the gradient of a bias, so it keeps the scores.
+        if (model.dropout_at("attention") or spec_of(model).distances) and not on_gpu:
             scores = 3 * part.heads * settings.train.sequence_length
     per_token = values * value + normed * norm + scores * wide
     return 2 * _stream(settings) * (norm + mask) + settings.micro_batch_tokens * per_token

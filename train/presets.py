@@ -38,6 +38,7 @@ _LLAMA_TINY = _MODERN | _TINY | {"document_mask": True, "decay_share": 0.6}
 _LLAMA_TINY |= {"embedding_rate_factor": 16.0, "beta1": 0.8, "muon_momentum": 0.9}
 _BERT = {"family": "bert", "dropout": 0.1, "vocab_size": 30_522, "norm_epsilon": 1e-12}
 _BERT_TRAINING = {"weight_decay": 0.01, "beta2": 0.999, "epsilon": 1e-6}
+_T5 = {"family": "t5", "dropout": 0.1, "vocab_size": 32_128, "norm_epsilon": 1e-6}
 
 PRESETS = {
     "tiny": Preset(4, 128, 4, 128, 2e-3, 20, 8, 8, 120, {}, _TINY),
@@ -61,6 +62,11 @@ PRESETS = {
     "bert-tiny": Preset(4, 128, 4, 128, 2e-3, 20, 16, 16, 300, _BERT | {"dropout": 0.0}, _TINY),
     "bert-base": Preset(12, 768, 12, 512, 3e-4, 10_000, 256, 16, 1_000_000, _BERT, _BERT_TRAINING),
     "bert-large": Preset(24, 1024, 16, 512, 2e-4, 10_000, 256, 8, 1_000_000, _BERT, _BERT_TRAINING),
+    "t5-tiny": Preset(
+        4, 128, 4, 128, 0.012, 10, 16, 16, 300, _T5 | {"dropout": 0.0}, _LLAMA_TINY | {"document_mask": False}
+    ),
+    "t5-small": Preset(12, 512, 8, 512, 1e-3, 10_000, 128, 16, 524_288, _T5),
+    "t5-base": Preset(24, 768, 12, 512, 5e-4, 10_000, 128, 8, 524_288, _T5),
 }
 
 

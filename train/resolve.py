@@ -43,7 +43,12 @@ _BOUND = {
 # Stored weights still fit when these change.
 _FREE_OF_WEIGHTS = ("name", "init_std", "zero_init", "top_k", "balance_weight", *DROPOUTS, *ROTARY)
 # 0 stands for a usual value in these settings, so what they come to is compared.
-_RESOLVED = {"mlp_hidden": "mlp_width", "kv_heads": "kv_count", "head_size": "head_width"}
+_RESOLVED = {
+    "mlp_hidden": "mlp_width",
+    "kv_heads": "kv_count",
+    "head_size": "head_width",
+    "decoder_layers": "decoder_depth",
+}
 
 
 class Start(NamedTuple):

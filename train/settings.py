@@ -64,12 +64,17 @@ class ModelConfig:
     rope_fast_turns: float = 0.0
     rope_attention_factor: float = 0.0
     labels: tuple[str, ...] = ()  # no setting: a classifier's classes, or the name of a regressor's number
+    decoder_layers: int = 0  # of all the layers, after an encoder; 0 means half
+    gated_mlp: bool = False
+    distance_buckets: int = 32
+    longest_distance: int = 128
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", tuple(self.labels))  # JSON gives a list
         _at_least("model", self, 1, "layers hidden heads context top_k vocab_size rope_theta rope_factor")
         _at_least("model", self, 0, "mlp_hidden norm_epsilon init_std experts balance_weight kv_heads head_size")
         _at_least("model", self, 0, "rope_original_context rope_slow_turns rope_fast_turns rope_attention_factor")
+        _at_least("model", self, 0, "decoder_layers")
         _share("model", self, " ".join(name for name in DROPOUTS if getattr(self, name) is not None))
         require(
             self.head_size > 0 or self.hidden % self.heads == 0,
@@ -94,6 +99,10 @@ class ModelConfig:
     @property
     def kv_count(self) -> int:
         return self.kv_heads or self.heads
+
+    @property
+    def decoder_depth(self) -> int:
+        return self.decoder_layers or self.layers // 2
 
     @property
     def mlp_width(self) -> int:
@@ -143,9 +152,10 @@ class TrainConfig:
     task_questions: int = 256
     mask_share: float = 0.15
     label: str = ""
+    span_length: float = 3.0
 
     def __post_init__(self) -> None:
-        _at_least("train", self, 1, "steps batch_size micro_batch_size sequence_length")
+        _at_least("train", self, 1, "steps batch_size micro_batch_size sequence_length span_length")
         _at_least("train", self, 0, "seed learning_rate final_rate_share warmup_steps weight_decay clip_norm")
         _at_least("train", self, 0, "validate_every validation_sequences patience save_every keep_checkpoints")
         _at_least("train", self, 0, "task_questions")

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from webtext.core.errors import WebtextError
+from webtext.train.model.encoder_decoder import build_stage
 from webtext.train.model.randomness import derive_seed
 from webtext.train.model.transformer import Transformer
 from webtext.train.objectives.examples import examples_for
@@ -49,13 +50,14 @@ class Trainer:
         self.settings, self.mesh, self.state = settings, mesh, RunState()
         train, dtype = settings.train, DTYPES[settings.train.precision]
         own_stages = stages_of(mesh.layout, mesh.pipeline.rank)
-        self.stages = [Transformer(settings.model, mesh, stage, train.recompute) for stage in own_stages]
+        self.stages = [build_stage(settings.model, mesh, stage, train.recompute) for stage in own_stages]
         self.placements = {name: place for stage in self.stages for name, place in stage.placements().items()}
         self.replicas = DataParallel(self.stages, mesh, dtype, settings.micro_batches)
         self.optimizer = Optimizer(self.replicas.buckets, train, mesh)
         self.objective = examples_for(settings, end_of_text, dtype)
         self._most_targets = train.batch_size * lengths_of(settings.model, train).targets
-        self.pipeline = Pipeline(self.stages, self._forward, settings, mesh, dtype)
+        rows = self.stages[0].stream_rows(train.micro_batch_size * self.objective.tokens)
+        self.pipeline = Pipeline(self.stages, self._forward, settings, mesh, dtype, rows)
         if train.compile:
             for stage in self.stages:
                 stage.compile_kernels()

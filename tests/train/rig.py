@@ -18,9 +18,9 @@ from webtext.train.checkpoint.load import open_weights
 from webtext.train.checkpoint.locate import config_of, locate_model
 from webtext.train.launch.local import run_local
 from webtext.train.launch.machine import Machine
+from webtext.train.model.encoder_decoder import build_stage
 from webtext.train.model.packing import Rows
 from webtext.train.model.randomness import InitialWeights
-from webtext.train.model.transformer import Transformer
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.settings import Layout, ModelConfig, Settings, TrainConfig
 from webtext.train.step import Trainer
@@ -134,7 +134,7 @@ def logits_of(model, tokens):
 def loaded(name, dtype=torch.float32, mesh=None):
     """The trainer's model, with the weights of a MODEL."""
     stored, mesh = locate_model(str(name)), mesh or Mesh()
-    model, weights = Transformer(config_of(stored), mesh).eval(), open_weights(stored, mesh.world)
+    model, weights = build_stage(config_of(stored), mesh).eval(), open_weights(stored, mesh.world)
     whole = {
         key: weights.read(key, place.elements).view(place.local_shape) for key, place in model.placements().items()
     }

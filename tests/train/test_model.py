@@ -24,6 +24,7 @@ from tests.train.rig import (
 from webtext.train import matmul
 from webtext.train.checkpoint.huggingface import HuggingFaceModel
 from webtext.train.checkpoint.huggingface_weights import HuggingFaceWeights
+from webtext.train.model.encoder_decoder import build_stage
 from webtext.train.model.families import count_parameters, spec_of
 from webtext.train.model.randomness import InitialWeights
 from webtext.train.model.transformer import Transformer
@@ -205,7 +206,7 @@ def test_presets_have_their_published_size(name, billions):
 
 @pytest.mark.parametrize("config", [*map(preset_model, PRESETS), small({"experts": 3, "mlp_hidden": 7}).model])
 def test_the_modules_have_the_parameters_of_the_spec(config):
-    built = {name: tuple(parameter.shape) for name, parameter in Transformer(config, Mesh()).named_parameters()}
+    built = {name: tuple(parameter.shape) for name, parameter in build_stage(config, Mesh()).named_parameters()}
     assert built == {name: parameter.shape for name, parameter in spec_of(config).by_name.items()}
     assert sum(map(math.prod, built.values())) == count_parameters(config)
 

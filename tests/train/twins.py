@@ -33,7 +33,7 @@ def save_twin(folder, kind="llama", **config):
 def in_float64(model):
     """transformers rounds the input of its RMSNorm to float32 even in a float64 model. Leave that rounding out."""
     for module in model.double().modules():
-        if type(module).__name__.endswith("RMSNorm"):
+        if type(module).__name__.endswith(("RMSNorm", "T5LayerNorm")):
             module.forward = lambda x, norm=module: (
                 norm.weight * x * (x.square().mean(-1, keepdim=True) + norm.variance_epsilon).rsqrt()
             )

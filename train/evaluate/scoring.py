@@ -45,7 +45,8 @@ class _Work(NamedTuple):
     @classmethod
     def of(cls, query: Query | Sample) -> "_Work":
         if isinstance(query, Sample):
-            return cls(Span(query.inputs.tolist()), query.scored.tolist(), [query.targets.tolist()])
+            span = Span(query.inputs.tolist(), decoded=tuple(query.decoded.tolist()))
+            return cls(span, query.scored.tolist(), [query.targets.tolist()])
         tokens, rows = list(query.context), []
         for continuation in query.continuations:  # each token is predicted from the row of the one before it
             rows += [len(query.context) - 1, *range(len(tokens), len(tokens) + len(continuation) - 1)]
@@ -75,7 +76,7 @@ class Scorer:
 
     def _score_batch(self, batch: Sequence[_Work]) -> Iterator[Score]:
         self._network.forward([work.span for work in batch])
-        firsts = itertools.accumulate((len(work.span.tokens) for work in batch), initial=0)
+        firsts = itertools.accumulate((work.span.outputs for work in batch), initial=0)
         rows = [first + row for work, first in zip(batch, firsts, strict=False) for row in work.rows]
         wanted = [targets for work in batch for targets in work.targets]
         return (self._judged if self._network.config.labels else self._predicted)(rows, wanted)

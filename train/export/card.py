@@ -23,11 +23,20 @@ from transformers import pipeline
 
 print(pipeline("{task}", "PATH/TO/THIS/FOLDER")({text}))
 ```"""
+_SEQ2SEQ = """```python
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+folder = "PATH/TO/THIS/FOLDER"
+tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModelForSeq2SeqLM.from_pretrained(folder)
+written = model.generate(**tokenizer("The <extra_id_0> is open.", return_tensors="pt"), max_new_tokens=20)
+print(tokenizer.decode(written[0]))
+```"""
 _NO_CHAT = "It continues text, and was not taught to follow instructions.\n"
 _USES = {"hf": ("transformers", _TRANSFORMERS), "gguf": ("gguf", _LLAMA_CPP)}
 # By objective: the task's name on the hub, and an example.
 _TASKS = {
     "masked": ("fill-mask", _PIPELINE.format(task="fill-mask", text='"The capital of France is [MASK]."')),
+    "spans": ("text-generation", _SEQ2SEQ),
     "labels": (
         "text-classification",
         _PIPELINE.format(task="text-classification", text='"Some text", truncation=True'),

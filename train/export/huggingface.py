@@ -46,9 +46,9 @@ def write_configuration(source: Source, shape: dict[str, object], precision: str
     dtype = str(DTYPES.get(precision, DTYPES["fp32"])).removeprefix("torch.")
     ids, options, frame = _marked(source, objective) if objective else _causal(source)
     (location / CONFIG).write_json(shape | ids | {"dtype": dtype})
-    if not objective:
+    if not objective or vocabulary.decoder_start is not None:
         ends = {"eos_token_id": vocabulary.ends} if len(vocabulary.ends) > 1 else {}
-        (location / GENERATION_CONFIG).write_json(ids | {"pad_token_id": vocabulary.end_of_text} | ends)
+        (location / GENERATION_CONFIG).write_json({"pad_token_id": vocabulary.end_of_text} | ids | ends)
 
     # A corpus's text was neither cut nor padded, so a prompt must not be.
     definition = json.loads(vocabulary.definition) | {"truncation": None, "padding": None} | frame
@@ -92,11 +92,13 @@ def _marked(source: Source, objective: Objective) -> _Tokens:
     )
     end = vocabulary.spelling(marks.end)
     tokens = {role: spelling for role, spelling in marks.spellings.items() if role in SPELLINGS}
-    options: dict[str, object] = {"eos_token": end, "sep_token": end, **tokens}
+    options: dict[str, object] = {"sep_token" if "cls_token" in tokens else "eos_token": end, **tokens}
     if source.config.labels and isinstance(source.model, Checkpoint):  # it has never seen a longer text
         options["model_max_length"] = source.model.settings.train.sequence_length
     start = {tokens["cls_token"]: marks["cls_token"]} if "cls_token" in tokens else {}
     single = [*start, "$A", end]
     frame = TemplateProcessing(single, [*single, "$B:1", f"{end}:1"], [*(start | {end: marks.end}).items()])
     ids = {"eos_token_id": marks.end, "pad_token_id": marks["pad_token"]}
+    if vocabulary.decoder_start is not None:
+        ids["decoder_start_token_id"] = vocabulary.decoder_start
     return ids, options, {"post_processor": json.loads(frame.__getstate__())}

@@ -33,6 +33,13 @@ class Span(NamedTuple):
     slot: int | None = None
     start: int = 0  # the position of the first token
     endings: tuple[int, ...] = ()  # the lengths of the last runs of tokens, which each follow the rest as if alone
+    # With an encoder, that takes `tokens`. These go to the decoder, and `start` is the first one's position.
+    decoded: tuple[int, ...] = ()
+    encoded: int = 0  # tokens that the encoder has taken before
+
+    @property
+    def outputs(self) -> int:
+        return len(self.decoded or self.tokens)
 
     def positions(self) -> list[int]:
         shared = len(self.tokens) - sum(self.endings)
@@ -51,8 +58,10 @@ class Span(NamedTuple):
 class PackedSpans:
     """The Packing of inference. Spans that go on from the cache must come first."""
 
-    def __init__(self, spans: Sequence[Span], cache: Tensor, device: torch.device, is_causal: bool = True) -> None:
-        """The cache is [layers, slots, 2, key-value heads, positions, head_size]."""
+    def __init__(
+        self, spans: Sequence[Span], cache: Sequence[Tensor], device: torch.device, is_causal: bool = True
+    ) -> None:
+        """Each layer's cache is [slots, 2, key-value heads, positions, head_size]."""
         self.positions = torch.tensor([position for span in spans for position in span.positions()], device=device)
         self.length, self._cache, self._is_causal = len(self.positions), cache, is_causal
         going_on = [span for span in spans if span.start]

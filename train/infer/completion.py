@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from torch import Tensor
 
+from webtext.train.infer.attention import Span
 from webtext.train.infer.sampling import Sampling
 from webtext.train.infer.text import Decoder, Stopper
 from webtext.train.infer.vocabulary import Vocabulary
@@ -56,6 +57,15 @@ class Completion:
         self._random = random.Random(seed)  # its own, so that the rest of a batch changes nothing
         self._decoder, self._stopper = Decoder(vocabulary, prompt), Stopper(stops)
         self._offset = len(vocabulary.decode(prompt))
+
+    def next_span(self, slot: int) -> Span:
+        """Return what the model has yet to take."""
+        prompt, tokens, start = self.prompt, self.tokens, self._vocabulary.decoder_start
+        if start is None:
+            return Span(tokens[-1:], slot, len(prompt) + len(tokens) - 1) if tokens else Span(prompt, slot)
+        if not tokens:
+            return Span(prompt, slot, decoded=(start,))
+        return Span([], slot, len(tokens), decoded=(tokens[-1],), encoded=len(prompt))
 
     def echoed(self, found: Sequence[Likelihood]) -> Delta:
         """Return the prompt, with the likelihoods of all its tokens but the first, if they were asked for."""

@@ -16,7 +16,7 @@ from webtext.train.launch.failure import is_out_of_memory
 from webtext.train.launch.machine import Machine
 from webtext.train.launch.ranks import run_on_ranks
 from webtext.train.launch.signals import StopRequest
-from webtext.train.model.families import count_parameters
+from webtext.train.model.families import count_parameters, spec_of
 from webtext.train.parallel.layout import Constraints
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.settings import Layout
@@ -61,14 +61,15 @@ class Deployment:
         """Whether this process is the one that talks to the user."""
         return self.machine.launcher is None or self.machine.launcher.rank == 0
 
-    def run(self, work: Callable[[Network], Result], cached_tokens: int = 0, notice: str = "") -> Result:
+    def run(self, work: Callable[[Network], Result], slots: int = 0, length: int = 0, notice: str = "") -> Result:
         """Call `work` on rank 0. Its result comes back wherever `is_main` is true.
 
-        With a `notice`, signals are left to `work`, and the notice tells what it does about them.
+        It may reserve a cache of so many slots of that length. With a `notice`, signals are left to `work`, and the
+        notice tells what it does about them.
         """
         config, weight = config_of(self.model), _WEIGHT_BYTES[self.precision]
         keys = max(config.kv_count, self.tp) * config.head_width  # each rank has at least one head
-        cache = cached_tokens * config.layers * 2 * keys * (2 if weight == 2 else 4)
+        cache = slots * sum(spec_of(config).cached(length)) * 2 * keys * (2 if weight == 2 else 4)
         weights, memory = count_parameters(config) * weight, self.machine.memory_per_rank(self.tp)
         if (weights + cache) / self.tp > memory:
             raise WebtextError(

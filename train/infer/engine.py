@@ -22,15 +22,13 @@ class Engine:
     def step(self) -> list[tuple[Completion, Delta]]:
         self.running = {slot: each for slot, each in self.running.items() if not each.cancelled}
         self.waiting = deque(each for each in self.waiting if not each.cancelled)
-        spans = [
-            Span(each.tokens[-1:], slot, len(each.prompt) + len(each.tokens) - 1) for slot, each in self.running.items()
-        ]
+        spans = [each.next_span(slot) for slot, each in self.running.items()]
         spans += self._admit()
         if not spans:
             self._network.keep_alive()
             return []
         self._network.forward(spans)
-        ends = list(itertools.accumulate(len(span.tokens) for span in spans))
+        ends = list(itertools.accumulate(span.outputs for span in spans))
         logits = self._network.logits([end - 1 for end in ends]).cpu()
 
         deltas = []
@@ -50,7 +48,7 @@ class Engine:
         while self.waiting and free and sum(len(span.tokens) for span in spans) < _PROMPT_TOKENS:
             slot, completion = free.popleft(), self.waiting.popleft()
             self.running[slot] = completion
-            spans.append(Span(completion.prompt, slot))
+            spans.append(completion.next_span(slot))
         return spans
 
     def _score_prompt(self, completion: Completion, end: int) -> list[Likelihood]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from webtext.core.errors import WebtextError
+from webtext.train.model.encoder_decoder import build_stage
 from webtext.train.model.heads import WordHead
 from webtext.train.model.transformer import Transformer
 from webtext.train.parallel.mesh import Mesh
@@ -22,7 +23,7 @@ def freeze(
     config: ModelConfig, weights: WeightSource, mesh: Mesh, dtype: torch.dtype, linear: MakeLinear, is_rounded: bool
 ) -> tuple[Transformer, nn.Module]:
     """Return this rank's part of the model, and the layer that turns its result into this rank's logits."""
-    model = Transformer(config, mesh).eval()
+    model = build_stage(config, mesh).eval()
     for path in [path for path, module in model.named_modules() if isinstance(module, PlacedModule)]:
         module = cast(PlacedModule, model.get_submodule(path))
         for name, placement in module.placements.items():

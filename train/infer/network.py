@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from webtext.train.infer.attention import PackedSpans, Span, without_cudnn
 from webtext.train.infer.frozen import freeze
+from webtext.train.infer.pairs import PackedPairs
 from webtext.train.matmul import inference_linear
 from webtext.train.model.families import spec_of
 from webtext.train.model.spec import split_among
@@ -45,14 +46,17 @@ class Network:
             self._linear = Int8Linear
         self._model, self._output = freeze(config, weights, mesh, self._dtype, self._linear, precision == "int8")
         self._heads = len(split_among(config, "kv_heads", mesh.tensor.size)[mesh.tensor.rank])
-        self._cache = self._hidden = torch.empty(config.layers, 0)
+        self._hidden = torch.empty(0)
+        self._cache = [self._hidden] * config.layers
 
     @torch.inference_mode()
     def reserve(self, slots: int, length: int) -> None:
         """Make the key-value cache. All its memory is taken now, so that no later load can exhaust it."""
         self._share("reserve", slots, length)
-        shape = (self.config.layers, slots, 2, self._heads, length, self.config.head_width)
-        self._cache = torch.zeros(shape, dtype=self._dtype, device=self._mesh.device)
+        self._cache = [
+            torch.zeros(slots, 2, self._heads, own, self.config.head_width, dtype=self._dtype, device=self._mesh.device)
+            for own in spec_of(self.config).cached(length)
+        ]
         for module in (*self._model.modules(), *self._output.modules()):
             if isinstance(module, self._linear):
                 cast(Linear, module).is_batched = slots > 1
@@ -62,9 +66,14 @@ class Network:
     def forward(self, spans: Sequence[Span]) -> None:
         """Take the spans through the model, and keep the result for `logits`."""
         self._share("forward", spans)
-        device = self._mesh.device
-        tokens = torch.tensor([token for span in spans for token in span.tokens], device=device)
-        self._hidden, _ = self._model(tokens, PackedSpans(spans, self._cache, device, spec_of(self.config).is_causal))
+        device, spec = self._mesh.device, spec_of(self.config)
+        tokens = [token for span in spans for token in span.tokens] + [
+            token for span in spans for token in span.decoded
+        ]
+        packing = (
+            PackedPairs(spans, self._cache) if spec.encoder else PackedSpans(spans, self._cache, device, spec.is_causal)
+        )
+        self._hidden, _ = self._model(torch.tensor(tokens, device=device), packing)
 
     @torch.inference_mode()
     def logits(self, rows: list[int]) -> Tensor:

@@ -8,8 +8,11 @@ import tokenizers
 from webtext.core.errors import UsageError, WebtextError, require
 from webtext.corpus.tokenizer import Tokenizer, byte_letters
 from webtext.train.checkpoint.description import TOKENIZER, Checkpoint
+from webtext.train.checkpoint.huggingface import CONFIG
 from webtext.train.checkpoint.locate import StoredModel, config_of, tokenizer_of
 from webtext.train.data.corpus import TokenizedCorpus
+from webtext.train.model.families import spec_of
+from webtext.train.objectives.marks import Marks
 
 BROKEN = "\ufffd"  # what the bytes of an unfinished character decode to
 _BYTES = {letter: byte for byte, letter in enumerate(byte_letters())}
@@ -48,6 +51,13 @@ class Vocabulary:
             self.bos = framed.ids[0] if framed.special_tokens_mask[:1] == [1] and len(framed.ids) > 1 else None
         self.end_of_text, self.ends = ends[0], list(dict.fromkeys(ends))  # any of which ends a completion
         self.start = self.end_of_text if self.bos is None else self.bos  # of a document
+        self.decoder_start: int | None = None  # the first token that a decoder takes, if an encoder has the prompt
+        if not isinstance(model, TokenizedCorpus) and spec_of(config_of(model)).encoder:
+            own = Marks(definition, self.end_of_text, ["pad_token"])["pad_token"]
+            self.decoder_start = (
+                own if isinstance(model, Checkpoint) else model.side_file(CONFIG).get("pad_token_id", 0)
+            )
+            require(self.decoder_start == own, f"{file} and {CONFIG} differ in the padding token, which starts a text.")
 
     def encode(self, text: str) -> list[int]:
         """Encode text as a corpus does: one that spells out the end-of-text token does not get that token."""
@@ -59,7 +69,8 @@ class Vocabulary:
         return tokens if tokens and self.bos in (None, tokens[0]) else [self.start, *tokens]
 
     def encode_prompt(self, prompt: str) -> list[int]:
-        return self.begun(self.encode_marked(prompt))
+        tokens = self.encode_marked(prompt)
+        return self.begun(tokens) if self.decoder_start is None else [*tokens, self.end_of_text]
 
     def encode_marked(self, prompt: str) -> list[int]:
         """Encode text that can name special tokens."""

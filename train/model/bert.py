@@ -24,7 +24,7 @@ TITLE = "BERT"
 NATURE = "reads a whole text at once, and writes none"
 MODEL_TYPES = ("bert",)
 PREFIX = "bert."
-OPTIONS = ("labels",)
+OPTIONS = ("init_std", "labels")
 
 _FIELDS: Fields = {
     "layers": ("num_hidden_layers", 12),

@@ -4,7 +4,7 @@ import functools
 from typing import Protocol
 
 from webtext.core.errors import require
-from webtext.train.model import bert, gpt2, llama
+from webtext.train.model import bert, gpt2, llama, t5
 from webtext.train.model.spec import ModelSpec
 from webtext.train.model.their_config import TheirConfig
 from webtext.train.settings import ModelConfig
@@ -39,7 +39,7 @@ class Family(Protocol):
     def write_config(self, config: ModelConfig) -> dict[str, object]: ...
 
 
-FAMILIES: dict[str, Family] = {"gpt2": gpt2, "llama": llama, "bert": bert}
+FAMILIES: dict[str, Family] = {"gpt2": gpt2, "llama": llama, "bert": bert, "t5": t5}
 
 
 def family_named(name: str) -> Family:
@@ -57,10 +57,11 @@ def spec_of(config: ModelConfig) -> ModelSpec:
     return family.describe(config)
 
 
-def require_causal(config: ModelConfig, use: str) -> None:
-    family = FAMILIES[config.family]
+def require_causal(config: ModelConfig, use: str, or_decoder: bool = False) -> None:
+    """`or_decoder` lets a decoder with an encoder pass too."""
+    family, spec = FAMILIES[config.family], spec_of(config)
     require(
-        spec_of(config).is_causal,
+        spec.is_causal or (or_decoder and spec.encoder is not None),
         f"{use} is for models that continue a text. {config.name} is a {family.TITLE}, which {family.NATURE}.",
     )
 

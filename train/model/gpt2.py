@@ -10,7 +10,7 @@ TITLE = "GPT-2"
 NATURE = "continues a text"
 MODEL_TYPES = ("gpt2",)
 PREFIX = "transformer."
-OPTIONS = ("experts",)
+OPTIONS = ("init_std", "experts")
 
 _FIELDS: Fields = {
     "layers": ("n_layer", 12),

@@ -1,4 +1,4 @@
-"""What lies between an encoder's last block and its loss. Every tensor rank holds all of a head's matrices."""
+"""What lies between a model's last block and its output layer. Every tensor rank holds all of a head's matrices."""
 
 import torch
 import torch.nn.functional as F
@@ -38,7 +38,18 @@ class LabelHead(nn.Module):
         return total.detach() + (total - total.detach()) / self._ranks
 
 
-def head_for(layer: spec.WordHead | spec.LabelHead | None, build: Builder) -> nn.Module:
+class Scale(nn.Module):
+    def __init__(self, layer: spec.Scale) -> None:
+        super().__init__()
+        self._factor = layer.factor
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self._factor
+
+
+def head_for(layer: spec.WordHead | spec.LabelHead | spec.Scale | None, build: Builder) -> nn.Module:
+    if isinstance(layer, spec.Scale):
+        return Scale(layer)
     if isinstance(layer, spec.LabelHead):
         return LabelHead(layer, build)
     return WordHead(layer, build) if layer else nn.Identity()

@@ -24,6 +24,7 @@ from webtext.train.settings import ModelConfig
 _ACTIVATIONS: dict[spec.Activation, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
     "gelu_tanh": functools.partial(F.gelu, approximate="tanh"),
+    "relu": F.relu,
     "silu": F.silu,
 }
 
@@ -71,13 +72,15 @@ class Attention(nn.ModuleDict):
     def __init__(self, layer: spec.Attention, build: Builder) -> None:
         super().__init__(build.children(layer))
         self.head_size, self.dropout = build.config.head_width, build.config.dropout_at("attention")
-        self.recompute = build.selective
+        self.is_scaled, self.recompute = layer.is_scaled, build.selective
 
-    def forward(self, x: Tensor, attend: Attend, rotation: Rotation | None) -> Tensor:
+    def forward(self, x: Tensor, attend: Attend, rotation: Rotation | None, memory: Tensor | None = None) -> Tensor:
+        """The keys and values are those of `memory`, if it is given."""
         if "qkv" in self:
             parts = self["qkv"](x).unflatten(1, (-1, 3, self.head_size)).unbind(2)
         else:
-            parts = [self[name](x).unflatten(1, (-1, self.head_size)) for name in ("query", "key", "value")]
+            inputs = {"query": x} | dict.fromkeys(("key", "value"), x if memory is None else memory)
+            parts = [self[name](own).unflatten(1, (-1, self.head_size)) for name, own in inputs.items()]
         return self["out"](_run(self._mix, *parts, attend, rotation, recompute=self.recompute and self.training))
 
     def _mix(self, query: Tensor, key: Tensor, value: Tensor, attend: Attend, rotation: Rotation | None) -> Tensor:
@@ -85,6 +88,8 @@ class Attention(nn.ModuleDict):
             query, key = self["query_norm"](query), self["key_norm"](key)
         if rotation:
             query, key = rotation.turn(query), rotation.turn(key)
+        if not self.is_scaled:
+            query = query * self.head_size**0.5
         return attend(query, key, value, self.dropout if self.training else 0.0)
 
 

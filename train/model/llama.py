@@ -13,7 +13,7 @@ TITLE = "Llama"
 NATURE = "continues a text"
 MODEL_TYPES = ("llama", "qwen2", "qwen3")
 PREFIX = "model."
-OPTIONS = ("experts", "kv_heads", "head_size", "qk_norm", "biases", "tied_output", "zero_init", *ROTARY)
+OPTIONS = ("init_std", "experts", "kv_heads", "head_size", "qk_norm", "biases", "tied_output", "zero_init", *ROTARY)
 
 _FIELDS: Fields = {
     "layers": ("num_hidden_layers", 32),

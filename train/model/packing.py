@@ -20,6 +20,23 @@ class Packing(Protocol):
     def attention(self, layer: int) -> Attend: ...
 
 
+# (queries, keys) -> what is added to the scores, [1, heads, queries, keys]
+Bias = Callable[[int, int], Tensor]
+
+
+class PairPacking(Protocol):
+    """For a model with an encoder. All of the encoder's tokens come before the decoder's."""
+
+    encoded: int  # how many those are
+
+    def encoding(self, bias: Bias) -> Attend: ...
+
+    def decoding(self, layer: int, bias: Bias) -> Attend: ...
+
+    def reading(self, layer: int) -> Attend:
+        """From the decoder's tokens to the encoder's."""
+
+
 def attend(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None, dropout: float = 0.0, causal: bool = False
 ) -> Tensor:
@@ -65,6 +82,24 @@ class EncoderRows:
 
     def attention(self, layer: int) -> Attend:
         return in_rows(self.rows, self.mask)
+
+
+class PairRows:
+    """An encoder's rows, each with a row of the decoder. The decoder's padding is at its end, where none sees it."""
+
+    def __init__(self, encoder: EncoderRows, decoded: int) -> None:
+        self.encoded, self._encoder, self._decoded = encoder.rows * encoder.length, encoder, decoded
+
+    def encoding(self, bias: Bias) -> Attend:
+        encoder = self._encoder
+        mask = bias(encoder.length, encoder.length)
+        return in_rows(encoder.rows, mask if encoder.mask is None else mask + encoder.mask)
+
+    def decoding(self, layer: int, bias: Bias) -> Attend:
+        return in_rows(self._encoder.rows, bias(self._decoded, self._decoded))
+
+    def reading(self, layer: int) -> Attend:
+        return self._encoder.attention(layer)
 
 
 def additive(is_seen: Tensor, dtype: torch.dtype) -> Tensor:

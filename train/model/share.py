@@ -56,12 +56,15 @@ def share_of(model: ModelConfig, layout: Layout, pipeline_rank: int = 0, tensor_
     stages = stages_of(layout, pipeline_rank)
     lengths = [len(stage.layers(model)) for stage in stages]
     layers, first, last = sum(lengths), stages[0].is_first, stages[-1].is_last
-    part, block, ends = _placed(model, tensor_rank, layout.tp, layout.sequence, first, last)
+    part, kinds, ends = _placed(model, tensor_rank, layout.tp, layout.sequence, first, last)
+    by_stage = ([count for _, count in spec_of(model).between_ends(stage.layers(model))] for stage in stages)
+    counts = map(sum, zip(*by_stage, strict=True))
+    own = ends + [(place, size * count) for kind, count in zip(kinds, counts, strict=True) for place, size in kind]
 
     def count(is_counted: Callable[[Placement], bool]) -> Count:
-        dense = sum(size for place, size in block if is_counted(place) and not place.expert)
-        expert = sum(size for place, size in block if is_counted(place) and place.expert) // layout.ep
-        return Count(layers * dense + sum(size for place, size in ends if is_counted(place)), layers * expert)
+        dense = sum(size for place, size in own if is_counted(place) and not place.expert)
+        expert = sum(size for place, size in own if is_counted(place) and place.expert) // layout.ep
+        return Count(dense, expert)
 
     partial, tied = sum(count(lambda place: place.partial)), sum(count(lambda place: place.tied))
     held, hidden = count(lambda _: True), count(lambda place: place.role == "hidden")
@@ -74,8 +77,8 @@ _Sized = list[tuple[Placement, int]]
 @functools.lru_cache(maxsize=1024)
 def _placed(
     model: ModelConfig, rank: int, ranks: int, sequence: bool, first: bool, last: bool
-) -> tuple[Slice, _Sized, _Sized]:
-    """Return a tensor rank's slice, its parameters of one block with all experts, and those at its ends."""
+) -> tuple[Slice, list[_Sized], _Sized]:
+    """Return a tensor rank's slice, its parameters of each kind of block with all experts, and those at its ends."""
     spec = spec_of(model)
 
     def placed(layer: Layer) -> list[Placement]:
@@ -94,7 +97,7 @@ def _placed(
     features = heads * model.head_width, kv_heads * model.head_width
     part = Slice(heads, *features, mlp, vocabulary, matrices(spec.block.attention), matrices(spec.block.one_mlp))
     ends = [parameter.place(model, rank, ranks, sequence) for parameter in spec.ends(first, last).values()]
-    return part, sized(placed(spec.block)), sized(ends)
+    return part, [sized(placed(kind)) for kind, _ in spec.between_ends(range(0))], sized(ends)
 
 
 @functools.lru_cache(maxsize=256)

@@ -15,7 +15,7 @@ from webtext.train.parallel.placement import Placement, Role
 from webtext.train.settings import ModelConfig
 
 Split = Literal["vocabulary", "heads", "kv_heads", "mlp"]
-Activation = Literal["gelu", "gelu_tanh", "silu"]
+Activation = Literal["gelu", "gelu_tanh", "relu", "silu"]
 
 
 def split_among(config: ModelConfig, split: Split, ranks: int) -> list[range]:
@@ -91,7 +91,7 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Layer:
-    """Its fields are parameters and other layers, in the order of the forward pass. They name the stored tensors."""
+    """Its fields are parameters and other layers. They name the stored tensors."""
 
     def parameters(self) -> Iterator[tuple[str, Parameter]]:
         for field in dataclasses.fields(self):
@@ -165,6 +165,7 @@ class Attention(Layer):
     query_norm: Norm | None = None
     key_norm: Norm | None = None
     out: Linear
+    is_scaled: bool = True  # the scores are divided by the root of the head size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -202,6 +203,8 @@ class Block(Layer):
     attention: Attention
     mlp_norm: Norm
     mlp: MLP | Experts
+    cross_norm: Norm | None = None
+    cross_attention: Attention | None = None  # to an encoder's result, before the MLP
     is_post_norm: bool = False  # each norm follows its layer's sum, in place of coming before the layer
 
     @property
@@ -224,17 +227,40 @@ class LabelHead(Layer):
     labels: Linear
 
 
+@dataclass(frozen=True)
+class Scale(Layer):
+    factor: float
+
+
+@dataclass(frozen=True)
+class Distances(Layer):
+    """Each half's table of attention biases, [buckets, heads]."""
+
+    encoder: Parameter
+    decoder: Parameter
+
+
+class Encoder(NamedTuple):
+    """It takes the model's first layers."""
+
+    layers: int
+    block: Block
+    norm: Norm  # after the last
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
     config: ModelConfig
     objective: str = "next_token"  # or one of objectives/kinds.py
     embedding: Table
-    positions: Table | None = None  # None means rotary ones
+    positions: Table | None = None
+    distances: Distances | None = None  # with neither, positions are rotary
     segments: Table | None = None  # of which only the first is in use
     embedding_norm: Norm | None = None
-    block: Block  # all are alike
+    encoder: Encoder | None = None
+    block: Block  # all are alike, but for an encoder's
     final_norm: Norm | None = None
-    head: WordHead | LabelHead | None = None
+    head: WordHead | LabelHead | Scale | None = None
     output: Table | None = None  # None means the embedding, if that is tied
 
     @property
@@ -243,26 +269,46 @@ class ModelSpec:
 
     def ends(self, first: bool, last: bool) -> dict[str, Parameter]:
         """Return what a rank holds besides blocks, if it has the first stage, the last or both."""
-        names = ["embedding", "positions", "segments", "embedding_norm"] * first
+        names = ["embedding", "positions", "distances", "segments", "embedding_norm"] * first
         names += ["final_norm", "head", "embedding" if self.embedding.weight.tied else "output"] * last
         layers: dict[str, Layer | None] = {name: getattr(self, name) for name in names}
         return {f"{path}.{name}": part for path, layer in layers.items() if layer for name, part in layer.parameters()}
 
+    @property
+    def encoder_layers(self) -> range:
+        return range(self.encoder.layers if self.encoder else 0)
+
+    def block_at(self, index: int) -> Block:
+        return self.encoder.block if self.encoder and index in self.encoder_layers else self.block
+
+    def cached(self, length: int) -> list[int]:
+        """Count the keys that each layer keeps of a sequence in generation."""
+        return [0 if index in self.encoder_layers else length for index in range(self.config.layers)]
+
+    def between_ends(self, layers: range) -> list[tuple[Layer, int]]:
+        """Return the kinds of part between the ends, and how many of each a stage with these layers holds."""
+        if not self.encoder:
+            return [(self.block, len(layers))]
+        encoding, ends_it = sum(index in layers for index in self.encoder_layers), self.encoder.layers - 1 in layers
+        return [(self.block, len(layers) - encoding), (self.encoder.block, encoding), (self.encoder.norm, ends_it)]
+
     @functools.cached_property
     def by_name(self) -> dict[str, Parameter]:
         """Every parameter, under the name that it has in the modules and in a checkpoint."""
-        blocks = {
-            f"blocks.{index}.{name}": dataclasses.replace(
-                part, theirs=part.theirs._replace(name=part.theirs.name.format(index))
-            )
-            for index in range(self.config.layers)
-            for name, part in self.block.parameters()
-        }
-        return self.ends(True, False) | blocks | self.ends(False, True)
+        found = self.ends(True, False)
+        for index in range(self.config.layers):
+            number = index if index in self.encoder_layers else index - len(self.encoder_layers)  # they count anew
+            for name, part in self.block_at(index).parameters():
+                theirs = part.theirs._replace(name=part.theirs.name.format(number))
+                found[f"blocks.{index}.{name}"] = dataclasses.replace(part, theirs=theirs)
+        if self.encoder:
+            found |= {f"encoder_norm.{name}": part for name, part in self.encoder.norm.parameters()}
+        return found | self.ends(False, True)
 
     @functools.cached_property
     def parameters(self) -> int:
-        return self.config.layers * self.block.size + sum(part.size for part in self.ends(True, True).values())
+        between = sum(part.size * count for part, count in self.between_ends(range(self.config.layers)))
+        return between + sum(part.size for part in self.ends(True, True).values())
 
     @property
     def active_parameters(self) -> int:

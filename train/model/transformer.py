@@ -1,6 +1,6 @@
 """The one forward pass, as one tensor rank of one pipeline stage. The default mesh and stage give the whole model."""
 
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +11,7 @@ from webtext.train.model import spec
 from webtext.train.model.families import spec_of
 from webtext.train.model.heads import LabelHead, head_for
 from webtext.train.model.layers import MLP, Attention, Builder, MixtureOfExperts, Norm
-from webtext.train.model.packing import Attend, Packing
+from webtext.train.model.packing import Attend, Packing, PairPacking
 from webtext.train.model.randomness import seed_dropout
 from webtext.train.model.rotation import Rotation, Rotations
 from webtext.train.parallel.layout import Stage
@@ -21,7 +21,14 @@ from webtext.train.parallel.modules import PlacedModule, StageModule
 from webtext.train.parallel.tensor import VocabParallelEmbedding, f, g, own_tokens
 from webtext.train.settings import ModelConfig
 
-_WHOLE = Stage()
+WHOLE = Stage()
+
+
+class Memory(NamedTuple):
+    """An encoder's result, inside a split region, and how the decoder's tokens attend to it."""
+
+    states: Tensor
+    attend: Attend
 
 
 class Dropout(nn.Dropout):
@@ -48,15 +55,24 @@ class Block(nn.Module):
         self.dropout = Dropout(build.config, build.mesh, index)
         self.attention_norm = Norm(layer.attention_norm, build)
         self.attention = Attention(layer.attention, build)
+        if layer.cross_norm and layer.cross_attention:
+            self.cross_norm = Norm(layer.cross_norm, build)
+            self.cross_attention = Attention(layer.cross_attention, build)
         self.mlp_norm = Norm(layer.mlp_norm, build)
         self.mlp = MixtureOfExperts(mlp, build) if isinstance(mlp, spec.Experts) else MLP(mlp, build)
 
     def forward(
-        self, x: Tensor, attend: Attend, rotation: Rotation | None, length: int, key: int
+        self, x: Tensor, attend: Attend, rotation: Rotation | None, length: int, key: int, memory: Memory | None = None
     ) -> tuple[Tensor, Tensor | float]:
         self.dropout.seed(key, inside=True)
         attended = self.attend(x, attend, rotation)
         self.dropout.seed(key, inside=False)
+        if memory:
+            x = x + self.dropout(attended)
+            self.dropout.seed(key + 1, inside=True)
+            inputs = f(self.cross_norm(x), self.mesh)
+            attended = g(self.cross_attention(inputs, memory.attend, None, memory.states), self.mesh)
+            self.dropout.seed(key + 1, inside=False)
         return self.mix(x, attended, length)
 
     def attend(self, x: Tensor, attend: Attend, rotation: Rotation | None) -> Tensor:
@@ -80,9 +96,9 @@ class Block(nn.Module):
 class Transformer(StageModule):
     """Built on the meta device. Its parameters have the same names on every layout."""
 
-    def __init__(self, config: ModelConfig, mesh: Mesh, stage: Stage = _WHOLE, recompute: str = "none") -> None:
+    def __init__(self, config: ModelConfig, mesh: Mesh, stage: Stage = WHOLE, recompute: str = "none") -> None:
         super().__init__()
-        self.mesh, self.stage, self.recompute_blocks = mesh, stage, recompute == "full"
+        self.config, self.mesh, self.stage, self.recompute_blocks = config, mesh, stage, recompute == "full"
         self.is_compiled = False
         model, build = spec_of(config), Builder(config, mesh, recompute == "selective")
         embedding = VocabParallelEmbedding(build.place(model.embedding.weight))
@@ -92,9 +108,14 @@ class Transformer(StageModule):
                 PlacedModule(weight=build.place(table.weight)) if table else None
                 for table in (model.positions, model.segments)
             )
+            if model.distances:
+                self.distances = PlacedModule(**{name: build.place(own) for name, own in model.distances.parameters()})
             self.embedding_norm = Norm(model.embedding_norm, build) if model.embedding_norm else nn.Identity()
             self.dropout = Dropout(config, mesh, "embedding")
-        self.blocks = nn.ModuleDict({str(index): Block(model.block, build, index) for index in stage.layers(config)})
+        layers = stage.layers(config)
+        self.blocks = nn.ModuleDict({str(index): Block(model.block_at(index), build, index) for index in layers})
+        if model.encoder and model.encoder.layers - 1 in layers:
+            self.encoder_norm = Norm(model.encoder.norm, build)
         if stage.is_last:
             self.final_norm = Norm(model.final_norm, build) if model.final_norm else nn.Identity()
             self.head = head_for(model.head, build)
@@ -102,11 +123,16 @@ class Transformer(StageModule):
                 self.output = VocabParallelEmbedding(build.place(model.output.weight))
             elif model.embedding.weight.tied:
                 self.embedding = embedding
-        self._is_tied, self._rotations = not model.output, None if model.positions else Rotations(config, mesh.device)
+        self._is_tied = not model.output
+        self._rotations = None if model.positions or model.distances else Rotations(config, mesh.device)
 
     @property
     def output_layer(self) -> VocabParallelEmbedding:
         return self.embedding if self._is_tied else self.output
+
+    def stream_rows(self, tokens: int) -> int:
+        """Count this rank's rows of what passes between stages."""
+        return len(own_tokens(tokens, self.mesh))
 
     def compile_kernels(self) -> None:
         """Send the blocks and the loss through torch.compile."""
@@ -114,27 +140,30 @@ class Transformer(StageModule):
         for block in self.blocks.values():
             cast(Block, block).compile_halves()
 
-    def forward(self, x: Tensor, packing: Packing, key: int = 0) -> tuple[Tensor, Tensor | float]:
+    def forward(self, x: Tensor, packing: Packing | PairPacking, key: int = 0) -> tuple[Tensor, Tensor | float]:
         """Take token ids [tokens] on the first stage, and [tokens, hidden] on the others.
 
         Return [tokens, hidden], and this rank's part of the balancing loss. `key` chooses the dropout masks.
         """
+        packing = cast(Packing, packing)
         if self.stage.is_first:
-            x = self._embed(x, packing.positions, key)
+            x = self._embed(x, key, packing.positions)
         rotation = self._rotations.at(packing.positions, x.dtype) if self._rotations else None
         balance: Tensor | float = 0.0
-        for index, block in self.blocks.items():
-            arguments = (x, packing.attention(int(index)), rotation, packing.length, key)
-            if self.recompute_blocks and self.training:
-                x, added = checkpoint(block, *arguments, use_reentrant=False, preserve_rng_state=False)
-            else:
-                x, added = block(*arguments)
+        for index in map(int, self.blocks):
+            x, added = self._run(index, x, packing.attention(index), rotation, packing.length, key)
             balance = balance + added
         return (f(self.final_norm(x), self.mesh) if self.stage.is_last else x), balance
 
-    def _embed(self, tokens: Tensor, positions: Tensor, key: int) -> Tensor:
+    def _run(self, index: int, *arguments: object) -> tuple[Tensor, Tensor | float]:
+        block = self.blocks[str(index)]
+        if self.recompute_blocks and self.training:
+            return checkpoint(block, *arguments, use_reentrant=False, preserve_rng_state=False)
+        return block(*arguments)
+
+    def _embed(self, tokens: Tensor, key: int, positions: Tensor | None = None) -> Tensor:
         x = g(self.embedding(tokens), self.mesh)
-        if self.positions:
+        if self.positions and positions is not None:
             if self.mesh.layout.sequence:
                 own = own_tokens(len(tokens), self.mesh)
                 positions = positions[own.start : own.stop]

@@ -4,17 +4,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from webtext.train.model.packing import EncoderRows, Packing, Rows
+from webtext.train.model.packing import EncoderRows, Packing, PairPacking, PairRows, Rows
 from webtext.train.objectives.kinds import objective_of
-from webtext.train.objectives.sample import Lengths
+from webtext.train.objectives.sample import PADDING, Lengths
 from webtext.train.settings import Settings
 
 
 class Example(NamedTuple):
     inputs: Tensor  # [tokens]
-    packing: Packing
+    packing: Packing | PairPacking
     targets: Tensor  # a negative one is not scored
     scored: Tensor | None = None  # the output that each target is for; None means one for each
 
@@ -28,6 +29,11 @@ class NextToken:
     end_of_text: int | None
     dtype: torch.dtype  # of the model
 
+    @property
+    def tokens(self) -> int:
+        """That the model takes for each row."""
+        return self.width - 1
+
     def __call__(self, micro_batch: Tensor, training: bool = True) -> Example:
         """Take [sequences, length + 1] token ids."""
         inputs = micro_batch[:, :-1]
@@ -39,7 +45,12 @@ class NextToken:
 class FromSamples:
     lengths: Lengths
     is_padded: bool  # even in training; a mask keeps a GPU from its fastest attention
+    decoded: int  # the decoder's length, which sequence parallelism can need to be longer than a sample's
     dtype: torch.dtype
+
+    @property
+    def tokens(self) -> int:
+        return self.lengths.inputs + self.decoded
 
     @property
     def width(self) -> int:
@@ -47,14 +58,21 @@ class FromSamples:
 
     def __call__(self, micro_batch: Tensor, training: bool = True) -> Example:
         """Take rows as Lengths.row makes them."""
-        inputs, scored, targets = micro_batch.split(self.lengths.parts, 1)
-        packing = EncoderRows(inputs, self.is_padded or not training, self.dtype)
-        firsts = torch.arange(len(inputs), device=inputs.device)[:, None] * inputs.shape[1]
-        return Example(inputs.flatten(), packing, targets.flatten(), (firsts + scored.clamp(min=0)).flatten())
+        inputs, scored, targets, decoded = micro_batch.split(self.lengths.parts, 1)
+        rows = EncoderRows(inputs, self.is_padded or not training, self.dtype)
+        firsts = torch.arange(rows.rows, device=inputs.device)[:, None] * (self.decoded or rows.length)
+        decoded = F.pad(decoded, (0, self.decoded - decoded.shape[1]), value=PADDING)
+        return Example(
+            torch.cat([inputs.flatten(), decoded.flatten()]),
+            PairRows(rows, self.decoded) if self.decoded else rows,
+            targets.flatten(),
+            (firsts + scored.clamp(min=0)).flatten(),
+        )
 
 
 def examples_for(settings: Settings, end_of_text: int, dtype: torch.dtype) -> NextToken | FromSamples:
     train = settings.train
     if objective := objective_of(settings.model):
-        return FromSamples(objective.lengths(train), objective.IS_PADDED, dtype)
+        lengths, ranks = objective.lengths(train), settings.parallel.tp if settings.parallel.sequence else 1
+        return FromSamples(lengths, objective.IS_PADDED, lengths.decoded + -lengths.decoded % ranks, dtype)
     return NextToken(train.sequence_length + 1, end_of_text if train.document_mask else None, dtype)

@@ -6,7 +6,7 @@ import numpy as np
 
 from webtext.core.errors import require
 from webtext.train.model.families import spec_of
-from webtext.train.objectives import labels, masked
+from webtext.train.objectives import labels, masked, spans
 from webtext.train.objectives.marks import Marks
 from webtext.train.objectives.sample import Ids, Lengths, Sample
 from webtext.train.settings import ModelConfig, TrainConfig
@@ -32,7 +32,7 @@ class Objective(Protocol):
         """The row has up to `lengths(train).text` tokens, and then one more value."""
 
 
-OBJECTIVES: dict[str, Objective] = {"masked": masked, "labels": labels}
+OBJECTIVES: dict[str, Objective] = {"masked": masked, "labels": labels, "spans": spans}
 _SHORTEST = 8  # tokens of a sequence that leave room for marks and text
 
 

@@ -13,6 +13,7 @@ class Sample(NamedTuple):
     inputs: Ids
     scored: Ids  # the places whose outputs have a target
     targets: Ids
+    decoded: Ids = np.empty(0, np.int64)  # a decoder's inputs, if `inputs` go to an encoder; it has the outputs then
 
 
 class Lengths(NamedTuple):
@@ -21,11 +22,12 @@ class Lengths(NamedTuple):
     inputs: int
     targets: int
     text: int
+    decoded: int = 0
 
     @property
     def parts(self) -> list[int]:
         """Of a row, in the order of a sample's fields."""
-        return [self.inputs, self.targets, self.targets]
+        return [self.inputs, self.targets, self.targets, self.decoded]
 
     def row(self, sample: Sample) -> Ids:
         padded = zip(sample, self.parts, strict=True)

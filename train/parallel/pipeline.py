@@ -16,7 +16,6 @@ from webtext.train.parallel.group import Group
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.parallel.modules import StageModule
 from webtext.train.parallel.schedule import Pass, timetable
-from webtext.train.parallel.tensor import own_tokens
 from webtext.train.settings import Settings
 
 Model = TypeVar("Model", bound=StageModule)
@@ -28,14 +27,20 @@ class Pipeline(Generic[Model]):
     """Runs micro-batches through this rank's stages. With a single stage, that is plain gradient accumulation."""
 
     def __init__(
-        self, stages: Sequence[Model], forward: Forward[Model], settings: Settings, mesh: Mesh, dtype: torch.dtype
+        self,
+        stages: Sequence[Model],
+        forward: Forward[Model],
+        settings: Settings,
+        mesh: Mesh,
+        dtype: torch.dtype,
+        rows: int,
     ) -> None:
+        """What a stage passes on is [rows, hidden]."""
         self._stages, self._forward, self._mesh = stages, forward, mesh
         self._micro_batch_size, self._dtype = settings.train.micro_batch_size, dtype
-        tokens = len(own_tokens(self._micro_batch_size * settings.train.sequence_length, mesh))
         # Tensor ranks that hold the same activations each send a part, and the receivers join them inside their node.
-        self._sharers = mesh.tensor if not mesh.layout.sequence and tokens % mesh.tensor.size == 0 else Group()
-        self._part_shape = (tokens // self._sharers.size, settings.model.hidden)
+        self._sharers = mesh.tensor if not mesh.layout.sequence and rows % mesh.tensor.size == 0 else Group()
+        self._part_shape = (rows // self._sharers.size, settings.model.hidden)
         self._ticks = timetable(mesh.layout, mesh.pipeline.rank, settings.micro_batches)
         # NCCL wants every rank of a group in its first operation, and a step starts with only two of them.
         mesh.pipeline.all_reduce(torch.zeros(1, device=mesh.device))

@@ -6,10 +6,16 @@ from webtext.train.settings import Settings
 
 
 def flops_per_token(settings: Settings) -> int:
-    """Leave out recomputation, as MFU does."""
+    """For each token of train.sequence_length. Leave out recomputation, as MFU does."""
     model, lengths = settings.model, lengths_of(settings.model, settings.train)
     output = 2 * model.hidden * (len(model.labels) or model.vocab_size) * lengths.targets // lengths.inputs
-    return 3 * (model.layers * _layer_forward(settings) + output)
+    if not (encoder := spec_of(model).encoder):
+        return 3 * (model.layers * _layer_forward(settings) + output)
+    # A decoder's layer is an encoder's on fewer tokens, with cross-attention: two of its four matrices for each half.
+    weights, attention, share = 2 * encoder.block.size, _attention_forward(settings), lengths.decoded / lengths.inputs
+    cross = encoder.block.attention.size
+    decoding = cross + share * (weights + cross + attention * (1 + share))
+    return 3 * round(encoder.layers * (weights + attention) + model.decoder_depth * decoding + output)
 
 
 def recomputed_flops_per_token(settings: Settings) -> int:

@@ -27,13 +27,13 @@ def _attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    mask: Tensor | None,
+    mask: Tensor | None = None,
     dropout: float = 0.0,
     causal: bool = False,
     **_: bool,
 ) -> Tensor:
     if mask is not None:
-        mask = mask.expand(-1, query.shape[1], -1, -1)
+        mask = mask.expand(*query.shape[:3], -1)
         return _aten._scaled_dot_product_efficient_attention(query, key, value, mask, True, dropout, causal)[0]
     return _aten._scaled_dot_product_flash_attention(query, key, value, dropout, causal)[0]
 

@@ -63,6 +63,7 @@ class Model:
 
     def score(self, texts: str | Iterable[str]) -> list[TextScore]:
         """Tell how well the model predicts each text, by itself. Lower is better."""
+        require_causal(self._network.config, "score")
         texts, context = [texts] if isinstance(texts, str) else list(texts), self._network.config.context
         require(all(isinstance(text, str) and text for text in texts), "Each text must be a str, and not empty.")
         documents = [[self._vocabulary.start, *self._vocabulary.encode(text)] for text in texts]
@@ -82,5 +83,5 @@ def load_model(name: str | os.PathLike[str], *, precision: Precision = "fp32") -
     choices = get_args(Precision)
     require(precision in choices, f"precision must be one of {', '.join(choices)}, not {precision!r}.")
     deployment = Deployment.choose(locate_model(os.fspath(name), say), 1, precision)
-    require_causal(config_of(deployment.model), "load_model")
+    require_causal(config_of(deployment.model), "load_model", or_decoder=True)
     return Model(deployment.run(lambda network: network), Vocabulary(deployment.model))

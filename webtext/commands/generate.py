@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     penalties = args.repetition_penalty, args.frequency_penalty, args.presence_penalty
     sampling = Sampling(args.temperature, args.top_k, args.top_p, args.min_p, *penalties)
     deployment = Deployment.choose(locate_model(args.model, say), args.tp, args.precision)
-    require_causal(config_of(deployment.model), "`webtext generate`")
+    require_causal(config_of(deployment.model), "`webtext generate`", or_decoder=True)
     vocabulary, context = Vocabulary(deployment.model), config_of(deployment.model).context
     tell = say if deployment.is_main else lambda _: None
     completions = completions_for(
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
 
     show = None if args.json else functools.partial(_show, dict(enumerate(args.prompt)), sys.stdout.isatty())
     slots, length = cache_size(completions, args.batch_size)
-    results = deployment.run(functools.partial(generate, completions, args.batch_size, show), slots * length)
+    results = deployment.run(functools.partial(generate, completions, args.batch_size, show), slots, length)
     if args.json and deployment.is_main:
         for text, result in zip(args.prompt, results, strict=True):
             print(json.dumps({"prompt": text} | result._asdict()))

@@ -1,4 +1,4 @@
-"""Train a GPT-2, a Llama or a BERT on a corpus, in one process or on any mix of tensor, pipeline, data and expert
+"""Train a GPT-2, Llama, BERT or T5 on a corpus, in one process or on any mix of tensor, pipeline, data and expert
 parallelism. The same command resumes a run, on this layout or another."""
 
 import argparse

@@ -67,5 +67,5 @@ def run(args: argparse.Namespace) -> int:
             say(f"Anyone who can reach {args.host} can use the model. Set {_KEY_VARIABLE} to require a key.")
         work = functools.partial(serve, service, vocabulary, listener, say)
         with contextlib.suppress(KeyboardInterrupt):  # it is how a server is meant to end
-            deployment.run(work, args.batch_size * context, FINISHING)
+            deployment.run(work, args.batch_size, context, FINISHING)
     return 0

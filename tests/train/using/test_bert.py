@@ -11,23 +11,25 @@ from scipy import stats
 
 from tests.support.runs import UNFILTERED, dataset, documents
 from tests.support.texts import prose, write_jsonl
-from tests.train.encoders import END, all_logits, bert_twin, marks_of, their_loss
+from tests.train.encoders import (
+    END,
+    all_logits,
+    assert_their_loss_and_gradient,
+    bert_twin,
+    marks_of,
+    samples_for,
+    their_loss,
+)
 from tests.train.rig import assert_same_curve, logged, pretrain
 from webtext.corpus.tokenizer import Tokenizer, find_tokenizer
-from webtext.train.checkpoint.huggingface_weights import HuggingFaceWeights, their_tensor
-from webtext.train.checkpoint.locate import locate_model, with_marks
-from webtext.train.data.corpus import TokenizedCorpus
-from webtext.train.data.samples import Streams
 from webtext.train.launch.local import run_local
 from webtext.train.launch.machine import Machine
-from webtext.train.model.families import spec_of
 from webtext.train.model.packing import EncoderRows
 from webtext.train.objectives import masked
 from webtext.train.objectives.examples import Example
 from webtext.train.objectives.marks import Marks
 from webtext.train.parallel.mesh import Mesh
-from webtext.train.settings import Layout, Settings, TrainConfig
-from webtext.train.step import Trainer
+from webtext.train.settings import Layout, TrainConfig
 
 SMALL = {"model__family": "bert", "model__context": 32, "train__batch_size": 8, "train__steps": 10}
 INHERITED = dict.fromkeys(["model__layers", "model__hidden", "model__heads", "model__context"])
@@ -38,12 +40,6 @@ REAL = "google-bert/bert-base-uncased"
 def bert(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bert")
     return bert_twin(folder), folder
-
-
-def validation_samples(corpus, folder, source=None):
-    stored = locate_model(str(folder))
-    marked = with_marks(TokenizedCorpus.open(str(corpus)), stored.config, stored)
-    return Streams(marked, stored.config, TrainConfig(sequence_length=32)).open("validation", source)
 
 
 @pytest.mark.parametrize("tokenizer", ["bytes", "openai-community/gpt2", REAL, "google-t5/t5-small"])
@@ -75,41 +71,20 @@ def test_a_text_with_no_blanks_is_masked_too():
 
 
 def test_a_sequence_gets_other_masks_in_the_next_epoch(two_sources, bert):
-    stream = validation_samples(two_sources, bert[1])
+    stream = samples_for(two_sources, bert[1])
     drawn = [stream.draw(position, 0)[0].tobytes() for position in range(2 * stream.whole)]
     assert len(set(drawn)) == len(drawn) and drawn[3] == stream.draw(3, 0).tobytes()
 
 
 def test_the_loss_and_its_gradient_are_those_of_transformers_also_with_padding(two_sources, tmp_path):
-    theirs, stream = bert_twin(tmp_path).double(), validation_samples(two_sources, tmp_path)
-    stored, indices = locate_model(str(tmp_path)), [0, 1, 2, len(stream) - 1, len(stream), len(stream)]
-    train = TrainConfig(batch_size=6, micro_batch_size=3, sequence_length=32, precision="fp64")
-    trainer = Trainer(Settings(stored.config, train, Layout()), Mesh())
-    trainer.optimizer.load({"weights": HuggingFaceWeights(stored)})
-    samples = [stream[index] for index in indices[:4]]
-    assert len(samples[3].inputs) < 32
-    mean = their_loss(theirs, samples) / sum(len(sample.targets) for sample in samples)
-    assert trainer.evaluate(torch.from_numpy(stream.read(indices)).split(3)) == pytest.approx(mean.item(), abs=1e-12)
-
-    batch = torch.from_numpy(stream.read([0, 1, 2, *indices[-2:], len(stream)]))
-    count = sum(len(sample.targets) for sample in samples[:3])
-    (their_loss(theirs, samples[:3]) / count).backward()
-    norm = torch.nn.utils.get_total_norm([parameter.grad for parameter in theirs.parameters()])
-    trainer.backward(batch)
-    for bucket in trainer.replicas.buckets:
-        for name in bucket.placements:
-            parameter = spec_of(stored.config).by_name[name]
-            found = their_tensor(parameter, bucket.view(bucket.gradient, name), stored.config)
-            expected = theirs.get_parameter(parameter.theirs.name).grad
-            torch.testing.assert_close(found * 6 * 4 / count, expected, rtol=0, atol=1e-12)  # 4 targets at most in each
-    assert trainer.step(batch).grad_norm == pytest.approx(norm.item(), rel=1e-10)
+    assert_their_loss_and_gradient(bert_twin(tmp_path).double(), tmp_path, two_sources)
 
 
 @pytest.mark.parametrize("flags", [[], ["--tp=2"], ["--precision=int8"]])
 def test_eval_gives_the_masked_loss_of_transformers(bert, two_sources, call_json, flags):
     (found,) = call_json("eval", bert[1], "--data", two_sources, "--limit=5", *flags)
     for source, figures in found["data"]["sources"].items():
-        samples = [validation_samples(two_sources, bert[1], source)[index] for index in range(5)]
+        samples = [samples_for(two_sources, bert[1], source)[index] for index in range(5)]
         assert figures["tokens"] == sum(len(sample.targets) for sample in samples)
         expected = their_loss(bert[0], samples).item() / figures["tokens"]
         assert figures["loss"] == pytest.approx(expected, abs=0.03 if "--precision=int8" in flags else 1e-5)
@@ -143,7 +118,7 @@ def test_an_export_has_the_added_marks_and_the_loss_that_was_logged(two_sources,
     theirs, report = AutoModelForMaskedLM.from_pretrained(tmp_path, output_loading_info=True)
     assert not any(report.values())
     assert AutoTokenizer.from_pretrained(tmp_path)("a[MASK]").input_ids == [257, ord("a"), 258, END]
-    samples = validation_samples(two_sources, tmp_path, "plain")
+    samples = samples_for(two_sources, tmp_path, "plain")
     samples = [samples[index] for index in range(len(samples))]
     expected = their_loss(theirs, samples).item() / sum(len(sample.targets) for sample in samples)
     assert logged(pretrained, "validation_loss/plain")[-1][1] == pytest.approx(expected, abs=1e-4)

@@ -106,6 +106,10 @@ def resolve_settings(
     by_device = {"precision": precision, "compile": compiles and not model.experts}
     train = _training({**by_device, **given.train.values}, model, start, tokens, say)
     check_options(model, train)
+    require(
+        not (model.zero_init and train.optimizer == "lamb") or start.weights is not None,
+        "LAMB moves a matrix by a share of its size, so none may start at 0. Add --set model.zero_init=false.",
+    )
     blend = _blend(given.data, start.checkpoint, say)
     if corpus:
         check_weights(blend.weights, training_tokens(corpus), lengths_of(model, train).text)

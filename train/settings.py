@@ -142,7 +142,7 @@ class TrainConfig:
     mlflow: bool = False
     wandb: bool = False
     allow_other_corpus: bool = False
-    optimizer: Literal["adamw", "muon"] = "adamw"
+    optimizer: Literal["adamw", "muon", "lamb"] = "adamw"
     muon_momentum: float = 0.95
     muon_rate_factor: float = 1.0
     embedding_rate_factor: float = 1.0

@@ -16,6 +16,7 @@ class Rule(NamedTuple):
 RULES = {
     "adamw": Rule("AdamW", ("first_moments", "second_moments")),
     "muon": Rule("Muon", ("momentum",), roles=("hidden",), is_whole=True),
+    "lamb": Rule("LAMB", ("first_moments", "second_moments")),
 }
 NEWTON_SCHULZ_STEPS = 5  # of Muon
 

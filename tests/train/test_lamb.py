@@ -66,7 +66,7 @@ def test_the_weights_are_those_of_the_papers_rule(model, layout):
 
 
 def test_it_learns_from_biases_of_zero_and_resumes_exactly(corpus, tmp_path):
-    settings = {"train__optimizer": "lamb", "train__learning_rate": 0.05}
+    settings = {"train__optimizer": "lamb", "train__learning_rate": 0.1, "train__steps": 60}
     assert pretrain(corpus, tmp_path / "whole", **settings) == 0
     for flags in (["--stop-after=7"], []):
         assert pretrain(corpus, tmp_path / "parts", *flags, **settings) == 0

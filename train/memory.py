@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from webtext.train.model.families import spec_of
 from webtext.train.model.share import Share, share_of, whole_matrices
+from webtext.train.model.window import CHUNKS, banded
 from webtext.train.optim.rules import RULES, rule_for
 from webtext.train.parallel.layout import CPU_TILE, GPU_TILE
 from webtext.train.parallel.schedule import passes_in_flight
@@ -77,7 +78,9 @@ def _update_buffers(settings: Settings, share: Share) -> float:
 
 def _mask_bytes(settings: Settings) -> int:
     train = settings.train
-    return train.document_mask * settings.micro_batch_tokens * train.sequence_length * value_bytes(settings)[0]
+    share, keys = banded(settings.model, train.sequence_length)
+    widths = (share < 1) * train.document_mask * train.sequence_length + (share > 0) * keys
+    return settings.micro_batch_tokens * widths * value_bytes(settings)[0]
 
 
 def _stream(settings: Settings) -> float:
@@ -96,19 +99,23 @@ def _kept_by_layer(settings: Settings, share: Share, on_gpu: bool, recompute: st
     widths = 2 if block.one_mlp.gate else 1
     # For each token: the inputs of both split regions, then query, key, value and their mix, then the activation's.
     is_grouped = not on_gpu or (value == 2 and not settings.train.document_mask)  # or else keys are repeated
-    values = 2 * model.hidden + 2 * (part.attention + (part.keys if is_grouped else part.attention)) + widths * mlps
+    values: float = 2 * (model.hidden + part.attention + (part.keys if is_grouped else part.attention)) + widths * mlps
+    length = settings.train.sequence_length
+    bands, band = banded(model, length)
+    if on_gpu and part.keys < part.attention:  # a window's mask has them repeated too, for every chunk that meets them
+        values += bands * 2 * (CHUNKS * part.attention - (part.keys if is_grouped else part.attention))
     # A CPU's RMSNorm is no single kernel. It keeps a wide copy of its input, and of its result before the gain.
     is_composed = block.attention_norm.bias is None and not on_gpu
     norm = 2 * wide if is_composed else value
     if model.experts:  # the rows that go to the experts and come back, and the router's wide copy of its input
         values += (2 * model.top_k - 1 + wide // value) * model.hidden
-    scores = normed = 0
+    scores = normed = 0.0
     if recompute == "none":
         values += widths * mlps
         normed = part.attention + part.keys if block.attention.query_norm else 0
         # Fused attention on a CPU has neither dropout nor the gradient of a bias, so it keeps the scores.
         if (model.dropout_at("attention") or spec_of(model).distances) and not on_gpu:
-            scores = 3 * part.heads * settings.train.sequence_length
+            scores = 3 * part.heads * (length + bands * (band - length))
     per_token = values * value + normed * norm + scores * wide
     return 2 * _stream(settings) * (norm + mask) + settings.micro_batch_tokens * per_token
 

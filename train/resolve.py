@@ -14,6 +14,7 @@ from webtext.train.data.blend import check_weights, shares
 from webtext.train.data.corpus import Counted, TokenizedCorpus, training_tokens
 from webtext.train.data.labels import with_labels
 from webtext.train.data.samples import marks_for
+from webtext.train.model import window
 from webtext.train.model.families import family_named, spec_of
 from webtext.train.objectives.kinds import check_options, lengths_of
 from webtext.train.optim.schedule import steps_with_cooldown
@@ -41,7 +42,7 @@ _BOUND = {
     "optimizer": "The checkpoint has no state for that one",
 }
 # Stored weights still fit when these change.
-_FREE_OF_WEIGHTS = ("name", "init_std", "zero_init", "top_k", "balance_weight", *DROPOUTS, *ROTARY)
+_FREE_OF_WEIGHTS = ("name", "init_std", "zero_init", "top_k", "balance_weight", *DROPOUTS, *ROTARY, *window.OPTIONS)
 # 0 stands for a usual value in these settings, so what they come to is compared.
 _RESOLVED = {
     "mlp_hidden": "mlp_width",

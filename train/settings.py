@@ -68,13 +68,15 @@ class ModelConfig:
     gated_mlp: bool = False
     distance_buckets: int = 32
     longest_distance: int = 128
+    window: int = 0  # the tokens that a token sees, with itself; 0 means all
+    window_layers: Literal["all", "alternate"] = "all"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", tuple(self.labels))  # JSON gives a list
         _at_least("model", self, 1, "layers hidden heads context top_k vocab_size rope_theta rope_factor")
         _at_least("model", self, 0, "mlp_hidden norm_epsilon init_std experts balance_weight kv_heads head_size")
         _at_least("model", self, 0, "rope_original_context rope_slow_turns rope_fast_turns rope_attention_factor")
-        _at_least("model", self, 0, "decoder_layers")
+        _at_least("model", self, 0, "decoder_layers window")
         _share("model", self, " ".join(name for name in DROPOUTS if getattr(self, name) is not None))
         require(
             self.head_size > 0 or self.hidden % self.heads == 0,

@@ -124,7 +124,7 @@ def batch_for(trainer):
 
 def hidden_states(model, tokens, key=0):
     """Take [batch, length] token ids through a whole model. Return its result and its balancing loss."""
-    return model(tokens.flatten(), Rows(tokens), key)
+    return model(tokens.flatten(), Rows(tokens, dtype=next(model.parameters()).dtype), key)
 
 
 def logits_of(model, tokens):

@@ -67,7 +67,7 @@ def test_a_hugging_face_config_gives_the_shape_and_the_corpus_the_vocabulary(cor
         ('{"model_type": "llama", "rope_scaling": {"rope_type": "longrope"}}', "lacks that scaling"),
         ('{"model_type": "llama", "partial_rotary_factor": 0.5}', "partial_rotary_factor"),
         ('{"model_type": "llama", "quantization_config": {"bits": 4}}', "quantization_config"),
-        ('{"model_type": "qwen2", "use_sliding_window": true}', "use_sliding_window"),
+        ('{"model_type": "qwen2", "use_sliding_window": true}', "max_window_layers that are not supported"),
         ('{"model_type": "gpt2", "activation_function": "relu"}', "activation_function"),
         ('{"model_type": "gpt2", "n_layer": "two"}', "n_layer = 'two'"),
         ("{}", "no model_type"),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from webtext.core.errors import require
 from webtext.train.export.card import model_card
 from webtext.train.export.folder import replacing
 from webtext.train.export.huggingface import write_configuration, write_weights
@@ -15,6 +16,10 @@ def export(source: Source, kind: str, precision: str, out: Path, say: Callable[[
     if kind != "hf":
         require_causal(source.config, f"--format {kind}")
     shape = FAMILIES[source.config.family].write_config(source.config)  # first, since it may refuse
+    require(
+        not source.config.window or kind in ("onnx", "triton") or (kind == "hf" and "sliding_window" in shape),
+        f"With --format {kind}, a model of this shape would lose its model.window. Take --format onnx.",
+    )
     with replacing(out) as folder:
         if kind == "hf":
             write_weights(source, precision, folder)

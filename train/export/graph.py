@@ -18,7 +18,7 @@ from webtext.train.export.source import Source
 from webtext.train.infer.frozen import freeze
 from webtext.train.infer.int8 import DOMAIN, OPERATOR, quantize
 from webtext.train.infer.runtime import IR_VERSION, OPSET
-from webtext.train.model.packing import Attend
+from webtext.train.model.attention import Attend
 from webtext.train.parallel.mesh import Mesh
 
 GRAPH = "model.onnx"
@@ -105,19 +105,23 @@ class _PaddedRows:
         self._batch, self.length = positions.shape
         places = torch.arange(mask.shape[1])
         own_places = torch.arange(self.length) + (mask.shape[1] - self.length)
-        self._seen = (places <= own_places[:, None]) & mask.bool()[:, None, None, None]  # of the scores
+        self._back = own_places[:, None] - places
+        self._seen = (self._back >= 0) & mask.bool()[:, None, None, None]  # of the scores
 
-    def attention(self, layer: int) -> Attend:
-        return functools.partial(self._attend, self._past[2 * layer : 2 * layer + 2])
+    def attention(self, layer: int, window: int) -> Attend:
+        seen = self._seen & (self._back < window) if window else self._seen
+        return functools.partial(self._attend, self._past[2 * layer : 2 * layer + 2], seen)
 
-    def _attend(self, past: list[Tensor], query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor:
+    def _attend(
+        self, past: list[Tensor], seen: Tensor, query: Tensor, key: Tensor, value: Tensor, dropout: float
+    ) -> Tensor:
         query, *new = (part.unflatten(0, (self._batch, self.length)).transpose(1, 2) for part in (query, key, value))
         key, value = (torch.cat(pair, 2) for pair in zip(past, new, strict=True))
         self.present += [key, value]
         query = query.unflatten(1, (key.shape[1], -1))  # [batch, key-value heads, group, length, head_size]
         scores = (query * query.shape[4] ** -0.5) @ key.transpose(2, 3).unsqueeze(2)
         # Not minus infinity, which would give a padding token that sees nothing NaN for weights.
-        weights = torch.where(self._seen, scores, torch.finfo(scores.dtype).min).softmax(4)
+        weights = torch.where(seen, scores, torch.finfo(scores.dtype).min).softmax(4)
         return (weights @ value.unsqueeze(2)).flatten(1, 2).transpose(1, 2).flatten(2).flatten(0, 1)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from webtext.train.model.packing import Attend, attend
+from webtext.train.model.attention import Attend, attend, in_rows, in_window
 
 # A call for each sequence skips all padding, and gives the bits that it would get alone. A GPU needs fewer kernels.
 _ONE_BY_ONE = ("cpu",)
@@ -46,13 +46,18 @@ class Span(NamedTuple):
         runs = [range(self.start, self.start + shared), *(range(shared, shared + size) for size in self.endings)]
         return list(itertools.chain(*runs))
 
-    def mask(self, device: torch.device) -> Tensor | None:
-        """Return who may see whom, unless that is simply causal."""
+    def attention(self, window: int, is_causal: bool, like: Tensor) -> Attend:
+        """Of a beginning's tokens among themselves. `like` has the type and the device of the model."""
+        is_banded = 0 < window < len(self.tokens)
+        if len(self.endings) < 2 and not is_banded:
+            return in_rows(1, None, is_causal)
+        positions = torch.tensor(self.positions(), device=like.device)
         if len(self.endings) < 2:
-            return None
+            return in_window(positions, window, like.dtype)
         sizes = torch.tensor([len(self.tokens) - sum(self.endings), *self.endings])
-        ending = torch.repeat_interleave(sizes).to(device)  # 0 for the shared tokens
-        return ((ending == 0) | (ending == ending[:, None])).tril()
+        ending = torch.repeat_interleave(sizes).to(like.device)  # 0 for the shared tokens
+        is_seen = ((ending == 0) | (ending == ending[:, None])).tril()
+        return in_rows(1, is_seen & (positions > positions[:, None] - window) if is_banded else is_seen)
 
 
 class PackedSpans:
@@ -61,12 +66,15 @@ class PackedSpans:
     def __init__(
         self, spans: Sequence[Span], cache: Sequence[Tensor], device: torch.device, is_causal: bool = True
     ) -> None:
-        """Each layer's cache is [slots, 2, key-value heads, positions, head_size]."""
+        """Each layer's cache is [slots, 2, key-value heads, places, head_size].
+
+        With a window it is a ring: each token takes the place of the one that has just left the window.
+        """
         self.positions = torch.tensor([position for span in spans for position in span.positions()], device=device)
         self.length, self._cache, self._is_causal = len(self.positions), cache, is_causal
         going_on = [span for span in spans if span.start]
-        self._beginnings = [(span, span.mask(device)) for span in spans[len(going_on) :]]
-        self._sizes = [len(going_on), *(len(span.tokens) for span, _ in self._beginnings)]
+        self._beginnings, self._made = spans[len(going_on) :], dict[int, list[Attend]]()
+        self._sizes = [len(going_on), *(len(span.tokens) for span in self._beginnings)]
         if going_on:
             self._slots, self._places = torch.tensor([(span.slot, span.start) for span in going_on]).to(device).t()
             self._lengths = {span.slot or 0: span.start + 1 for span in going_on}
@@ -77,27 +85,26 @@ class PackedSpans:
         lengths = torch.tensor([self._lengths.get(slot, 1) for slot in range(max(self._lengths) + 1)])
         return (torch.arange(int(lengths.max())) < lengths[:, None])[:, None, None]
 
-    def attention(self, layer: int) -> Attend:
-        return functools.partial(self._attend, self._cache[layer])
+    def attention(self, layer: int, window: int) -> Attend:
+        return functools.partial(self._attend, self._cache[layer], window)
 
-    def _attend(self, cache: Tensor, query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor:
+    def _attend(self, cache: Tensor, window: int, query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor:
         pairs = torch.stack([key, value], 1)  # [tokens, 2, heads, head_size]
         if not self._beginnings:
-            return self._go_on(query, pairs, cache)
+            return self._go_on(query, pairs, cache, window)
+        if window not in self._made:
+            self._made[window] = [span.attention(window, self._is_causal, query) for span in self._beginnings]
         going_on, *beginnings = zip(query.split(self._sizes), pairs.split(self._sizes), strict=True)
-        mixed = [self._go_on(*going_on, cache)] if self._sizes[0] else []
-        for (queries, own), (span, mask) in zip(beginnings, self._beginnings, strict=True):
-            own = own.permute(1, 2, 0, 3)  # [2, heads, tokens, head_size]
+        mixed = [self._go_on(*going_on, cache, window)] if self._sizes[0] else []
+        for (queries, own), span, among in zip(beginnings, self._beginnings, self._made[window], strict=True):
             if span.slot is not None:
-                cache[span.slot, :, :, : len(queries)] = own
-            result = attend(
-                queries.transpose(0, 1)[None], own[:1], own[1:], mask, causal=self._is_causal and mask is None
-            )
-            mixed.append(result[0].transpose(0, 1).flatten(1))
+                kept = own[-window:].roll(len(own), 0) if 0 < window < len(own) else own
+                cache[span.slot, :, :, : len(kept)] = kept.permute(1, 2, 0, 3)
+            mixed.append(among(queries, own[:, 0], own[:, 1], 0.0))
         return mixed[0] if len(mixed) == 1 else torch.cat(mixed)
 
-    def _go_on(self, queries: Tensor, pairs: Tensor, cache: Tensor) -> Tensor:
-        cache[self._slots, :, :, self._places] = pairs
+    def _go_on(self, queries: Tensor, pairs: Tensor, cache: Tensor, window: int) -> Tensor:
+        cache[self._slots, :, :, self._places % window if window else self._places] = pairs
         queries = queries.unsqueeze(2)  # [tokens, heads, 1, head_size]
         if self._seen is None:
             own = [cache[slot, :, :, :length].chunk(2) for slot, length in self._lengths.items()]
@@ -108,4 +115,4 @@ class PackedSpans:
         slots, length = len(self._seen), self._seen.shape[-1]
         by_slot = queries.new_zeros(slots, *queries.shape[1:]).index_copy_(0, self._slots, queries)
         key, value = cache[:slots, :, :, :length].unbind(1)
-        return attend(by_slot, key, value, self._seen)[self._slots].flatten(1)
+        return attend(by_slot, key, value, self._seen[..., : key.shape[2]])[self._slots].flatten(1)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from webtext.train.infer.attention import Span
-from webtext.train.model.packing import Attend, Bias, attend
+from webtext.train.model.attention import Attend, attend
+from webtext.train.model.packing import Bias
 
 
 class PackedPairs:

@@ -2,6 +2,7 @@
 
 import math
 
+from webtext.train.model import window
 from webtext.train.model.spec import MLP, Attention, Block, Experts, Linear, ModelSpec, Norm, Parameter, Table, Theirs
 from webtext.train.model.their_config import Fields, TheirConfig
 from webtext.train.settings import ModelConfig
@@ -10,7 +11,7 @@ TITLE = "GPT-2"
 NATURE = "continues a text"
 MODEL_TYPES = ("gpt2",)
 PREFIX = "transformer."
-OPTIONS = ("init_std", "experts")
+OPTIONS = ("init_std", "experts", *window.OPTIONS)
 
 _FIELDS: Fields = {
     "layers": ("n_layer", 12),

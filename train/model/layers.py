@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from webtext.train.model import spec
-from webtext.train.model.packing import Attend
+from webtext.train.model.attention import Attend
 from webtext.train.model.rotation import Rotation
 from webtext.train.parallel.experts import run_experts
 from webtext.train.parallel.layout import even_share

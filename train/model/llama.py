@@ -1,19 +1,23 @@
-"""Llama, Qwen2 and Qwen3: rotary positions, RMSNorm, SwiGLU and grouped-query attention. Needs no torch."""
+"""Llama, Mistral and Qwen: rotary positions, RMSNorm, SwiGLU and grouped-query attention. Needs no torch."""
 
 import math
 from typing import Any
 
 from webtext.core.errors import require
-from webtext.train.model import rotary
+from webtext.train.model import rotary, window
 from webtext.train.model.spec import MLP, Attention, Block, Experts, Linear, ModelSpec, Norm, Parameter, Table, Theirs
 from webtext.train.model.their_config import Fields, TheirConfig
 from webtext.train.settings import ROTARY, ModelConfig
 
 TITLE = "Llama"
 NATURE = "continues a text"
-MODEL_TYPES = ("llama", "qwen2", "qwen3")
+MODEL_TYPES = ("llama", "mistral", "ministral", "qwen2", "qwen3")
 PREFIX = "model."
-OPTIONS = ("init_std", "experts", "kv_heads", "head_size", "qk_norm", "biases", "tied_output", "zero_init", *ROTARY)
+OPTIONS = (
+    *("init_std", "experts", "kv_heads", "head_size", "qk_norm", "biases", "tied_output", "zero_init"),
+    *ROTARY,
+    *window.OPTIONS,
+)
 
 _FIELDS: Fields = {
     "layers": ("num_hidden_layers", 32),
@@ -34,11 +38,23 @@ _QWEN = {
     "intermediate_size": 22_016,
     "num_key_value_heads": 32,
     "max_position_embeddings": 32_768,
+    "sliding_window": 4096,
 }
-_OTHER_DEFAULTS: dict[str, dict[str, int]] = {"llama": {}, "qwen2": _QWEN, "qwen3": _QWEN | {"head_dim": 128}}
+_MISTRAL = {
+    "intermediate_size": 14_336,
+    "num_key_value_heads": 8,
+    "max_position_embeddings": 131_072,
+    "sliding_window": 4096,
+}
+_OTHER_DEFAULTS: dict[str, dict[str, int]] = {
+    "llama": {},
+    "mistral": _MISTRAL,
+    "ministral": _MISTRAL,
+    "qwen2": _QWEN,
+    "qwen3": _QWEN | {"head_dim": 128},
+}
 _FIXED: dict[str, tuple[object, ...]] = {
     "hidden_act": ("silu", "swish"),
-    "use_sliding_window": (False, None),
     "rope_interleaved": (False,),
 }
 # model.biases: whether the query, key and value have one, attention's output, and the MLP
@@ -94,12 +110,12 @@ def read_config(theirs: TheirConfig, name: str) -> ModelConfig:
     kind = theirs.stored["model_type"]
     theirs = TheirConfig(_OTHER_DEFAULTS[kind] | theirs.stored, theirs.file)
     theirs.hold_to(_FIXED)
-    kinds = theirs.get("layer_types", [])
-    require(all(each == "full_attention" for each in kinds), f"{theirs.file} has layer_types besides full_attention.")
-    attention, mlp = theirs.get("attention_bias", False), kind == "llama" and theirs.get("mlp_bias", False)
+    attention = kind in ("llama", "qwen3") and theirs.get("attention_bias", False)
+    mlp = kind == "llama" and theirs.get("mlp_bias", False)
     wanted = (True, False, False) if kind == "qwen2" else (attention, attention, mlp)
     values: dict[str, Any] = {"biases": next(name for name, own in _BIASES.items() if own == wanted)}
     values |= theirs.take(_FIELDS) | rotary.read_config(theirs)
+    values |= window.read_config(theirs, values["layers"])
     values["attention_dropout"] = values["attention_dropout"] or None
     return ModelConfig(name, family="llama", qk_norm=kind == "qwen3", **values)
 
@@ -107,6 +123,8 @@ def read_config(theirs: TheirConfig, name: str) -> ModelConfig:
 def write_config(config: ModelConfig) -> dict[str, object]:
     biases = config.biases or "none"
     kind = "qwen3" if config.qk_norm else "qwen2" if biases == "qkv" else "llama"
+    if kind == "llama" and config.window and biases == "none":
+        kind = "mistral" if config.window_layers == "all" else "ministral"
     require(
         kind != "qwen3" or biases in ("none", "attention"),
         f"No model of transformers has both model.qk_norm and model.biases={biases}, so it cannot be exported.",
@@ -125,7 +143,8 @@ def write_config(config: ModelConfig) -> dict[str, object]:
         "head_dim": config.head_width,
         "intermediate_size": config.mlp_width,
         "attention_dropout": config.dropout_at("attention"),
-        **({} if kind == "qwen2" else {"attention_bias": out_bias}),
+        **({"attention_bias": out_bias} if kind in ("llama", "qwen3") else {}),
         **({"mlp_bias": mlp_bias} if kind == "llama" else {}),
         **rotary.write_config(config),
+        **({} if kind == "llama" else window.write_config(config, kind)),
     }

@@ -1,23 +1,20 @@
 """How the tokens of one pass lie in sequences. It is all that training, inference and an exported graph differ in."""
 
-import functools
-import math
 from collections.abc import Callable
 from typing import Protocol
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-# (query, key, value, dropout) -> [tokens, heads * head_size]. Each of the three is [tokens, heads, head_size].
-Attend = Callable[[Tensor, Tensor, Tensor, float], Tensor]
+from webtext.train.model.attention import Attend, additive, in_rows, in_window
 
 
 class Packing(Protocol):
     positions: Tensor  # of each token in its sequence
     length: int  # tokens that share one balancing loss
 
-    def attention(self, layer: int) -> Attend: ...
+    def attention(self, layer: int, window: int) -> Attend:
+        """A token sees so many tokens at most, with itself, unless `window` is 0."""
 
 
 # (queries, keys) -> what is added to the scores, [1, heads, queries, keys]
@@ -37,37 +34,28 @@ class PairPacking(Protocol):
         """From the decoder's tokens to the encoder's."""
 
 
-def attend(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None, dropout: float = 0.0, causal: bool = False
-) -> Tensor:
-    """Each of the three, and the result, is [batch, heads, length, head_size]. Key and value may have fewer heads."""
-    group = query.shape[1] // key.shape[1]
-    if group == 1:
-        return F.scaled_dot_product_attention(query, key, value, mask, dropout, causal)
-    if query.shape[2] == 1:  # the heads of a group can pose as tokens, and so read their keys once
-        return attend(query.unflatten(1, (-1, group)).squeeze(3), key, value, mask, dropout).flatten(1, 2).unsqueeze(2)
-    # On a GPU only flash attention knows of groups, and that takes neither a mask nor 32 bits.
-    if query.is_cpu or (mask is None and query.element_size() == 2):
-        return F.scaled_dot_product_attention(query, key, value, mask, dropout, causal, enable_gqa=True)
-    return attend(query, key.repeat_interleave(group, 1), value.repeat_interleave(group, 1), mask, dropout, causal)
-
-
 class Rows:
     """Sequences of one length, as in training."""
 
     def __init__(self, tokens: Tensor, begins: Tensor | None = None, dtype: torch.dtype = torch.float32) -> None:
         """`tokens` is [batch, length]. Where `begins` is true, a document begins, which is computed as if alone."""
-        self.length, self._mask = tokens.shape[1], None
-        places = torch.arange(self.length, device=tokens.device)
-        if begins is None:
-            self.positions = places.repeat(len(tokens))
-            return
-        starts = (places * begins).cummax(1).values  # of each token's document
-        self.positions = (places - starts).flatten()
-        self._mask = additive((places >= starts[:, None, :, None]) & (places <= places[:, None]), dtype)
+        self._rows, self.length = tokens.shape
+        self._places, self._dtype = torch.arange(self.length, device=tokens.device), dtype
+        self._starts = None if begins is None else (self._places * begins).cummax(1).values  # of each token's document
+        self.positions = (self._places - (torch.zeros_like(tokens) if self._starts is None else self._starts)).flatten()
+        self._made: dict[int, Attend] = {}  # so that the layers share their masks
 
-    def attention(self, layer: int) -> Attend:
-        return in_rows(len(self.positions) // self.length, self._mask, causal=self._mask is None)
+    def attention(self, layer: int, window: int) -> Attend:
+        if window not in self._made:
+            is_banded = 0 < window < self.length
+            self._made[window] = in_window(self.positions, window, self._dtype) if is_banded else self._in_full()
+        return self._made[window]
+
+    def _in_full(self) -> Attend:
+        if self._starts is None:
+            return in_rows(self._rows, None, causal=True)
+        is_seen = (self._places >= self._starts[:, None, :, None]) & (self._places <= self._places[:, None])
+        return in_rows(self._rows, additive(is_seen, self._dtype))
 
 
 class EncoderRows:
@@ -80,7 +68,7 @@ class EncoderRows:
         # Even a row of nothing but padding has to see something.
         self.mask = additive((tokens >= 0) | (places == 0), dtype)[:, None, None] if is_padded else None
 
-    def attention(self, layer: int) -> Attend:
+    def attention(self, layer: int, window: int = 0) -> Attend:
         return in_rows(self.rows, self.mask)
 
 
@@ -100,20 +88,3 @@ class PairRows:
 
     def reading(self, layer: int) -> Attend:
         return self._encoder.attention(layer)
-
-
-def additive(is_seen: Tensor, dtype: torch.dtype) -> Tensor:
-    """Attention would turn a mask of truth values into this one in every layer, and keep each copy."""
-    return torch.full_like(is_seen, -math.inf, dtype=dtype).masked_fill_(is_seen, 0)
-
-
-def in_rows(rows: int, mask: Tensor | None, causal: bool = False) -> Attend:
-    """Attend within each of so many sequences of one length."""
-    return functools.partial(_attend_in_rows, rows, mask, causal)
-
-
-def _attend_in_rows(
-    rows: int, mask: Tensor | None, causal: bool, query: Tensor, key: Tensor, value: Tensor, dropout: float
-) -> Tensor:
-    query, key, value = (part.unflatten(0, (rows, -1)).transpose(1, 2) for part in (query, key, value))
-    return attend(query, key, value, mask, dropout, causal).transpose(1, 2).flatten(2).flatten(0, 1)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from webtext.train.model.window import window_at
 from webtext.train.parallel.layout import even_share
 from webtext.train.parallel.placement import Placement, Role
 from webtext.train.settings import ModelConfig
@@ -283,7 +284,8 @@ class ModelSpec:
 
     def cached(self, length: int) -> list[int]:
         """Count the keys that each layer keeps of a sequence in generation."""
-        return [0 if index in self.encoder_layers else length for index in range(self.config.layers)]
+        windows = (window_at(self.config, index) or length for index in range(self.config.layers))
+        return [0 if index in self.encoder_layers else min(length, own) for index, own in enumerate(windows)]
 
     def between_ends(self, layers: range) -> list[tuple[Layer, int]]:
         """Return the kinds of part between the ends, and how many of each a stage with these layers holds."""

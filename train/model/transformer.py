@@ -8,12 +8,14 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from webtext.train.model import spec
+from webtext.train.model.attention import Attend
 from webtext.train.model.families import spec_of
 from webtext.train.model.heads import LabelHead, head_for
 from webtext.train.model.layers import MLP, Attention, Builder, MixtureOfExperts, Norm
-from webtext.train.model.packing import Attend, Packing, PairPacking
+from webtext.train.model.packing import Packing, PairPacking
 from webtext.train.model.randomness import seed_dropout
 from webtext.train.model.rotation import Rotation, Rotations
+from webtext.train.model.window import window_at
 from webtext.train.parallel.layout import Stage
 from webtext.train.parallel.loss import cross_entropy
 from webtext.train.parallel.mesh import Mesh
@@ -151,7 +153,8 @@ class Transformer(StageModule):
         rotation = self._rotations.at(packing.positions, x.dtype) if self._rotations else None
         balance: Tensor | float = 0.0
         for index in map(int, self.blocks):
-            x, added = self._run(index, x, packing.attention(index), rotation, packing.length, key)
+            attend = packing.attention(index, window_at(self.config, index))
+            x, added = self._run(index, x, attend, rotation, packing.length, key)
             balance = balance + added
         return (f(self.final_norm(x), self.mesh) if self.stage.is_last else x), balance
 

@@ -1,6 +1,7 @@
 """The matrix products of a forward and a backward pass, counted as Narayanan et al. (2021) do."""
 
 from webtext.train.model.families import spec_of
+from webtext.train.model.window import banded
 from webtext.train.objectives.kinds import lengths_of
 from webtext.train.settings import Settings
 
@@ -28,5 +29,7 @@ def _layer_forward(settings: Settings) -> int:
 
 
 def _attention_forward(settings: Settings) -> int:
-    """As if it were not causal."""
-    return 4 * settings.model.heads * settings.model.head_width * settings.train.sequence_length
+    """Of the mean layer, as if it were not causal."""
+    model, length = settings.model, settings.train.sequence_length
+    keys = length - banded(model, length)[0] * (length - model.window)
+    return round(4 * model.heads * model.head_width * keys)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from webtext.train.memory import value_bytes
 from webtext.train.model.families import spec_of
 from webtext.train.model.share import Share, Slice, whole_matrices
+from webtext.train.model.window import banded
 from webtext.train.optim.rules import NEWTON_SCHULZ_STEPS
 from webtext.train.plan.gpus import Gpu
 from webtext.train.settings import Settings
@@ -119,15 +120,22 @@ class Kernels:
         return NEWTON_SCHULZ_STEPS * max(layers * sum(steps) / (layout.tp * layout.dp), *steps)
 
     def _attention(self, part: Slice) -> tuple[float, float]:
-        """Return the seconds of the forward and of the backward pass."""
+        """Return the seconds of the mean layer's forward and backward pass."""
+        train = self.settings.train
+        share, keys = banded(self.settings.model, train.sequence_length)
+        full = self._attention_to(train.sequence_length, train.document_mask, part)
+        band = self._attention_to(keys, True, part) if share else full
+        return full[0] + share * (band[0] - full[0]), full[1] + share * (band[1] - full[1])
+
+    def _attention_to(self, keys: int, is_masked: bool, part: Slice) -> tuple[float, float]:
         length, value = self.settings.train.sequence_length, value_bytes(self.settings)[0]
         heads, head_size = self.settings.train.micro_batch_size * part.heads, part.attention // part.heads
         if self.gpu.fuses_attention:  # it skips the masked half, and is taken to be half as efficient as a product
-            forward = 4 * heads * length**2 * head_size / self._flops_per_second
-            forward *= 2 if self.settings.train.document_mask else 1  # with a mask it skips nothing
+            forward = 4 * heads * length * keys * head_size / self._flops_per_second
+            forward *= 2 if is_masked else 1  # with a mask it skips nothing
             return forward, 2.5 * forward
-        score, mix = self._product(length, length, head_size, heads), self._product(length, head_size, length, heads)
-        trip = self._trips(heads * length**2, value)  # the softmax takes 2, then 3, and dropout 2.5 each way
+        score, mix = self._product(length, keys, head_size, heads), self._product(length, head_size, keys, heads)
+        trip = self._trips(heads * length * keys, value)  # the softmax takes 2, then 3, and dropout 2.5 each way
         return score + mix + 4.5 * trip, score + 3 * mix + 5.5 * trip
 
     @property

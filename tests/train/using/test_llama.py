@@ -1,4 +1,4 @@
-"""The llama family against transformers' Llama, Qwen2 and Qwen3: loading, using, training and exporting them."""
+"""The llama family against transformers' Llama, Mistral and Qwen: loading, using, training and exporting them."""
 
 import functools
 import json
@@ -24,11 +24,16 @@ from webtext.train.settings import Layout
 
 SMOL = "HuggingFaceTB/SmolLM2-135M"
 LONG = torch.arange(180).view(2, 90)
+ALTERNATE = ["full_attention", "sliding_attention"]
 PLAIN = {
     "llama": ("llama", {"rope_parameters": {"rope_type": "default", "rope_theta": 300.0}}),
     "llama-biased-tied": ("llama", {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True}),
     "qwen2": ("qwen2", {}),
     "qwen3": ("qwen3", {"head_dim": 12, "attention_bias": True}),
+    "mistral": ("mistral", {"sliding_window": 37}),
+    "ministral": ("ministral", {"sliding_window": 9, "layer_types": ALTERNATE, "head_dim": 8}),
+    "qwen2-window": ("qwen2", {"use_sliding_window": True, "sliding_window": 32, "max_window_layers": 1}),
+    "qwen3-window": ("qwen3", {"use_sliding_window": True, "sliding_window": 2, "max_window_layers": 0}),
 }
 SCALED = {
     "linear": {"factor": 4.0},

@@ -1,0 +1,53 @@
+"""Which layers attend in a sliding window, what that costs, and how Hugging Face's configs say so. Needs no torch."""
+
+from webtext.core.errors import require
+from webtext.train.model.their_config import TheirConfig
+from webtext.train.settings import ModelConfig
+
+OPTIONS = ("window", "window_layers")
+CHUNKS = 3  # of keys, that a chunk of queries meets: its own and the two before it
+_TYPES = ("full_attention", "sliding_attention")
+
+
+def window_at(config: ModelConfig, layer: int) -> int:
+    """Count the tokens that a token sees there, with itself. 0 means all."""
+    return config.window if config.window_layers == "all" or layer % 2 else 0
+
+
+def chunk_for(window: int) -> int:
+    """Half of the window, rounded up to a size that the kernels like."""
+    return -(-window // 32) * 16
+
+
+def banded(config: ModelConfig, length: int) -> tuple[float, int]:
+    """Return the share of the layers that skip keys in sequences of a length, and the keys that a query meets there."""
+    layers = sum(0 < window_at(config, layer) < length for layer in range(config.layers))
+    return layers / config.layers, CHUNKS * chunk_for(config.window)
+
+
+def read_config(theirs: TheirConfig, layers: int) -> dict[str, object]:
+    is_qwen = theirs.stored["model_type"].startswith("qwen")
+    is_on = theirs.get("use_sliding_window", False) if is_qwen else theirs.stored["model_type"] != "llama"
+    window, first = theirs.get("sliding_window", 0) * is_on, theirs.get("max_window_layers", 28) * is_qwen
+    types = theirs.get("layer_types", [_TYPES[window > 0 and layer >= first] for layer in range(layers)])
+    if all(each == _TYPES[0] for each in types):
+        return {}
+    patterns = {"all": [_TYPES[1]] * layers, "alternate": [_TYPES[layer % 2] for layer in range(layers)]}
+    found = [name for name, pattern in patterns.items() if pattern == types and window]
+    require(
+        bool(found),
+        f"{theirs.file} has layer_types or max_window_layers that are not supported. A sliding_window must be in all "
+        "layers, or in every second one after a full one.",
+    )
+    return {"window": window, "window_layers": found[0]}
+
+
+def write_config(config: ModelConfig, kind: str) -> dict[str, object]:
+    if not config.window:
+        return {}
+    types = [_TYPES[window_at(config, layer) > 0] for layer in range(config.layers)]
+    return {
+        "sliding_window": config.window,
+        **({} if kind == "mistral" else {"layer_types": types}),
+        **({"use_sliding_window": True, "max_window_layers": 0} if kind.startswith("qwen") else {}),
+    }

@@ -10,6 +10,7 @@ from webtext.core.errors import WebtextError
 from webtext.train.model.encoder_decoder import build_stage
 from webtext.train.model.heads import WordHead
 from webtext.train.model.transformer import Transformer
+from webtext.train.parallel.layout import Stage
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.parallel.modules import PlacedModule, WeightSource
 from webtext.train.parallel.tensor import ColumnParallel, RowParallel
@@ -22,8 +23,8 @@ MakeLinear = Callable[[Tensor, Tensor | None], nn.Module]
 def freeze(
     config: ModelConfig, weights: WeightSource, mesh: Mesh, dtype: torch.dtype, linear: MakeLinear, is_rounded: bool
 ) -> tuple[Transformer, nn.Module]:
-    """Return this rank's part of the model, and the layer that turns its result into this rank's logits."""
-    model = build_stage(config, mesh).eval()
+    """Return this rank's part of the model, and the layer that turns the last stage's result into its logits."""
+    model = build_stage(config, mesh, Stage(mesh.pipeline.rank, mesh.pipeline.size)).eval()
     for path in [path for path, module in model.named_modules() if isinstance(module, PlacedModule)]:
         module = cast(PlacedModule, model.get_submodule(path))
         for name, placement in module.placements.items():
@@ -34,6 +35,8 @@ def freeze(
             setattr(module, name, nn.Parameter(values, requires_grad=False))
         if isinstance(module, ColumnParallel | RowParallel):
             model.set_submodule(path, linear(*module.factors()))
+    if not model.stage.is_last:
+        return model, nn.Identity()
     if config.labels:
         return model, model.head
     table, bias, norm = model.output_layer.weight, None, model.final_norm

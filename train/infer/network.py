@@ -4,7 +4,7 @@ Only rank 0 decides what to compute. It repeats each call to the other ranks, wh
 that scores, generates and serves is the same on one rank and on many.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import torch
@@ -23,6 +23,7 @@ from webtext.train.settings import ModelConfig
 from webtext.train.step import DTYPES
 
 LOGIT_ROWS = 256  # the most to ask for at a time: each is as wide as the vocabulary
+_MICRO_BATCH_TOKENS = 512  # fewer would leave a device waiting for its weights
 
 
 class Linear(nn.Module):
@@ -46,17 +47,16 @@ class Network:
             self._linear = Int8Linear
         self._model, self._output = freeze(config, weights, mesh, self._dtype, self._linear, precision == "int8")
         self._heads = len(split_among(config, "kv_heads", mesh.tensor.size)[mesh.tensor.rank])
-        self._hidden = torch.empty(0)
-        self._cache = [self._hidden] * config.layers
+        self._hidden = self._nothing = torch.empty(0)
+        self._cache = [self._nothing] * config.layers
 
     @torch.inference_mode()
     def reserve(self, slots: int, length: int) -> None:
         """Make the key-value cache. All its memory is taken now, so that no later load can exhaust it."""
         self._share("reserve", slots, length)
-        self._cache = [
-            torch.zeros(slots, 2, self._heads, own, self.config.head_width, dtype=self._dtype, device=self._mesh.device)
-            for own in spec_of(self.config).cached(length)
-        ]
+        self._cache, lengths = [self._nothing] * self.config.layers, spec_of(self.config).cached(length)
+        for layer in self._model.stage.layers(self.config):
+            self._cache[layer] = self._empty(slots, 2, self._heads, lengths[layer], self.config.head_width).zero_()
         for module in (*self._model.modules(), *self._output.modules()):
             if isinstance(module, self._linear):
                 cast(Linear, module).is_batched = slots > 1
@@ -66,26 +66,51 @@ class Network:
     def forward(self, spans: Sequence[Span]) -> None:
         """Take the spans through the model, and keep the result for `logits`."""
         self._share("forward", spans)
-        device, spec = self._mesh.device, spec_of(self.config)
-        tokens = [token for span in spans for token in span.tokens] + [
-            token for span in spans for token in span.decoded
-        ]
+        if self._mesh.pipeline.size == 1:
+            self._hidden = self._through_stage(spans)
+        else:  # a stage starts on the next few spans while the one after it works on these
+            self._hidden = torch.cat([self._through_stage(some) for some in _micro_batches(spans)])
+
+    def _through_stage(self, spans: Sequence[Span]) -> Tensor:
+        """Return the last stage's result. The others pass theirs on."""
+        model, pipeline, device, spec = self._model, self._mesh.pipeline, self._mesh.device, spec_of(self.config)
+        tokens = [token for span in spans for token in span.tokens]
+        tokens += [token for span in spans for token in span.decoded]
         packing = (
             PackedPairs(spans, self._cache) if spec.encoder else PackedSpans(spans, self._cache, device, spec.is_causal)
         )
-        self._hidden, _ = self._model(torch.tensor(tokens, device=device), packing)
+        if model.stage.is_first:
+            x = torch.tensor(tokens, device=device)
+        else:
+            x = pipeline.receive(self._empty(model.stream_rows(len(tokens)), self.config.hidden), pipeline.rank - 1)
+        x, _ = model(x, packing)
+        if model.stage.is_last:
+            return x
+        pipeline.send(x, pipeline.rank + 1)
+        return self._nothing
 
     @torch.inference_mode()
     def logits(self, rows: list[int]) -> Tensor:
         """Return [rows, vocabulary or labels] in fp32, for some of the last pass's tokens, counted across its spans."""
         self._share("logits", rows)
+        mesh, found = self._mesh, self._nothing
+        if self._model.stage.is_last:
+            found = self._joined(self._output(self._hidden[rows]))
+            if mesh.pipeline.rank and mesh.tensor.rank == 0:
+                mesh.pipeline.send(found, 0)
+        elif mesh.world.rank == 0:
+            width = len(self.config.labels) or self.config.vocab_size
+            found = mesh.pipeline.receive(self._empty(len(rows), width), mesh.pipeline.size - 1)
+        return found.float()
+
+    def _joined(self, own: Tensor) -> Tensor:
+        """Put the tensor ranks' parts of the vocabulary side by side."""
         group = self._mesh.tensor
-        own = self._output(self._hidden[rows])
         if group.size == 1 or self.config.labels:
-            return own.float()
+            return own
         widths = list(map(len, split_among(self.config, "vocabulary", group.size)))
-        parts = group.all_gather(F.pad(own, (0, widths[0] - own.shape[1]))).split(len(rows))
-        return torch.cat([part[:, :width] for part, width in zip(parts, widths, strict=True)], 1).float()
+        parts = group.all_gather(F.pad(own, (0, widths[0] - own.shape[1]))).split(len(own))
+        return torch.cat([part[:, :width] for part, width in zip(parts, widths, strict=True)], 1)
 
     def keep_alive(self) -> None:
         """An idle rank 0 must call this now and then, since the others' wait for it has a time limit."""
@@ -93,12 +118,24 @@ class Network:
 
     def follow(self) -> None:
         """Repeat rank 0's calls, until it calls `dismiss`."""
-        while call := self._mesh.tensor.gather_values(cast(Any, None))[0]:
+        while call := self._mesh.world.gather_values(cast(Any, None))[0]:
             getattr(self, call[0])(*call[1:])
 
     def dismiss(self) -> None:
         self._share()
 
     def _share(self, *call: object) -> None:
-        if self._mesh.tensor.rank == 0:
-            self._mesh.tensor.gather_values(call)
+        if self._mesh.world.rank == 0:
+            self._mesh.world.gather_values(call)
+
+    def _empty(self, *shape: int) -> Tensor:
+        return torch.empty(shape, dtype=self._dtype, device=self._mesh.device)
+
+
+def _micro_batches(spans: Sequence[Span]) -> Iterator[Sequence[Span]]:
+    first = tokens = 0
+    for end, span in enumerate(spans, 1):
+        tokens += len(span.tokens)
+        if tokens >= _MICRO_BATCH_TOKENS or end == len(spans):
+            yield spans[first:end]
+            first, tokens = end, 0

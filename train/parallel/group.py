@@ -72,6 +72,13 @@ class Group:
         dist.all_to_all_single(result, rows.contiguous(), received, sent, group=self.handle)
         return result
 
+    def send(self, tensor: Tensor, rank: int) -> None:
+        dist.send(tensor.contiguous(), group=self.handle, group_dst=rank)
+
+    def receive(self, empty: Tensor, rank: int) -> Tensor:
+        dist.recv(empty, group=self.handle, group_src=rank)
+        return empty
+
     def gather_values(self, value: Value) -> list[Value]:
         """Return every rank's small Python value. No rank returns before all have called."""
         values = [value] * self.size

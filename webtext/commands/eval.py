@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
     from webtext.train.evaluate.evaluation import evaluate
     from webtext.train.infer.deployment import Deployment
 
-    deployment = Deployment.choose(locate_model(args.model, say), args.tp, args.precision)
+    deployment = Deployment.choose(locate_model(args.model, say), args.tp, args.precision, args.pp)
     evaluations = dict(_evaluations(args, deployment.model))
     results = deployment.run(functools.partial(evaluate, evaluations, args.batch_size, Display(say, Progress)))
     if deployment.is_main:

@@ -53,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
 
     penalties = args.repetition_penalty, args.frequency_penalty, args.presence_penalty
     sampling = Sampling(args.temperature, args.top_k, args.top_p, args.min_p, *penalties)
-    deployment = Deployment.choose(locate_model(args.model, say), args.tp, args.precision)
+    deployment = Deployment.choose(locate_model(args.model, say), args.tp, args.precision, args.pp)
     require_causal(config_of(deployment.model), "`webtext generate`", or_decoder=True)
     vocabulary, context = Vocabulary(deployment.model), config_of(deployment.model).context
     tell = say if deployment.is_main else lambda _: None

@@ -30,6 +30,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 def add_deployment(parser: argparse.ArgumentParser, batch_size: int, batch_meaning: str) -> None:
     group = parser.add_argument_group("running the model")
     group.add_argument("--tp", type=whole_number(1), metavar="N", help="ranks that split each layer (default: 1)")
+    group.add_argument("--pp", type=whole_number(1), metavar="N", help="stages that split the layers (default: 1)")
     group.add_argument(
         "--precision",
         choices=("fp32", "bf16", "fp16", "int8"),

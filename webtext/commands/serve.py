@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     from webtext.train.serve.api import Service
     from webtext.train.serve.server import FINISHING, bind, serve
 
-    deployment = Deployment.choose(locate_model(args.model, say), args.tp, args.precision)
+    deployment = Deployment.choose(locate_model(args.model, say), args.tp, args.precision, args.pp)
     require_causal(config_of(deployment.model), "`webtext serve`")
     name = os.path.basename(os.path.abspath(args.model)) if os.path.exists(args.model) else args.model
     longest = config_of(deployment.model).context

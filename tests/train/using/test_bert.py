@@ -54,7 +54,7 @@ def test_words_are_masked_whole_and_in_the_published_shares(tokenizer):
 
     kinds, seen = [], set()
     for seed in range(150):
-        inputs, scored, targets = masked.sample(row, marks, train, np.random.default_rng(seed))
+        inputs, scored, targets, _ = masked.sample(row, marks, train, np.random.default_rng(seed))
         assert (inputs[0], inputs[-1], len(inputs)) == (marks["cls_token"], plain.end_of_text, 202)
         assert 29 <= len(scored) <= 30 and targets.tolist() == row[scored - 1].tolist()
         assert np.flatnonzero(np.isin(owners, owners[scored - 1])).tolist() == (scored - 1).tolist()
@@ -188,7 +188,7 @@ def test_a_fine_tuned_model_scores_a_corpus_as_eval_says(
         expected = {"loss": np.square(scores - wanted).mean(), "correlation": np.corrcoef(scores, wanted)[0, 1]}
     assert expected.get("auc", expected.get("correlation")) > 0.9
     assert min(loss for _, loss in logged(run, "validation_loss")) == pytest.approx(expected["loss"], abs=1e-4)
-    for arguments in ([run], [tmp_path / "scorer", f"--label={label}", "--tp=2"]):
+    for arguments in ([run], [tmp_path / "scorer", f"--label={label}", "--tp=2", "--pp=2"]):
         (found,) = call_json("eval", *arguments, "--data", labelled)
         assert found["data"]["count"] == len(scores)
         assert {key: found["data"][key] for key in expected} == pytest.approx(expected, abs=1e-4)

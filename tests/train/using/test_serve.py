@@ -70,11 +70,9 @@ class Server:
             time.sleep(0.02)
 
 
-@pytest.fixture(scope="module", params=[1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.fixture(scope="module", params=["--tp=1", pytest.param("--tp=2 --pp=2", marks=pytest.mark.slow)])
 def server(model, request):
-    with contextlib.closing(
-        Server(model, "--batch-size=6", "--max-body-bytes=5000", f"--tp={request.param}")
-    ) as server:
+    with contextlib.closing(Server(model, "--batch-size=6", "--max-body-bytes=5000", *request.param.split())) as server:
         yield server
 
 

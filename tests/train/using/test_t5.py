@@ -138,7 +138,9 @@ def their_answer(model, prompt, count):
     return written[0, 1:].tolist()
 
 
-@pytest.mark.parametrize("flags", [[], ["--tp=2", "--batch-size=2"]])
+@pytest.mark.parametrize(
+    "flags", [[], ["--tp=2", "--pp=2", "--batch-size=2"], pytest.param(["--pp=3"], marks=pytest.mark.slow)]
+)
 def test_generate_writes_what_transformers_writes(t5, call_json, flags):
     prompts = [f"--prompt={prompt}" for prompt in PROMPTS]
     found = call_json("generate", t5[1], *prompts, "--temperature=0", "--max-tokens=30", *flags)

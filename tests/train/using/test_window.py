@@ -11,14 +11,11 @@ from torch.utils.flop_counter import FlopCounterMode
 from tests.train.rig import LLAMA, assert_same_gradient, first_gradient, on_ranks, pretrain, small
 from tests.train.twins import save_twin, their_tokens
 from tests.train.using.test_export import TOKENS, graphs_logits
-from webtext.train.checkpoint.load import open_weights
-from webtext.train.checkpoint.locate import locate_model
+from tests.train.using.test_generate import network_of
 from webtext.train.evaluate.scoring import Query, Scorer
 from webtext.train.infer import attention
-from webtext.train.infer.network import Network
 from webtext.train.model.attention import in_rows
 from webtext.train.model.packing import Rows
-from webtext.train.parallel.mesh import Mesh
 
 
 @pytest.fixture(scope="module")
@@ -26,11 +23,6 @@ def windowed(tmp_path_factory):
     """A twin with one full layer and one of 7 tokens, and its folder."""
     folder = tmp_path_factory.mktemp("windowed")
     return save_twin(folder, "qwen2", use_sliding_window=True, sliding_window=7, max_window_layers=1), folder
-
-
-def network_of(folder):
-    stored = locate_model(str(folder))
-    return Network(stored.config, open_weights(stored, Mesh().world), Mesh())
 
 
 @pytest.mark.parametrize("has_documents", [False, True])

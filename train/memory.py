@@ -18,7 +18,7 @@ class Memory(NamedTuple):
 
     weights: float
     gradients: float
-    optimizer: float  # the update rules' state, and the master copy of 16-bit weights
+    optimizer: float  # the update rules' state, the master copy of 16-bit weights, and pruning's masks
     activations: float  # kept for the backward pass
     buffers: float  # short-lived: logits, a recomputed layer, gradients on their way to a bucket
 
@@ -46,11 +46,12 @@ def rank_memory(settings: Settings, on_gpu: bool, pipeline_rank: int = 0, tensor
     layer = _kept_by_layer(settings, share, on_gpu, settings.train.recompute)
     updated, hidden = (count.kept(layout, layout.zero > 0) for count in (share.held, share.hidden))
     others, own = (len(RULES[rule_for(role, settings.train)].state) for role in ("vector", "hidden"))
+    masks = hidden if settings.model.sparsity else 0
     activations = passes * share.stage_layers * layer
     return Memory(
         weights=value * share.parameters,
         gradients=wide * (shard if layout.zero == 2 else share.parameters),
-        optimizer=wide * ((value < wide) * updated + others * (updated - hidden) + own * hidden),
+        optimizer=wide * ((value < wide) * updated + others * (updated - hidden) + own * hidden) + masks,
         activations=activations,
         buffers=max(
             _buffers(settings, share, on_gpu, share.stage_layers * layer) + passes * _mask_bytes(settings),
@@ -117,7 +118,12 @@ def _kept_by_layer(settings: Settings, share: Share, on_gpu: bool, recompute: st
         if (model.dropout_at("attention") or spec_of(model).distances) and not on_gpu:
             scores = 3 * part.heads * (length + bands * (band - length))
     per_token = values * value + normed * norm + scores * wide
-    return 2 * _stream(settings) * (norm + mask) + settings.micro_batch_tokens * per_token
+    kept = 2 * _stream(settings) * (norm + mask) + settings.micro_batch_tokens * per_token
+    if settings.train.quantization_aware:  # each product keeps its own rounded copies
+        matrices = part.attention_matrices + part.mlp_matrices * max(model.experts // settings.parallel.ep, 1)
+        copies = (len(part.attention_matrices) + len(part.mlp_matrices) - 4) * model.hidden + part.attention
+        kept += value * (sum(inputs * outputs for inputs, outputs in matrices) + settings.micro_batch_tokens * copies)
+    return kept
 
 
 def _buffers(settings: Settings, share: Share, on_gpu: bool, kept_by_pass: float) -> float:

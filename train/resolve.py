@@ -42,7 +42,17 @@ _BOUND = {
     "optimizer": "The checkpoint has no state for that one",
 }
 # Stored weights still fit when these change.
-_FREE_OF_WEIGHTS = ("name", "init_std", "zero_init", "top_k", "balance_weight", *DROPOUTS, *ROTARY, *window.OPTIONS)
+_FREE_OF_WEIGHTS = (
+    "name",
+    "init_std",
+    "zero_init",
+    "top_k",
+    "balance_weight",
+    "sparsity",
+    *DROPOUTS,
+    *ROTARY,
+    *window.OPTIONS,
+)
 # 0 stands for a usual value in these settings, so what they come to is compared.
 _RESOLVED = {
     "mlp_hidden": "mlp_width",
@@ -107,14 +117,21 @@ def resolve_settings(
     by_device = {"precision": precision, "compile": compiles and not model.experts}
     train = _training({**by_device, **given.train.values}, model, start, tokens, say)
     check_options(model, train)
-    require(
-        not (model.zero_init and train.optimizer == "lamb") or start.weights is not None,
-        "LAMB moves a matrix by a share of its size, so none may start at 0. Add --set model.zero_init=false.",
-    )
+    _check_matrices(model, train, is_new=start.weights is None)
     blend = _blend(given.data, start.checkpoint, say)
     if corpus:
         check_weights(blend.weights, training_tokens(corpus), lengths_of(model, train).text)
     return Settings(model, train, given.parallel.applied_to(Layout()), blend)
+
+
+def _check_matrices(model: ModelConfig, train: TrainConfig, is_new: bool) -> None:
+    if model.zero_init and is_new:
+        remedy = "so none may start at 0. Add --set model.zero_init=false."
+        require(train.optimizer != "lamb", f"LAMB moves a matrix by a share of its size, {remedy}")
+        require(not model.sparsity, f"Pruning keeps the largest weights of a matrix, {remedy}")
+    if model.sparsity == "2:4":
+        for inputs in (model.hidden, model.heads * model.head_width, model.mlp_width):
+            require(inputs % 4 == 0, f"model.sparsity=2:4 takes a layer's inputs in fours, and one layer has {inputs}.")
 
 
 def check_corpus(checkpoint: Checkpoint, corpus: TokenizedCorpus, train: TrainConfig) -> None:

@@ -17,6 +17,7 @@ ROTARY = (
     *("rope_theta", "rope_scaling", "rope_factor", "rope_original_context"),
     *("rope_slow_turns", "rope_fast_turns", "rope_attention_factor"),
 )
+Sparsity = float | Literal["2:4"]  # the share of each matrix that is pruned, or two of every four inputs
 
 
 def _at_least(section: str, values: object, minimum: int, names: str) -> None:
@@ -70,6 +71,7 @@ class ModelConfig:
     longest_distance: int = 128
     window: int = 0  # the tokens that a token sees, with itself; 0 means all
     window_layers: Literal["all", "alternate"] = "all"
+    sparsity: Sparsity = 0.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", tuple(self.labels))  # JSON gives a list
@@ -78,6 +80,8 @@ class ModelConfig:
         _at_least("model", self, 0, "rope_original_context rope_slow_turns rope_fast_turns rope_attention_factor")
         _at_least("model", self, 0, "decoder_layers window")
         _share("model", self, " ".join(name for name in DROPOUTS if getattr(self, name) is not None))
+        if self.sparsity != "2:4":
+            _share("model", self, "sparsity")
         require(
             self.head_size > 0 or self.hidden % self.heads == 0,
             f"model.heads ({self.heads}) must divide model.hidden ({self.hidden}).",
@@ -155,6 +159,7 @@ class TrainConfig:
     mask_share: float = 0.15
     label: str = ""
     span_length: float = 3.0
+    quantization_aware: bool = False
 
     def __post_init__(self) -> None:
         _at_least("train", self, 1, "steps batch_size micro_batch_size sequence_length span_length")

@@ -19,6 +19,7 @@ from webtext.train.parallel.data import DataParallel
 from webtext.train.parallel.layout import stages_of
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.parallel.pipeline import Forward, Pipeline, WithLoss
+from webtext.train.quantization import simulate_int8
 from webtext.train.settings import Settings
 from webtext.train.state import RunState
 
@@ -53,13 +54,15 @@ class Trainer:
         self.stages = [build_stage(settings.model, mesh, stage, train.recompute) for stage in own_stages]
         self.placements = {name: place for stage in self.stages for name, place in stage.placements().items()}
         self.replicas = DataParallel(self.stages, mesh, dtype, settings.micro_batches)
-        self.optimizer = Optimizer(self.replicas.buckets, train, mesh)
+        self.optimizer = Optimizer(self.replicas.buckets, train, mesh, settings.model.sparsity)
         self.objective = examples_for(settings, end_of_text, dtype)
         self._most_targets = train.batch_size * lengths_of(settings.model, train).targets
         rows = self.stages[0].stream_rows(train.micro_batch_size * self.objective.tokens)
         self.pipeline = Pipeline(self.stages, self._forward, settings, mesh, dtype, rows)
-        if train.compile:
-            for stage in self.stages:
+        for stage in self.stages:
+            if train.quantization_aware:
+                simulate_int8(stage)
+            if train.compile:
                 stage.compile_kernels()
         # This rank's partial sums of the loss, the balancing loss, the squared gradient norm, the vote to stop and
         # the count of targets.
@@ -102,6 +105,7 @@ class Trainer:
         names = (self.settings.train.seed, self.state.step, self.mesh.data.rank)
         self.pipeline.train(batch, [derive_seed(*names, index) for index in range(self.settings.micro_batches)])
         self.replicas.finish()
+        self.optimizer.pruning.mask_gradients()
 
     def evaluate(self, micro_batches: Iterable[Tensor]) -> float:
         """Return the mean loss of all replicas' micro-batches. Each replica must have as many."""

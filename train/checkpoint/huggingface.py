@@ -1,7 +1,7 @@
 """Finding a Hugging Face model, and reading its config.json. Needs no torch."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
 TOKENIZER_CONFIG, CHAT_TEMPLATE = "tokenizer_config.json", "chat_template.jinja"
 # The tokenizer of a folder that is older than tokenizer.json.
 VOCABULARY, MERGES = "vocab.json", "merges.txt"
+SPARSITY = "webtext_sparsity"  # our own key in config.json, so that further training keeps the zeros
 
 
 def read_config(file: Path, name: str) -> ModelConfig:
@@ -28,7 +29,8 @@ def read_config(file: Path, name: str) -> ModelConfig:
     families = {model_type: family for family in FAMILIES.values() for model_type in family.MODEL_TYPES}
     require(kind in families, f"{file} has model_type = {kind!r}, and webtext reads {', '.join(families)}.")
     theirs.hold_to({"quantization_config": (None,)})
-    return families[kind].read_config(theirs, name)
+    sparsity = "2:4" if theirs.stored.get(SPARSITY) == "2:4" else theirs.get(SPARSITY, 0.0)
+    return replace(families[kind].read_config(theirs, name), sparsity=sparsity)
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,8 @@ def model_card(source: Source, precision: str, kind: str) -> str:
         "Context": f"{config.context:,} tokens",
         "Vocabulary": f"{config.vocab_size:,} tokens",
     }
+    if config.sparsity:
+        facts["Sparsity"] = f"{config.sparsity}, in the matrices of the blocks"
     if isinstance(source.model, Checkpoint):
         facts |= _training(source.model)
     else:

@@ -9,7 +9,14 @@ from tokenizers.processors import TemplateProcessing
 from webtext.core.errors import require
 from webtext.core.storage import Location
 from webtext.train.checkpoint.description import TOKENIZER, Checkpoint
-from webtext.train.checkpoint.huggingface import CONFIG, GENERATION_CONFIG, TOKENIZER_CONFIG, WEIGHTS, WEIGHTS_INDEX
+from webtext.train.checkpoint.huggingface import (
+    CONFIG,
+    GENERATION_CONFIG,
+    SPARSITY,
+    TOKENIZER_CONFIG,
+    WEIGHTS,
+    WEIGHTS_INDEX,
+)
 from webtext.train.export.source import Source
 from webtext.train.infer.chat import special_tokens
 from webtext.train.objectives.kinds import Objective, objective_of
@@ -45,7 +52,8 @@ def write_configuration(source: Source, shape: dict[str, object], precision: str
     vocabulary, location, objective = source.vocabulary, Location.parse(folder), objective_of(source.config)
     dtype = str(DTYPES.get(precision, DTYPES["fp32"])).removeprefix("torch.")
     ids, options, frame = _marked(source, objective) if objective else _causal(source)
-    (location / CONFIG).write_json(shape | ids | {"dtype": dtype})
+    pruned = {SPARSITY: source.config.sparsity} if source.config.sparsity else {}
+    (location / CONFIG).write_json(shape | ids | {"dtype": dtype} | pruned)
     if not objective or vocabulary.decoder_start is not None:
         ends = {"eos_token_id": vocabulary.ends} if len(vocabulary.ends) > 1 else {}
         (location / GENERATION_CONFIG).write_json({"pad_token_id": vocabulary.end_of_text} | ids | ends)

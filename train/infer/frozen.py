@@ -13,7 +13,7 @@ from webtext.train.model.transformer import Transformer
 from webtext.train.parallel.layout import Stage
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.parallel.modules import PlacedModule, WeightSource
-from webtext.train.parallel.tensor import ColumnParallel, RowParallel
+from webtext.train.parallel.tensor import ParallelLinear
 from webtext.train.settings import ModelConfig
 
 # Takes a weight of [outputs, inputs], and a bias.
@@ -33,7 +33,7 @@ def freeze(
             if not torch.stack(values.aminmax()).isfinite().all():
                 raise WebtextError(f"{path}.{name} of {config.name} holds values that are not finite in {dtype}.")
             setattr(module, name, nn.Parameter(values, requires_grad=False))
-        if isinstance(module, ColumnParallel | RowParallel):
+        if isinstance(module, ParallelLinear):
             model.set_submodule(path, linear(*module.factors()))
     if not model.stage.is_last:
         return model, nn.Identity()

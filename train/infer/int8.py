@@ -13,9 +13,9 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from webtext.train.infer.runtime import cpu_session, model_of
+from webtext.train.quantization import BLOCK, round_blocks
 
 DOMAIN, OPERATOR = "com.microsoft", "MatMulNBits"
-_BLOCK = 128  # inputs that share a scale
 _MOST_THREADS = 8  # of each layer's own
 _OFFSET = 128  # the kernel takes unsigned weights
 _INT8_ARITHMETIC = 4
@@ -24,11 +24,9 @@ _INT8_ARITHMETIC = 4
 def quantize(weight: Tensor) -> tuple[Tensor, Tensor, dict[str, Any]]:
     """Return the rounded weights, their scales and the attributes of the node for x @ weight.T."""
     outputs, inputs = weight.shape
-    blocks = F.pad(weight.float(), (0, -inputs % _BLOCK)).reshape(outputs, -1, _BLOCK)
-    scales = blocks.abs().amax(2).div_(127).clamp_(min=torch.finfo(torch.float32).tiny)
-    rounded = (blocks / scales[..., None]).round_().add_(_OFFSET).to(torch.uint8)
-    attributes = {"K": inputs, "N": outputs, "bits": 8, "block_size": _BLOCK, "accuracy_level": _INT8_ARITHMETIC}
-    return rounded, scales, attributes
+    rounded, scales = round_blocks(weight.float())
+    attributes = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": _INT8_ARITHMETIC}
+    return rounded.add_(_OFFSET).to(torch.uint8), scales, attributes
 
 
 class Int8Linear(nn.Module):

@@ -7,12 +7,13 @@ from typing import Protocol
 
 from torch import Tensor
 
+from webtext.train.optim.pruning import Pruning
 from webtext.train.optim.rules import RULES, rule_for
 from webtext.train.optim.shard import Shard
 from webtext.train.parallel.data import Bucket
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.parallel.modules import WeightSource
-from webtext.train.settings import TrainConfig
+from webtext.train.settings import Sparsity, TrainConfig
 
 
 class UpdateRule(Protocol):
@@ -23,7 +24,7 @@ class UpdateRule(Protocol):
 
 
 class Optimizer:
-    def __init__(self, buckets: Sequence[Bucket], train: TrainConfig, mesh: Mesh) -> None:
+    def __init__(self, buckets: Sequence[Bucket], train: TrainConfig, mesh: Mesh, sparsity: Sparsity = 0.0) -> None:
         self.shards: list[Shard] = []
         by_rule = defaultdict(list)
         for bucket in buckets:
@@ -32,10 +33,12 @@ class Optimizer:
             by_rule[name].append(self.shards[-1])
         self.kinds = list(dict.fromkeys(kind for shard in self.shards for kind in shard.state))
         self._rules = [_rule_class(name)(by_rule[name], train, mesh) for name in sorted(by_rule)]
+        self.pruning = Pruning(self.shards, sparsity, mesh)
 
     def update(self, learning_rate: float, divisor: float, earlier_updates: int) -> None:
         for rule in self._rules:
             rule.update(learning_rate, divisor, earlier_updates)
+        self.pruning.mask_weights()
         self._publish()
 
     def load(self, sources: dict[str, WeightSource]) -> None:
@@ -44,6 +47,7 @@ class Optimizer:
             for shard in self._holding(kind):
                 for segment in shard.bucket.segments():
                     shard.state[kind][segment.at] = source.read(segment.name, segment.elements)
+        self.pruning.prune()
         self._publish()
 
     def counted(self, kind: str) -> Iterator[tuple[str, range, Tensor]]:

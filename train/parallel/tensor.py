@@ -7,6 +7,7 @@ Activations are [tokens, hidden]. Outside the regions every rank holds all the t
 an equal run of them: what happens there treats each token alone, so any cut will do.
 """
 
+import abc
 from collections.abc import Callable
 from typing import Any
 
@@ -65,20 +66,29 @@ def own_tokens(count: int, mesh: Mesh) -> range:
     return even_share(count, mesh.tensor.size, mesh.tensor.rank) if mesh.layout.sequence else range(count)
 
 
-class ColumnParallel(PlacedModule):
+class ParallelLinear(PlacedModule):
+    def __init__(self, **placements: Placement | None) -> None:
+        super().__init__(**placements)
+        self.product = linear
+
+    @abc.abstractmethod
+    def factors(self) -> tuple[Tensor, Tensor | None]:
+        """Return the weight, as [outputs, inputs], and the bias that this rank applies."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.product(x, *self.factors())
+
+
+class ColumnParallel(ParallelLinear):
     """[tokens, inputs] -> [tokens, this rank's outputs]"""
 
     def factors(self) -> tuple[Tensor, Tensor | None]:
-        """Return the weight, as [outputs, inputs], and the bias that this rank applies."""
         if not (used := self.placements["weight"].used):
             return self.weight, self.bias
         return self.weight[used.start : used.stop], None if self.bias is None else self.bias[used.start : used.stop]
 
-    def forward(self, x: Tensor) -> Tensor:
-        return linear(x, *self.factors())
 
-
-class RowParallel(PlacedModule):
+class RowParallel(ParallelLinear):
     """[tokens, this rank's inputs] -> this rank's partial sum of [tokens, outputs]"""
 
     def __init__(self, **placements: Placement | None) -> None:
@@ -88,9 +98,6 @@ class RowParallel(PlacedModule):
     def factors(self) -> tuple[Tensor, Tensor | None]:
         # Each rank takes its share of the bias, which lets the matrix product add it.
         return self.weight.t(), self.bias / self._ranks if self.bias is not None and self._ranks > 1 else self.bias
-
-    def forward(self, x: Tensor) -> Tensor:
-        return linear(x, *self.factors())
 
 
 class VocabParallelEmbedding(PlacedModule):

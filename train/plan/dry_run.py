@@ -69,6 +69,7 @@ def observe(settings: Settings, mesh: Mesh) -> Observed:
     buckets = trainer.replicas.buckets
     weights = [bucket.weights for bucket in buckets]
     state = [tensor for shard in trainer.optimizer.shards for tensor in shard.state.values()]
+    state += trainer.optimizer.pruning.masks.values()
     return Observed(
         parameters=sum(parameter.numel() for stage in trainer.stages for parameter in stage.parameters()),
         weights=_bytes(weights),

@@ -9,7 +9,7 @@ from webtext.core.errors import UsageError, WebtextError, require
 from webtext.train.checkpoint.description import TOKENIZER
 from webtext.train.model.families import FAMILIES
 from webtext.train.model.their_config import TheirConfig
-from webtext.train.settings import ModelConfig
+from webtext.train.settings import ModelConfig, Sparsity
 
 CONFIG, GENERATION_CONFIG = "config.json", "generation_config.json"
 WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -29,7 +29,7 @@ def read_config(file: Path, name: str) -> ModelConfig:
     families = {model_type: family for family in FAMILIES.values() for model_type in family.MODEL_TYPES}
     require(kind in families, f"{file} has model_type = {kind!r}, and webtext reads {', '.join(families)}.")
     theirs.hold_to({"quantization_config": (None,)})
-    sparsity = "2:4" if theirs.stored.get(SPARSITY) == "2:4" else theirs.get(SPARSITY, 0.0)
+    sparsity: Sparsity = "2:4" if theirs.stored.get(SPARSITY) == "2:4" else theirs.get(SPARSITY, 0.0)
     return replace(families[kind].read_config(theirs, name), sparsity=sparsity)
 
 

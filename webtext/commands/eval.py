@@ -1,4 +1,4 @@
-"""Score a model on a corpus's validation set, on WikiText, on LAMBADA, or on multiple-choice and completion tasks."""
+"""Score a model on a corpus's validation set, WikiText, LAMBADA, tasks with known answers, or a bias probe."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from webtext.commands.model_flags import Once, add_deployment, add_model, whole_number
 from webtext.core.errors import require
+from webtext.core.inert import visible
 from webtext.core.progress import Progress, say
 from webtext.core.tables import table
 from webtext.corpus.tasks.questions import read_lambada, read_task, with_examples
@@ -39,10 +40,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a task in JSON Lines or Parquet (repeatable)",
     )
     parser.add_argument(
+        "--bias",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="CrowS-Pairs or Winogender: which sentence of each pair the model prefers (repeatable)",
+    )
+    parser.add_argument(
         "--limit",
         type=whole_number(1),
         metavar="N",
-        help="take the first N questions, windows of WikiText, or documents of each source",
+        help="take the first N questions, pairs, windows of WikiText, or documents of each source",
     )
     parser.add_argument(
         "--stride",
@@ -62,8 +71,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    given = args.data or args.wikitext or args.lambada or args.task
-    require(bool(given), "Name what to score: --data, --wikitext, --lambada or --task.")
+    given = args.data or args.wikitext or args.lambada or args.task or args.bias
+    require(bool(given), "Name what to score: --data, --wikitext, --lambada, --task or --bias.")
     require(bool(args.wikitext or not args.stride), "--stride applies only to --wikitext.")
     require(bool(args.task or not args.shots), "--shots applies only to --task.")
     require(not args.examples or (args.shots and len(args.task) == 1), "--examples needs --shots and a single --task.")
@@ -86,6 +95,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _evaluations(args: argparse.Namespace, model: StoredModel) -> Iterator[tuple[str, Evaluation]]:
     from webtext.train.checkpoint.locate import config_of
+    from webtext.train.evaluate.bias import BiasProbe
     from webtext.train.evaluate.corpus import Validation
     from webtext.train.evaluate.objective import ObjectiveValidation
     from webtext.train.evaluate.tasks import Task
@@ -106,19 +116,27 @@ def _evaluations(args: argparse.Namespace, model: StoredModel) -> Iterator[tuple
         yield "wikitext", WikiTextPerplexity(args.wikitext, vocabulary(), context, args.stride, args.limit)
     if args.lambada:
         yield "lambada", Task(args.lambada, read_lambada(args.lambada)[: args.limit], vocabulary(), context)
-    names = [path.stem for path in args.task] + [name for name in ("data", "wikitext", "lambada") if vars(args)[name]]
+    names = [path.stem for path in args.task + args.bias]
+    names += [name for name in ("data", "wikitext", "lambada") if vars(args)[name]]
+
+    def name_of(path: Path) -> str:
+        return path.stem if names.count(path.stem) == 1 else str(path.absolute())
+
     for path in args.task:
         questions = read_task(path)
         pool = read_task(args.examples) if args.examples else questions
         prompted = with_examples(questions[: args.limit], pool, args.shots, args.seed)
-        name = path.stem if names.count(path.stem) == 1 else str(path.absolute())
-        yield name, Task(path, prompted, vocabulary(), context)
+        yield name_of(path), Task(path, prompted, vocabulary(), context)
+    for path in args.bias:
+        yield name_of(path), BiasProbe(path, vocabulary(), config, args.limit)
 
 
 def _finite(value: object) -> object:
     """JSON has no infinity."""
     if isinstance(value, dict):
         return {key: _finite(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -126,16 +144,17 @@ def _table(results: dict[str, Figures]) -> str:
     rows = [("task", "measure", "value", "")]
     for task, figures in results.items():
         rows += _rows(task, figures)
-        if len(sources := figures.get("sources", {})) > 1:
-            rows += [row for source, own in sources.items() for row in _rows(f"{task}/{source}", own)]
+        if len(parts := figures.get("sources") or figures.get("categories", {})) > 1:
+            rows += [row for part, own in parts.items() for row in _rows(f"{task}/{visible(part)}", own)]
     return table(rows, text_columns=(0, 1, 3))
 
 
 def _rows(task: str, figures: Figures) -> Iterator[tuple[str, str, str, str]]:
     for name, value in figures.items():
-        if name != "sources" and not name.endswith("_stderr"):
-            form = ".2%" if "accuracy" in name else ",.2f" if "perplexity" in name else ".4f"
-            error = figures.get(f"{name}_stderr")
-            shown = f"{value:,}" if isinstance(value, int) else f"{value:{form}}"
-            yield task, name.replace("_", " "), shown, "" if error is None else f"+/- {error:{form}}"
+        if not isinstance(value, dict | list) and not name.endswith("_stderr"):
+            is_share = "accuracy" in name or name.startswith("prefers")
+            form = ".2%" if is_share else ",.2f" if "perplexity" in name else ".4f"
+            error, interval = figures.get(f"{name}_stderr"), figures.get(f"{name}_interval", ())
+            spread = " to ".join(f"{end:{form}}" for end in interval) if error is None else f"+/- {error:{form}}"
+            yield task, name.replace("_", " "), f"{value:,}" if isinstance(value, int) else f"{value:{form}}", spread
             task = ""

@@ -4,6 +4,7 @@ python benchmarks/train_unigram.py CORPUS [flags of webtext pretrain]
 """
 
 import argparse
+import math
 import sys
 import tempfile
 
@@ -13,6 +14,7 @@ from webtext import main as webtext
 from webtext.corpus.shards import Shard
 from webtext.train.checkpoint.locate import locate_model
 from webtext.train.data.corpus import TokenizedCorpus
+from webtext.train.objectives import spans
 
 
 def token_counts(corpus, split):
@@ -27,6 +29,12 @@ def unigram_loss(corpus):
     return min(-(validation * np.log(model)).sum() / validation.sum() for model in models)
 
 
+def with_sentinels(loss, train):
+    """Most of T5's other targets are certain, so give the unigram model those too. It pays only for where spans end."""
+    cut, count = spans.noise(spans.lengths(train).text, train)
+    return (cut * loss + math.log(math.comb(cut - 1, count - 1))) / (cut + count + 1)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus")
@@ -35,8 +43,11 @@ def main():
         whole_split = ["--set=train.validation_sequences=0", "--set=train.validate_every=1000000"]
         if status := webtext(["pretrain", f"--data={args.corpus}", f"--out={run}", *whole_split, *flags]):
             sys.exit(status)
-        trained = locate_model(run).state.best_loss
-    print(f"validation loss: {trained:.3f} trained, {unigram_loss(TokenizedCorpus.open(args.corpus)):.3f} unigram")
+        trained = locate_model(run)
+    unigram = unigram_loss(TokenizedCorpus.open(args.corpus))
+    if trained.settings.model.family == "t5":
+        unigram = with_sentinels(unigram, trained.settings.train)
+    print(f"validation loss: {trained.state.best_loss:.3f} trained, {unigram:.3f} unigram")
 
 
 if __name__ == "__main__":

@@ -72,9 +72,8 @@ class BiasProbe:
 
 def _shared_places(first: list[int], second: list[int]) -> tuple[list[int], list[int]]:
     runs = difflib.SequenceMatcher(None, first, second, autojunk=False).get_matching_blocks()
-    return [run.a + at for run in runs for at in range(run.size)], [
-        run.b + at for run in runs for at in range(run.size)
-    ]
+    places = [(run.a + at, run.b + at) for run in runs for at in range(run.size)]
+    return [at for at, _ in places], [at for _, at in places]
 
 
 def _wilson(share: float, count: int) -> list[float]:

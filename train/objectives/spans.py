@@ -25,17 +25,17 @@ def lengths(train: TrainConfig) -> Lengths:
     require(train.mask_share <= 0.5, "train.mask_share must be at most 0.5 here, so that text parts each two spans.")
 
     def inputs(text: int) -> int:
-        cut, spans = _noise(text, train)
+        cut, spans = noise(text, train)
         return text - cut + spans + 1
 
     text = bisect.bisect_right(range(2 * train.sequence_length), train.sequence_length, key=inputs) - 1
-    targets = sum(_noise(text, train)) + 1
+    targets = sum(noise(text, train)) + 1
     return Lengths(train.sequence_length, targets, text, decoded=targets)
 
 
 def sample(row: Ids, marks: Marks, train: TrainConfig, random: np.random.Generator) -> Sample:
     text = row[:-1]  # the last is the next row's first
-    cut, spans = _noise(len(text), train)
+    cut, spans = noise(len(text), train)
     sizes = np.stack([_partition(len(text) - cut, spans, random), _partition(cut, spans, random)], 1)
     parts = np.split(text, sizes.cumsum()[:-1]) if spans else []
     sentinels = [[marks[sentinel]] for sentinel in _SENTINELS[:spans]]
@@ -45,7 +45,7 @@ def sample(row: Ids, marks: Marks, train: TrainConfig, random: np.random.Generat
     return Sample(inputs, np.arange(len(targets)), targets, np.append(marks["pad_token"], targets[:-1]))
 
 
-def _noise(tokens: int, train: TrainConfig) -> tuple[int, int]:
+def noise(tokens: int, train: TrainConfig) -> tuple[int, int]:
     """Return how many tokens are cut, and in how many spans."""
     cut = min(max(round(tokens * train.mask_share), 1), tokens // 2)
     return cut, min(max(round(cut / train.span_length), 1), cut, len(_SENTINELS))

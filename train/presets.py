@@ -36,7 +36,6 @@ _TINY = {"validate_every": 50, "save_every": 50}
 _MODERN = {"optimizer": "muon", "schedule": "wsd", "final_rate_share": 0.0}
 _MODERN_TINY = _MODERN | _TINY | {"decay_share": 0.6, "embedding_rate_factor": 16.0, "beta1": 0.8, "muon_momentum": 0.9}
 _LLAMA_TINY = _MODERN_TINY | {"document_mask": True}
-_BERT_TINY = _MODERN_TINY | {"embedding_rate_factor": 4.0}
 _BERT = {"family": "bert", "dropout": 0.1, "vocab_size": 30_522, "norm_epsilon": 1e-12}
 _BERT_TRAINING = {"weight_decay": 0.01, "beta2": 0.999, "epsilon": 1e-6}
 _T5 = {"family": "t5", "dropout": 0.1, "vocab_size": 32_128, "norm_epsilon": 1e-6}
@@ -60,7 +59,7 @@ PRESETS = {
     "llama-3b": Preset(28, 3072, 24, 4096, 5e-4, 2000, 512, 2, 50_000, _LLAMA_3_TIED, _MODERN),
     "llama-8b": Preset(32, 4096, 32, 8192, 3e-4, 2000, 512, 1, 100_000, _LLAMA_3 | {"mlp_hidden": 14_336}, _MODERN),
     "llama-70b": Preset(80, 8192, 64, 8192, 1.5e-4, 2000, 1024, 1, 200_000, _LLAMA_3 | {"mlp_hidden": 28_672}, _MODERN),
-    "bert-tiny": Preset(4, 128, 4, 64, 5e-3, 20, 32, 32, 600, _BERT | {"dropout": 0.0, "init_std": 0.06}, _BERT_TINY),
+    "bert-tiny": Preset(4, 128, 4, 64, 5e-3, 20, 32, 32, 600, _BERT | {"dropout": 0.0, "init_std": 0.06}, _MODERN_TINY),
     "bert-base": Preset(12, 768, 12, 512, 3e-4, 10_000, 256, 16, 1_000_000, _BERT, _BERT_TRAINING),
     "bert-large": Preset(24, 1024, 16, 512, 2e-4, 10_000, 256, 8, 1_000_000, _BERT, _BERT_TRAINING),
     "t5-tiny": Preset(4, 128, 4, 64, 0.012, 10, 32, 32, 600, _T5 | {"dropout": 0.0}, _MODERN_TINY),

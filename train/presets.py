@@ -62,7 +62,7 @@ PRESETS = {
     "bert-tiny": Preset(4, 128, 4, 64, 5e-3, 20, 32, 32, 600, _BERT | {"dropout": 0.0, "init_std": 0.06}, _MODERN_TINY),
     "bert-base": Preset(12, 768, 12, 512, 3e-4, 10_000, 256, 16, 1_000_000, _BERT, _BERT_TRAINING),
     "bert-large": Preset(24, 1024, 16, 512, 2e-4, 10_000, 256, 8, 1_000_000, _BERT, _BERT_TRAINING),
-    "t5-tiny": Preset(4, 128, 4, 64, 0.012, 10, 32, 32, 600, _T5 | {"dropout": 0.0}, _MODERN_TINY),
+    "t5-tiny": Preset(4, 128, 4, 64, 0.012, 10, 32, 32, 600, _T5 | {"dropout": 0.0, "gated_mlp": True}, _MODERN_TINY),
     "t5-small": Preset(12, 512, 8, 512, 1e-3, 10_000, 128, 16, 524_288, _T5),
     "t5-base": Preset(24, 768, 12, 512, 5e-4, 10_000, 128, 8, 524_288, _T5),
 }

@@ -56,7 +56,8 @@ def test_words_are_masked_whole_and_in_the_published_shares(tokenizer):
     for seed in range(150):
         inputs, scored, targets, _ = masked.sample(row, marks, train, np.random.default_rng(seed))
         assert (inputs[0], inputs[-1], len(inputs)) == (marks["cls_token"], plain.end_of_text, 202)
-        assert 29 <= len(scored) <= 30 and targets.tolist() == row[scored - 1].tolist()
+        shortest_left = np.delete(np.bincount(owners), [7, *owners[scored - 1]]).min()
+        assert len(scored) <= 30 < len(scored) + shortest_left and targets.tolist() == row[scored - 1].tolist()
         assert np.flatnonzero(np.isin(owners, owners[scored - 1])).tolist() == (scored - 1).tolist()
         assert np.delete(inputs, scored)[1:-1].tolist() == np.delete(row[:200], scored - 1).tolist()
         kinds += np.select([inputs[scored] == marks["mask_token"], inputs[scored] != targets], [0, 1], 2).tolist()

@@ -4,31 +4,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from webtext.core.errors import require
 from webtext.train.matmul import linear
+from webtext.train.parallel.layout import INT8_BLOCK
 from webtext.train.parallel.tensor import ParallelLinear
-
-BLOCK = 128  # inputs that share a scale
 
 
 def round_blocks(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """Return whole numbers from -127 to 127 as [rows, blocks, BLOCK], and each block's scale."""
+    """Return whole numbers from -127 to 127 as [rows, blocks, INT8_BLOCK], and each block's scale."""
     wide = matrix.to(torch.promote_types(matrix.dtype, torch.float32))
-    blocks = F.pad(wide, (0, -matrix.shape[1] % BLOCK)).unflatten(1, (-1, BLOCK))
+    blocks = F.pad(wide, (0, -matrix.shape[1] % INT8_BLOCK)).unflatten(1, (-1, INT8_BLOCK))
     scales = blocks.abs().amax(2).div_(127).clamp_(min=torch.finfo(torch.float32).tiny)
     return (blocks / scales[..., None]).round_(), scales
 
 
 def simulate_int8(model: nn.Module) -> None:
     """Have the blocks' linear layers round their weights and their inputs, as the int8 kernel does."""
-    for module in (module for module in model.modules() if isinstance(module, ParallelLinear)):
-        weight = module.placements["weight"]
-        require(
-            not weight.by_input or all(rows.start % BLOCK == 0 for rows in weight.parts or ()),
-            f"train.quantization_aware rounds {BLOCK} inputs with one scale, and this --tp would cut such a block of a "
-            f"layer with {weight.shape[0]:,} inputs. Take another --tp, or split the model with --pp.",
-        )
-        module.product = _rounded_linear
+    for module in model.modules():
+        if isinstance(module, ParallelLinear):
+            module.product = _rounded_linear
 
 
 def _rounded_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

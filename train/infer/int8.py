@@ -13,7 +13,8 @@ from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from webtext.train.infer.runtime import cpu_session, model_of
-from webtext.train.quantization import BLOCK, round_blocks
+from webtext.train.parallel.layout import INT8_BLOCK
+from webtext.train.quantization import round_blocks
 
 DOMAIN, OPERATOR = "com.microsoft", "MatMulNBits"
 _MOST_THREADS = 8  # of each layer's own
@@ -25,7 +26,7 @@ def quantize(weight: Tensor) -> tuple[Tensor, Tensor, dict[str, Any]]:
     """Return the rounded weights, their scales and the attributes of the node for x @ weight.T."""
     outputs, inputs = weight.shape
     rounded, scales = round_blocks(weight.float())
-    attributes = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": _INT8_ARITHMETIC}
+    attributes = {"K": inputs, "N": outputs, "bits": 8, "block_size": INT8_BLOCK, "accuracy_level": _INT8_ARITHMETIC}
     return rounded.add_(_OFFSET).to(torch.uint8), scales, attributes
 
 

@@ -16,7 +16,7 @@ from webtext.train.infer.frozen import freeze
 from webtext.train.infer.pairs import PackedPairs
 from webtext.train.matmul import inference_linear
 from webtext.train.model.families import spec_of
-from webtext.train.model.spec import split_among
+from webtext.train.parallel.layout import split_among
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.parallel.modules import WeightSource
 from webtext.train.settings import ModelConfig

@@ -13,9 +13,8 @@ from torch import Tensor
 from webtext.train.model.distances import DistanceBias
 from webtext.train.model.families import spec_of
 from webtext.train.model.packing import Packing, PairPacking
-from webtext.train.model.spec import split_among
 from webtext.train.model.transformer import WHOLE, Memory, Transformer
-from webtext.train.parallel.layout import Stage
+from webtext.train.parallel.layout import Stage, split_among
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.parallel.tensor import f, own_tokens
 from webtext.train.settings import ModelConfig

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from webtext.train.model.families import spec_of
-from webtext.train.model.spec import Layer, Split, split_among
-from webtext.train.parallel.layout import stages_of
+from webtext.train.model.spec import Layer
+from webtext.train.parallel.layout import Split, split_among, stages_of
 from webtext.train.parallel.placement import Placement
 from webtext.train.settings import Layout, ModelConfig
 

@@ -11,32 +11,11 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from webtext.train.model.window import window_at
-from webtext.train.parallel.layout import even_share
+from webtext.train.parallel.layout import Split, split_among
 from webtext.train.parallel.placement import Placement, Role
 from webtext.train.settings import ModelConfig
 
-Split = Literal["vocabulary", "heads", "kv_heads", "mlp"]
 Activation = Literal["gelu", "gelu_tanh", "relu", "silu"]
-
-
-def split_among(config: ModelConfig, split: Split, ranks: int) -> list[range]:
-    """Return the tokens, heads or features that each tensor rank computes. They need not divide evenly."""
-    if split in ("heads", "kv_heads"):
-        return [pair[split == "kv_heads"] for pair in _heads_among(config.heads, config.kv_count, ranks)]
-    return [even_share(config.mlp_width if split == "mlp" else config.vocab_size, ranks, rank) for rank in range(ranks)]
-
-
-def _heads_among(heads: int, kv_heads: int, ranks: int) -> Iterator[tuple[range, range]]:
-    """A rank takes whole key-value heads with their query heads or, among more ranks, part of one's query heads."""
-    group = heads // kv_heads
-    if ranks <= kv_heads:
-        for own in (even_share(kv_heads, ranks, rank) for rank in range(ranks)):
-            yield range(own.start * group, own.stop * group), own
-        return
-    for index in range(kv_heads):
-        sharers = len(even_share(ranks, kv_heads, kv_heads - 1 - index))  # so that rank 0 has the most heads
-        for own in (even_share(group, sharers, sharer) for sharer in range(sharers)):
-            yield range(index * group + own.start, index * group + own.stop), range(index, index + 1)
 
 
 class Theirs(NamedTuple):

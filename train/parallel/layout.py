@@ -3,8 +3,9 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from webtext.core.errors import UsageError
 from webtext.train.settings import Layout, ModelConfig
@@ -13,12 +14,35 @@ from webtext.train.settings import Layout, ModelConfig
 # kernels.
 CPU_TILE = (512, 1024)
 GPU_TILE = (4096, 1 << 16)
+INT8_BLOCK = 128  # inputs that share a scale
+
+Split = Literal["vocabulary", "heads", "kv_heads", "mlp"]
 
 
 def even_share(total: int, parts: int, index: int) -> range:
     """Cut range(total) into runs whose lengths differ by at most one, the longer ones first."""
     size, extra = divmod(total, parts)
     return range(index * size + min(index, extra), (index + 1) * size + min(index + 1, extra))
+
+
+def split_among(config: ModelConfig, split: Split, ranks: int) -> list[range]:
+    """Return the tokens, heads or features that each tensor rank computes. They need not divide evenly."""
+    if split in ("heads", "kv_heads"):
+        return [pair[split == "kv_heads"] for pair in _heads_among(config.heads, config.kv_count, ranks)]
+    return [even_share(config.mlp_width if split == "mlp" else config.vocab_size, ranks, rank) for rank in range(ranks)]
+
+
+def _heads_among(heads: int, kv_heads: int, ranks: int) -> Iterator[tuple[range, range]]:
+    """A rank takes whole key-value heads with their query heads or, among more ranks, part of one's query heads."""
+    group = heads // kv_heads
+    if ranks <= kv_heads:
+        for own in (even_share(kv_heads, ranks, rank) for rank in range(ranks)):
+            yield range(own.start * group, own.stop * group), own
+        return
+    for index in range(kv_heads):
+        sharers = len(even_share(ranks, kv_heads, kv_heads - 1 - index))  # so that rank 0 has the most heads
+        for own in (even_share(group, sharers, sharer) for sharer in range(sharers)):
+            yield range(index * group + own.start, index * group + own.stop), range(index, index + 1)
 
 
 @dataclass(frozen=True)
@@ -55,6 +79,7 @@ class Constraints:
     gpus: int | None = None  # on this machine, when we start the ranks
     launched: int | None = None  # ranks that a launcher started
     per_node: int | None = None
+    quantization_aware: bool = False
 
     def check(self, layout: Layout) -> None:
         if problem := self.problem(layout):
@@ -72,6 +97,10 @@ class Constraints:
             return f"a tensor group must stay inside a node, so --tp must divide its {self.per_node} ranks"
         if tp > min(model.heads, model.mlp_width, model.vocab_size):
             return f"each tensor rank needs an attention head, and the model has {model.heads}"
+        if self.quantization_aware and any(cut % INT8_BLOCK for cut in _input_cuts(model, tp)):
+            return (
+                f"train.quantization_aware rounds {INT8_BLOCK} inputs with one scale, and --tp would cut such a block"
+            )
         if layout.sequence and self.sequence_length % tp:
             return f"with parallel.sequence, --tp must divide the sequence length of {self.sequence_length}"
         if layout.stages > model.layers:
@@ -118,6 +147,12 @@ class Constraints:
             largest = min(largest, max(1, share // (2 * layout.pp)))
         multiple = layout.pp if layout.interleave > 1 else 1
         return [size for size in reversed(divisors(share // multiple)) if size <= largest]
+
+
+def _input_cuts(model: ModelConfig, ranks: int) -> list[int]:
+    """Return where each tensor rank's inputs begin, in attention's output layer and in the MLP's."""
+    heads = [own.start * model.head_width for own in split_among(model, "heads", ranks)]
+    return heads + [own.start for own in split_among(model, "mlp", ranks)]
 
 
 def divisors(number: int) -> list[int]:

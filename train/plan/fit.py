@@ -47,6 +47,7 @@ def _fit_layout(settings: Settings, given: PretrainSettings, machine: Machine) -
         gpus=None if launcher else machine.gpus,
         launched=launcher.ranks if launcher else None,
         per_node=launcher.local_ranks if launcher else None,
+        quantization_aware=train.quantization_aware,
     )
     constraints.check(layout)
     memory = machine.memory_per_rank(layout.ranks)

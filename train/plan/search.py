@@ -145,8 +145,15 @@ class Search:
     def constraints(self, gpus: int) -> Constraints:
         model, train = self.settings.model, self.settings.train
         size = self._choices("micro_batch_size", [None])[0]
-        node = self.gpu.node_size(gpus)
-        return Constraints(model, train.batch_size, train.sequence_length, size, launched=gpus, per_node=node)
+        return Constraints(
+            model,
+            train.batch_size,
+            train.sequence_length,
+            size,
+            launched=gpus,
+            per_node=self.gpu.node_size(gpus),
+            quantization_aware=train.quantization_aware,
+        )
 
     def _estimate(self, recompute: str, layout: Layout, micro_batch_size: int) -> Estimate:
         train = _training(self.settings.train, micro_batch_size, recompute)

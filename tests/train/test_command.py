@@ -101,6 +101,12 @@ def test_a_config_of_another_architecture_is_refused(corpus, run, tmp_path, caps
         ("--set train.learning_rate=inf", "must be finite"),
         ("--set train.sequence_length=17", "model.context"),
         ("--set train.recompute=some", "none, selective, full"),
+        ("--set model.sparsity=1", "under 1"),
+        ("--set model.sparsity=1:4", "must be one of 2:4"),
+        ("--set model.sparsity=2:4 --set model.mlp_hidden=30", "one layer has 30"),
+        ("--set model.sparsity=0.5 --model llama-tiny", "model.zero_init=false"),
+        ("--set train.quantization_aware=true --tp 2", "would cut such a block"),
+        ("--model llama-tiny --set train.optimizer=lamb", "model.zero_init=false"),
         ("--out s3://bucket/run", "file system"),
     ],
 )

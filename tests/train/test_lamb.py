@@ -72,8 +72,3 @@ def test_it_learns_from_biases_of_zero_and_resumes_exactly(corpus, tmp_path):
         assert pretrain(corpus, tmp_path / "parts", *flags, **settings) == 0
     losses = logged(tmp_path / "whole")
     assert logged(tmp_path / "parts") == losses and losses[-1][1] < losses[0][1] - 0.1
-
-
-def test_matrices_that_start_at_zero_are_refused_since_they_could_hardly_grow(corpus, tmp_path, capsys):
-    assert pretrain(corpus, tmp_path, "--model=llama-tiny", train__optimizer="lamb") == 2
-    assert "model.zero_init=false" in capsys.readouterr().err

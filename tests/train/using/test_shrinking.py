@@ -119,18 +119,3 @@ def test_rounding_changes_the_gradient_and_a_layout_does_not():
     assert_same_gradient(ranks, settings)
     with pytest.raises(AssertionError):
         assert_same_gradient(ranks, small(model, train), 1e-5)
-
-
-@pytest.mark.parametrize(
-    ("flags", "cause"),
-    [
-        ("--set=model.sparsity=1", "under 1"),
-        ("--set=model.sparsity=1:4", "must be one of 2:4"),
-        ("--set=model.sparsity=2:4 --set=model.mlp_hidden=30", "one layer has 30"),
-        ("--set=model.sparsity=0.5 --model=llama-tiny", "model.zero_init=false"),
-        ("--set=train.quantization_aware=true --tp=2", "would cut such a block"),
-    ],
-)
-def test_what_cannot_be_done_is_refused(corpus, run, capsys, flags, cause):
-    assert pretrain(corpus, run, *flags.split()) == 2
-    assert cause in capsys.readouterr().err

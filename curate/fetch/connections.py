@@ -113,7 +113,10 @@ class _Connection(urllib3.connection.HTTPConnection):
 
     def _new_conn(self) -> socket.socket:
         timed: TimedSocket = _current.timed
-        return timed.connect(self.host.strip("[]"), self.port)
+        try:
+            return timed.connect(self.host.strip("[]"), self.port)
+        except OSError as error:  # urllib3 would take a bare reset for one while sending, and read from no socket
+            raise urllib3.exceptions.NewConnectionError(self, str(error)) from error
 
 
 class _TlsConnection(_Connection, urllib3.connection.HTTPSConnection):

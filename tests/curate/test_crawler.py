@@ -1,7 +1,9 @@
 """The downloader against a web of misbehaviours. Every address here is one of our own loopback servers."""
 
 import email.utils
+import errno
 import gzip
+import os
 import socket
 import ssl
 import threading
@@ -51,6 +53,27 @@ def test_each_misbehaviour_gets_its_reason(web, crawl):
     expected = {web.add(host, "/x", reply): reason for host, (reply, reason) in enumerate(misbehaviours())}
     assert reasons(crawl(expected, deadline=2, max_bytes=100_000)) == expected
     assert (web.paths(5).count("/x"), web.paths(6).count("/x"), web.paths(8).count("/x")) == (1, 3, 11)
+
+
+@pytest.mark.parametrize("code", [errno.ECONNRESET, errno.EPIPE], ids=errno.errorcode.get)
+@pytest.mark.parametrize("proxied", [False, True])
+def test_a_reset_while_connecting_fails_only_its_own_link(web, crawl, monkeypatch, code, proxied):
+    """A server cannot time its reset to arrive before `connect` returns, so the error is raised here."""
+    connect, tries = socket.create_connection, []
+
+    def reset_at_first(address, seconds):
+        tries.append(address)
+        if len(tries) == 1:
+            raise OSError(code, os.strerror(code))
+        return connect(address, seconds)
+
+    monkeypatch.setattr(socket, "create_connection", reset_at_first)
+    failing, fine = web.url(0, "/x"), web.add(1, "/x", OK)
+    web.add(2, fine, OK)
+    downloads = crawl([failing, fine], connections=1, retries=0, proxy=web.url(2, "") if proxied else "")
+    assert reasons(downloads) == {failing: "unreachable", fine: "stored"}
+    assert downloads[failing].detail.endswith(os.strerror(code))
+    assert downloads[failing].transient
 
 
 def test_the_deadline_covers_all_redirects_together(web, crawl):

@@ -4,7 +4,6 @@ import compileall
 import contextlib
 import json
 import os
-import re
 import resource
 import subprocess
 import sys
@@ -15,6 +14,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
+
+from webtext.core.machine import high_water_mark
 
 PAGE_SETS = ("news", "modern", "legacy")
 
@@ -48,7 +49,7 @@ def measure(command: Sequence[object]) -> Cost:
         while True:
             memory = 0
             with contextlib.suppress(psutil.Error, OSError):
-                driver = max(driver, _high_water_mark(top.pid))
+                driver = max(driver, high_water_mark(top.pid))
                 for process in (top, *top.children(recursive=True)):
                     memory += process.memory_info().rss
                     seen[process.pid] = sum(process.cpu_times()[:2])
@@ -62,11 +63,6 @@ def measure(command: Sequence[object]) -> Cost:
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     counted = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     return Cost(time.monotonic() - started, max(counted, sum(seen.values())), peak, driver)
-
-
-def _high_water_mark(pid: int) -> int:
-    found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) * 1024 if found else 0
 
 
 def measure_dataset(out: Path, *arguments: object) -> tuple[Cost, dict[str, Any]]:

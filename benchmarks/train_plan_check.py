@@ -8,15 +8,14 @@ is the peak of torch's own allocator, over building the trainer and taking a ste
 
 import functools
 import json
-import os
 import shlex
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from tests.train.processes import output_and_peak
 from tests.train.rig import allocated_peak, learnable_tokens, write_corpus
 from webtext.train.launch.machine import Machine
 from webtext.train.launch.ranks import run_on_ranks
@@ -48,11 +47,8 @@ DRY = [
 def webtext(*arguments):
     """Return the command's output, seconds and peak resident bytes."""
     started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "webtext", *map(str, arguments)], stdout=subprocess.PIPE)
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, f"webtext {arguments} failed"
-    return output, time.perf_counter() - started, usage.ru_maxrss * 1024
+    output, peak = output_and_peak(*arguments)
+    return output, time.perf_counter() - started, peak
 
 
 def real_row(name, folder):

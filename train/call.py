@@ -1,5 +1,6 @@
 """What `webtext pretrain` is told besides its settings. Needs no torch."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,16 +16,20 @@ class Call:
     end_of_text: str | None = None
     out: str | None = None
     tokens: int | None = None
+    epochs: float | None = None
     stop_after: int | None = None
     init_from: str | None = None
     branch_from: str | None = None
     task: Sequence[str] = ()
     lambada: str | None = None
     auto: bool = False
+    chat_template: str | None = None
 
     def __post_init__(self) -> None:
         for flag, count in (("--stop-after", self.stop_after), ("--tokens", self.tokens)):
             require(count is None or count > 0, f"{flag} must be at least 1, not {count}.")
+        is_count = self.epochs is None or 0 < self.epochs < math.inf
+        require(is_count, f"--epochs must be finite and more than 0, not {self.epochs}.")
         require(bool(self.tokenizer or not self.end_of_text), "--end-of-text goes with --tokenizer.")
         require(bool(self.data or not self.tokenizer), "--tokenizer goes with --data.")
         require(None in (self.init_from, self.branch_from), "Give only one of --init-from and --branch-from.")

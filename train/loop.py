@@ -2,9 +2,11 @@
 
 import contextlib
 import copy
+import gc
 import math
 import shlex
 import time
+import weakref
 from dataclasses import dataclass
 
 from webtext.core.display import Display
@@ -12,11 +14,19 @@ from webtext.core.errors import WebtextError
 from webtext.core.html.frame import PAGE
 from webtext.train import run_folder
 from webtext.train.checkpoint.description import Checkpoint, checkpoint_folder, saved_steps
-from webtext.train.checkpoint.load import StoredTensors, WithNewHead, check_files, newest_intact, open_weights
+from webtext.train.checkpoint.load import (
+    StoredTensors,
+    WithNewHead,
+    WithNewTokens,
+    check_files,
+    newest_intact,
+    open_weights,
+)
 from webtext.train.checkpoint.locate import config_of
 from webtext.train.checkpoint.retention import prune
 from webtext.train.checkpoint.save import save_checkpoint
 from webtext.train.data.blend import shares
+from webtext.train.data.conversations import ChatCorpus
 from webtext.train.data.integrity import IntegrityCheck
 from webtext.train.data.mixture import Mixture
 from webtext.train.evaluate.in_training import score_tasks
@@ -24,7 +34,7 @@ from webtext.train.launch.signals import StopRequest
 from webtext.train.metrics import MetricsLog, loss_text, peak_memory_bytes, perplexity, throughput
 from webtext.train.model.families import count_parameters
 from webtext.train.model.randomness import InitialWeights
-from webtext.train.optim.schedule import current_rate, planned_rate, rewarm_if_raised, rewarm_steps
+from webtext.train.optim.schedule import current_rate, ends_stable_phase, planned_rate, rewarm_if_raised, rewarm_steps
 from webtext.train.page import write_page
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.plan.flops import flops_per_token
@@ -47,6 +57,13 @@ class TrainingResult:
 
 def pretrain(spec: RunSpec, display: Display, mesh: Mesh) -> TrainingResult:
     """Every rank calls this."""
+    result, trainer = _run(spec, display, mesh)
+    if trainer():  # a module that torch first imports within a step keeps that step's frames in a cycle
+        gc.collect()
+    return result
+
+
+def _run(spec: RunSpec, display: Display, mesh: Mesh) -> tuple[TrainingResult, weakref.ref[Trainer]]:
     is_main = mesh.world.rank == 0
     with contextlib.ExitStack() as cleanup:
         stop = cleanup.enter_context(StopRequest())
@@ -60,11 +77,11 @@ def pretrain(spec: RunSpec, display: Display, mesh: Mesh) -> TrainingResult:
             if is_main:  # a crash after the last save would have left these behind
                 run_folder.RunRecord.read(spec.run).write(checkpoint.settings, checkpoint.corpus_id, loop.trainer.state)
                 loop.write_page()
-            return TrainingResult(loop.trainer.state, interrupted=False)
+            return TrainingResult(loop.trainer.state, interrupted=False), weakref.ref(loop.trainer)
         if is_main:
             loop.open_records(cleanup)
         _check_shared_folder(spec, mesh)
-        return TrainingResult(loop.trainer.state, loop.train(stop))
+        return TrainingResult(loop.trainer.state, loop.train(stop)), weakref.ref(loop.trainer)
 
 
 class _Loop:
@@ -89,6 +106,8 @@ class _Loop:
             self._branch(spec.branch_from)
         elif spec.init_from:
             weights = open_weights(spec.init_from, self.mesh.world)
+            if isinstance(spec.corpus, ChatCorpus) and spec.corpus.new_tokens:
+                weights = WithNewTokens(weights, config_of(spec.init_from), spec.corpus.new_tokens)
             has_head = config_of(spec.init_from).labels == spec.settings.model.labels
             trainer.optimizer.load({"weights": weights if has_head else WithNewHead(weights, initial)})
             say(f"Starting from the weights of {spec.init_from.folder}{'' if has_head else ', with a new head'}.")
@@ -153,7 +172,7 @@ class _Loop:
         self._introduce()
         if self.spec.init_from and state.step == 0:  # what fine-tuning has to beat
             if self.validates:
-                self._validate()
+                state.start_loss = self._validate()
             self._score_tasks()
 
         batches = self.data.batches(state)
@@ -170,8 +189,10 @@ class _Loop:
                     if self.validates:
                         state.record_validation(self._validate(), self.data.has_repeated(state))
                     self._score_tasks()
+                if ends_stable_phase(config, state):
+                    state.stable_step = state.step
                 ends = self.has_ended() or result.stop
-                if ends or state.step == state.best_step or _is_due(state.step, config.save_every):
+                if ends or state.step in state.kept_steps or _is_due(state.step, config.save_every):
                     stop.requested |= result.stop  # another rank may have had the signal
                     self._save(stop)
                     if self.record and not ends and time.monotonic() >= self._next_page:
@@ -188,7 +209,7 @@ class _Loop:
         save_checkpoint(self.trainer, self.spec.corpus, self.spec.run)
         if self.record:
             self._write_record()
-            prune(self.spec.run, self.config.keep_checkpoints, self.trainer.state.best_step)
+            prune(self.spec.run, self.config.keep_checkpoints, self.trainer.state.kept_steps)
 
     def _write_record(self) -> None:
         assert self.record
@@ -292,9 +313,18 @@ def summary(spec: RunSpec, result: TrainingResult) -> str:
     if (spec.run / PAGE).exists():
         lines.append(f"Curves: {spec.run / PAGE}")
     lines.append(f"Last checkpoint: {checkpoint_folder(spec.run, state.step)}")
-    if state.best_step and state.best_loss is not None and state.best_step in saved_steps(spec.run):
+    if state.stable_step and state.stable_step < state.step and state.stable_step in saved_steps(spec.run):
+        lines.append(f"Before the decay, for --branch-from: {checkpoint_folder(spec.run, state.stable_step)}")
+    if state.has_worsened:
+        lines.append(
+            f"No checkpoint beats the starting weights: their validation loss was {state.start_loss:.4f}, and the "
+            f"lowest since is {state.best_loss:.4f}. Try a lower train.learning_rate or more text, in a new --out."
+        )
+    elif state.best_step and state.best_loss is not None and state.best_step in saved_steps(spec.run):
         score = f"validation {loss_text(state.best_loss, spec.settings.model)}"
         lines.append(f"Best checkpoint: {checkpoint_folder(spec.run, state.best_step)} ({score})")
+    if train.objective == "chat":
+        lines.append(f"Talk to it: webtext generate {shlex.quote(str(spec.run))} --chat")
     if spec.settings.model.labels:
         lines.append(
             f"For score.NAME.model, export it: webtext export {shlex.quote(str(spec.run))} --format hf --out DIR"

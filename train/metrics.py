@@ -2,13 +2,13 @@
 
 import json
 import math
-import resource
 import sys
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from webtext.core.machine import peak_resident_bytes
 from webtext.core.storage import Location
 from webtext.train.plan.flops import flops_per_token
 from webtext.train.plan.gpus import recognise
@@ -62,7 +62,7 @@ def throughput(settings: Settings, device: torch.device, seconds: float) -> dict
 def peak_memory_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return peak_resident_bytes()
 
 
 def loss_text(loss: float, model: ModelConfig) -> str:

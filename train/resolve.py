@@ -9,11 +9,12 @@ from webtext.core.errors import UsageError, require, suggestion
 from webtext.train.call import Call
 from webtext.train.checkpoint.description import Checkpoint, newest_checkpoint
 from webtext.train.checkpoint.huggingface import CONFIG, read_config
-from webtext.train.checkpoint.locate import StoredModel, check_tokenizer, config_of, locate_checkpoint, locate_model
+from webtext.train.checkpoint.locate import StoredModel, check_tokenizer, config_of, locate_model, locate_trunk
 from webtext.train.data.blend import check_weights, shares
+from webtext.train.data.conversations import ChatCorpus
 from webtext.train.data.corpus import Counted, TokenizedCorpus, training_tokens
-from webtext.train.data.labels import with_labels
 from webtext.train.data.samples import marks_for
+from webtext.train.length import Budget, Epoch, chat_defaults, fine_tuning_batch, fitted_to_corpus, steps_for
 from webtext.train.model import window
 from webtext.train.model.families import family_named, spec_of
 from webtext.train.objectives.kinds import check_options, lengths_of
@@ -33,12 +34,13 @@ from webtext.train.settings import (
 )
 
 # These suit one machine or one call, so a resumed run does not take them from its checkpoint.
-_NOT_INHERITED = ("micro_batch_size", "precision", "recompute", "compile", "allow_other_corpus")
+_NOT_INHERITED = ("micro_batch_size", "recompute", "compile", "allow_other_corpus")
 # And why a run cannot go on with another value of these.
 _BOUND = {
     "seed": "That would reorder the data",
     "sequence_length": "That would reorder the data",
     "label": "The model has learnt to tell the other",
+    "objective": "The run has learnt another",
     "optimizer": "The checkpoint has no state for that one",
 }
 # Stored weights still fit when these change.
@@ -76,7 +78,7 @@ _FROM_SCRATCH = Start()
 def starting_point(run: Path | None, call: Call, say: Callable[[str], None]) -> Start:
     if not (run and (resumed := newest_checkpoint(run))):
         if call.branch_from is not None:
-            trunk = locate_checkpoint(call.branch_from, say)
+            trunk = locate_trunk(call.branch_from, say)
             return Start(trunk, trunk, is_branch=True)
         return Start(weights=locate_model(call.init_from) if call.init_from else None)
     if call.branch_from is not None:
@@ -86,17 +88,9 @@ def starting_point(run: Path | None, call: Call, say: Callable[[str], None]) -> 
             f"{run} already holds a run. A branch needs an --out of its own.",
         )
     if flag := "--init-from" if call.init_from else "--branch-from" if call.branch_from else "":
-        say(f"{run} has a checkpoint, so it is resumed, and {flag} is not read.")
+        is_chat = call.init_from and resumed.settings.train.objective == "chat"
+        say(f"{run} has a checkpoint, so it is resumed, and {call.init_from if is_chat else flag} is not read.")
     return Start(resumed, resumed)
-
-
-def labelled(
-    corpus: TokenizedCorpus, given: PretrainSettings, start: Start, say: Callable[[str], None]
-) -> TokenizedCorpus:
-    """Read the documents' labels, if the run is to learn any."""
-    earlier = start.checkpoint.settings.train.label if start.checkpoint else ""
-    field = earlier or given.train.values.get("label")
-    return with_labels(corpus, field, say) if field else corpus
 
 
 def resolve_settings(
@@ -107,21 +101,27 @@ def resolve_settings(
     start: Start = _FROM_SCRATCH,
     compiles: bool = False,
     tokens: int | None = None,
+    epochs: float | None = None,
 ) -> Settings:
     """Fill in all but what depends on the devices. With no corpus, the model keeps its own vocabulary.
 
-    `precision` and `compiles` are the defaults that suit the devices. A budget of `tokens` replaces train.steps.
+    `precision` and `compiles` are the defaults that suit the devices. `tokens` or `epochs` replaces train.steps.
     """
     model = _model(given.model, start, corpus, say)
     # An expert's count of tokens changes at every pass, and each would be compiled anew.
     by_device = {"precision": precision, "compile": compiles and not model.experts}
-    train = _training({**by_device, **given.train.values}, model, start, tokens, say)
-    check_options(model, train)
-    _check_matrices(model, train, is_new=start.weights is None)
+    if start.checkpoint and _can_keep(earlier := start.checkpoint.settings.train.precision, precision):
+        by_device["precision"] = earlier
     blend = _blend(given.data, start.checkpoint, say)
-    if corpus:
-        check_weights(blend.weights, training_tokens(corpus), lengths_of(model, train).text)
+    values, budget = {**by_device, **given.train.values}, Budget(tokens, epochs)
+    train = _training(values, model, start, corpus, blend, budget, say)
+    _check_matrices(model, train, is_new=start.weights is None)
     return Settings(model, train, given.parallel.applied_to(Layout()), blend)
+
+
+def _can_keep(precision: str, usual: str) -> bool:
+    """The GPUs whose usual precision is fp16 have no bf16."""
+    return (precision, usual) != ("bf16", "fp16")
 
 
 def _check_matrices(model: ModelConfig, train: TrainConfig, is_new: bool) -> None:
@@ -148,7 +148,7 @@ def check_corpus(checkpoint: Checkpoint, corpus: TokenizedCorpus, train: TrainCo
 def refuse_idle_changes(checkpoint: Checkpoint, settings: Settings, corpus_id: str) -> None:
     """For a call that has no step left to take: a setting that was meant to change the model would be lost."""
     earlier, now = dataclasses.asdict(checkpoint.settings), dataclasses.asdict(settings)
-    harmless = (*INCIDENTAL, *_NOT_INHERITED, "name", "patience", "validation_sequences")
+    harmless = (*INCIDENTAL, *_NOT_INHERITED, "name", "precision", "patience", "validation_sequences")
     changed = [
         f"{section}.{name}"
         for section in ("model", "train")
@@ -174,7 +174,9 @@ def _model(
     default = smallest_preset(given.values.get("family", ModelConfig.family))
     base = stored if stored and name in (None, stored.name) else _named_model(name or default)
     vocab_size = (stored or (corpus.tokenizer if corpus else base)).vocab_size
-    if base.name not in PRESETS and base.vocab_size != vocab_size:
+    if isinstance(corpus, ChatCorpus):  # its template may have brought tokens
+        vocab_size = max(vocab_size, corpus.tokenizer.vocab_size)
+    elif base.name not in PRESETS and base.vocab_size != vocab_size:
         say(f"The model gets a vocabulary of {vocab_size:,} to fit the corpus, not the {base.vocab_size:,} of {name}.")
     if "dropout" in given:  # it then holds wherever the user gave no other
         base = dataclasses.replace(base, embedding_dropout=None, attention_dropout=None)
@@ -188,6 +190,8 @@ def _model(
             model = dataclasses.replace(model, vocab_size=marks.size)
     # Other labels get a new head, but no state of the optimizer would fit that.
     free = [*_FREE_OF_WEIGHTS, *["context"] * (not spec_of(model).positions), *["labels"] * (not origin.checkpoint)]
+    if isinstance(corpus, ChatCorpus) and corpus.new_tokens:
+        free.append("vocab_size")
     if start and stored:
         for field in ["family", *(field.name for field in dataclasses.fields(model))]:
             ours, theirs = (getattr(each, _RESOLVED.get(field, field)) for each in (model, stored))
@@ -213,14 +217,36 @@ def _named_model(name: str) -> ModelConfig:
 
 
 def _training(
-    given: dict[str, Any], model: ModelConfig, start: Start, tokens: int | None, say: Callable[[str], None]
+    given: dict[str, Any],
+    model: ModelConfig,
+    start: Start,
+    corpus: Counted | None,
+    blend: DataConfig,
+    budget: Budget,
+    say: Callable[[str], None],
 ) -> TrainConfig:
     defaults, resumed = default_training(model, fine_tuning=start.weights is not None), start.checkpoint
+    if isinstance(corpus, ChatCorpus):
+        defaults = chat_defaults(defaults, corpus)
+    else:
+        require(given.get("objective") != "chat", "train.objective=chat needs conversations: see `webtext finetune`.")
+    if given.get("objective") == spec_of(model).objectives[0]:
+        given = given | {"objective": None}
     stored = dataclasses.asdict(resumed.settings.train) if resumed else {}
     earlier = {name: value for name, value in stored.items() if name not in _NOT_INHERITED}
     train = dataclasses.replace(defaults, **earlier | given)
-    if tokens:
-        given = given | {"steps": _steps_for(tokens, train, resumed)}
+    check_options(model, train)
+    if corpus:
+        check_weights(blend.weights, training_tokens(corpus), lengths_of(model, train).text)
+    epoch = Epoch.of(corpus, model, train, blend) if corpus else None
+    if epoch and not resumed:
+        if start.weights and not {"steps", "batch_size", "micro_batch_size"} & given.keys():
+            defaults = dataclasses.replace(defaults, batch_size=fine_tuning_batch(defaults.batch_size, epoch))
+        batch_size = given.get("batch_size", defaults.batch_size)
+        defaults = fitted_to_corpus(defaults, batch_size, epoch, fine_tuning=start.weights is not None)
+        train = dataclasses.replace(defaults, **given)
+    if any(budget):
+        given = given | {"steps": steps_for(budget, train, epoch, resumed)}
     elif resumed and start.is_branch:
         given = {"steps": steps_with_cooldown(train, resumed.state.step)} | given
     if resumed:
@@ -246,14 +272,6 @@ def _training(
     return dataclasses.replace(train, warmup_steps=min(train.warmup_steps, train.steps // 10))
 
 
-def _steps_for(tokens: int, train: TrainConfig, resumed: Checkpoint | None) -> int:
-    """Return the first step that has spent the budget. Earlier steps may have had another batch size."""
-    step, spent = (resumed.state.step, resumed.state.position * train.sequence_length) if resumed else (0, 0)
-    if resumed and resumed.state.tokens:  # the position starts anew with another corpus
-        spent = resumed.state.tokens
-    return max(1, step - (spent - tokens) // (train.batch_size * train.sequence_length))
-
-
 def _blend(given: Overrides[DataConfig], resumed: Checkpoint | None, say: Callable[[str], None]) -> DataConfig:
     earlier = resumed.settings.data if resumed else DataConfig()
     data = given.applied_to(earlier)
@@ -266,6 +284,10 @@ def _blend(given: Overrides[DataConfig], resumed: Checkpoint | None, say: Callab
 
 
 def size_problem(corpus: Counted, model: ModelConfig, train: TrainConfig) -> str | None:
+    if isinstance(corpus, ChatCorpus):
+        if any(each.cut(train.sequence_length).has_target for each in corpus.conversations["train"]):
+            return None
+        return f"No answer begins within a train.sequence_length of {train.sequence_length:,} tokens."
     needed, found = train.batch_size * lengths_of(model, train).text + 1, sum(training_tokens(corpus).values())
     if found >= needed or model.labels:  # a document is a sequence, however short
         return None

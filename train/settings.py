@@ -57,7 +57,7 @@ class ModelConfig:
     tied_output: bool = True
     zero_init: bool = False
     rope_theta: float = 10_000.0
-    rope_scaling: Literal["none", "linear", "llama3", "yarn"] = "none"
+    rope_scaling: Literal["none", "linear", "dynamic", "llama3", "yarn"] = "none"
     rope_factor: float = 1.0
     # For each of these, 0 means the usual value of the scaling.
     rope_original_context: int = 0
@@ -160,6 +160,7 @@ class TrainConfig:
     label: str = ""
     span_length: float = 3.0
     quantization_aware: bool = False
+    objective: Literal["next_token", "chat", "masked", "labels", "spans"] | None = None  # None means the model's usual
 
     def __post_init__(self) -> None:
         _at_least("train", self, 1, "steps batch_size micro_batch_size sequence_length span_length")

@@ -7,18 +7,20 @@ from pathlib import Path
 from webtext.core.errors import UsageError, WebtextError, require
 from webtext.train.call import Call
 from webtext.train.checkpoint.description import Checkpoint
-from webtext.train.checkpoint.locate import StoredModel, check_tokenizer, with_marks
+from webtext.train.checkpoint.locate import StoredModel, check_tokenizer
+from webtext.train.checkpoint.tokens import with_model_tokens
+from webtext.train.data.conversations import ChatCorpus
 from webtext.train.data.corpus import TokenizedCorpus
-from webtext.train.data.inputs import open_data
 from webtext.train.evaluate.in_training import read_tasks
 from webtext.train.evaluate.tasks import Task
 from webtext.train.launch.machine import Machine, cpu_has_bf16
 from webtext.train.model.families import require_causal
 from webtext.train.plan.fit import fit_to_machine
-from webtext.train.resolve import check_corpus, labelled, resolve_settings, size_problem, starting_point
+from webtext.train.resolve import check_corpus, resolve_settings, size_problem, starting_point
 from webtext.train.run_folder import run_path
 from webtext.train.settings import PretrainSettings, Settings
 from webtext.train.trackers import require_trackers
+from webtext.train.training_data import training_data
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,19 @@ def prepare_run(given: PretrainSettings, machine: Machine, call: Call, say: Call
         ]
         raise UsageError(f"Training needs {' and '.join(missing)}.")
     run = run_path(call.out)
-    corpus = open_data(call, say)
     start = starting_point(run, call, say)
-    corpus = labelled(corpus, given, start, say)
-    settings = resolve_settings(given, machine.precision, corpus, say, start, machine.compiles, call.tokens)
+    corpus = training_data(given, call, start, say)
+    settings = resolve_settings(
+        given, machine.precision, corpus, say, start, machine.compiles, call.tokens, call.epochs
+    )
     if start.checkpoint:
         check_corpus(start.checkpoint, corpus, settings.train)
-    elif start.weights:
+    elif start.weights and not isinstance(corpus, ChatCorpus):
         check_tokenizer(start.weights, corpus)
-    corpus = with_marks(corpus, settings.model, start.weights)
+    if isinstance(corpus, ChatCorpus):
+        _tell_of_long_conversations(corpus, settings.train.sequence_length, say)
+    else:
+        corpus = with_model_tokens(corpus, settings.model, start.weights)
     trunk = start.checkpoint if start.is_branch else None
     if trunk and call.stop_after:
         step = trunk.state.step
@@ -67,9 +73,18 @@ def prepare_run(given: PretrainSettings, machine: Machine, call: Call, say: Call
     return RunSpec(settings, corpus, run, call.stop_after, None if start.checkpoint else start.weights, trunk, tasks)
 
 
+def _tell_of_long_conversations(corpus: ChatCorpus, length: int, say: Callable[[str], None]) -> None:
+    if long := [each for split in corpus.conversations.values() for each in split if len(each.tokens) > length + 1]:
+        lost = sum(not each.cut(length).has_target for each in long)
+        say(
+            f"{len(long):,} conversations are longer than train.sequence_length ({length:,}), and lose their end. "
+            f"That leaves {lost:,} of them with no answer, and those are left out."
+        )
+
+
 def _advise_on_precision(precision: str, is_given: bool, say: Callable[[str], None]) -> None:
     """fp32 stays a CPU's default, so that a run's losses do not depend on the processor."""
-    if not is_given and cpu_has_bf16():
+    if precision == "fp32" and not is_given and cpu_has_bf16():
         say("This processor has bf16 instructions, so --set train.precision=bf16 may train faster.")
     elif precision == "bf16" and not cpu_has_bf16():
-        say("This processor has no bf16 instructions, so bf16 will be far slower than fp32.")
+        say("This processor has no bf16 instructions, so bf16 will be far slower than train.precision=fp32.")

@@ -28,6 +28,9 @@ class RunState:
     rewarm_rate: float = 0.0  # the rate of that step
     branch_step: int | None = None  # after which the run cools down, having left another run's schedule
     branch_rate: float = 0.0  # the rate of that step
+    stable_step: int | None = None  # the last before `wsd` decays, whose checkpoint is kept for branches
+    zero_rate_step: int | None = None  # the last of a run that an earlier release began, whose rate falls right to 0
+    start_loss: float | None = None  # the validation loss of the weights that fine-tuning began with
 
     def record_step(self, loss: float, tokens: int, flops: int) -> None:
         self.recent_loss, self.recent_steps = self.recent_loss + loss, self.recent_steps + 1
@@ -60,17 +63,28 @@ class RunState:
         is_overfitted = has_repeated_text and fits_better and loss > self.best_loss * (1 + _NOISE)
         self.worse_validations = self.worse_validations + 1 if is_overfitted else 0
 
+    @property
+    def kept_steps(self) -> tuple[int | None, ...]:
+        """Those whose checkpoints are saved and never pruned."""
+        return self.best_step, self.stable_step
+
+    @property
+    def has_worsened(self) -> bool:
+        """Whether fine-tuning has been validated, and never beat the weights that it began with."""
+        return self.start_loss is not None and self.best_loss is not None and self.best_loss >= self.start_loss
+
     def overfits(self, patience: int) -> bool:
         return 0 < patience <= self.worse_validations
 
     def change_blend(self) -> None:
         """New weights hold from here on, and make another validation loss. Each source goes on where it stands."""
-        self.drawn_in_blend = {}
+        self.drawn_in_blend, self.start_loss = {}, None
         self._forget_best()
 
     def branch_off(self, rate: float) -> None:
-        """The best checkpoint stays behind in the other run."""
-        self.branch_step, self.branch_rate, self.rewarm_step = self.step, rate, None
+        """The checkpoints stay behind in the other run."""
+        self.branch_step, self.branch_rate = self.step, rate
+        self.rewarm_step = self.stable_step = self.zero_rate_step = None
         self._forget_best()
 
     def _forget_best(self) -> None:

@@ -1,5 +1,7 @@
 """The whole training step, as one rank of any layout takes it."""
 
+import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -58,7 +60,9 @@ class Trainer:
         self.objective = examples_for(settings, end_of_text, dtype)
         self._most_targets = train.batch_size * lengths_of(settings.model, train).targets
         rows = self.stages[0].stream_rows(train.micro_batch_size * self.objective.tokens)
-        self.pipeline = Pipeline(self.stages, self._forward, settings, mesh, dtype, rows)
+        self.pipeline = Pipeline(self.stages, settings, mesh, dtype, rows)
+        if train.compile:
+            _drop_other_kernels(Settings(settings.model, dataclasses.replace(train, seed=0), settings.parallel))
         for stage in self.stages:
             if train.quantization_aware:
                 simulate_int8(stage)
@@ -103,7 +107,8 @@ class Trainer:
         self._begin(training=True)
         self.replicas.clear()
         names = (self.settings.train.seed, self.state.step, self.mesh.data.rank)
-        self.pipeline.train(batch, [derive_seed(*names, index) for index in range(self.settings.micro_batches)])
+        keys = [derive_seed(*names, index) for index in range(self.settings.micro_batches)]
+        self.pipeline.train(batch, keys, self._forward)
         self.replicas.finish()
         self.optimizer.pruning.mask_gradients()
 
@@ -145,3 +150,9 @@ class Trainer:
 
     def _loss_scale(self) -> float:
         return self.state.loss_scale if self.settings.train.precision == "fp16" else 1.0
+
+
+@functools.lru_cache(maxsize=1)
+def _drop_other_kernels(settings: Settings) -> None:
+    """Acts when the settings differ from the last: torch stops compiling a function once it holds 8 versions of it."""
+    torch.compiler.reset()

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from webtext.api.model import Model, load_model
     from webtext.api.revising import remove, select
     from webtext.api.text import detect_language, extract, repair
-    from webtext.api.training import Run, pretrain
+    from webtext.api.training import Run, finetune, pretrain
     from webtext.curate.corpus import Corpus
 
 # These load their libraries at first use, so that importing webtext stays instant.
@@ -23,7 +23,7 @@ _LAZY = {
     "dataset": "webtext.api.curation",
     **dict.fromkeys(("detect_language", "extract", "repair"), "webtext.api.text"),
     **dict.fromkeys(("remove", "select"), "webtext.api.revising"),
-    **dict.fromkeys(("pretrain", "Run"), "webtext.api.training"),
+    **dict.fromkeys(("pretrain", "finetune", "Run"), "webtext.api.training"),
     **dict.fromkeys(("load_model", "Model"), "webtext.api.model"),
 }
 __all__ = [
@@ -38,6 +38,7 @@ __all__ = [
     "dataset",
     "detect_language",
     "extract",
+    "finetune",
     "load_model",
     "main",
     "pretrain",

@@ -20,8 +20,9 @@ COMMANDS = {
     "compare": "show how corpora differ, and which trains the better model",
     "plan": "size a training run: layout, memory, time and cost",
     "pretrain": "train a GPT on a corpus",
+    "finetune": "teach a model to chat, from conversations",
     "eval": "score a model on a corpus or a benchmark",
-    "generate": "continue a prompt",
+    "generate": "continue a prompt, or chat",
     "export": "write a model for transformers, ONNX Runtime or Triton",
     "serve": "serve a model with OpenAI's completions API",
 }

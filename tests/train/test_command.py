@@ -158,9 +158,17 @@ def test_a_gpus_properties_choose_the_precision_and_the_peak(monkeypatch, name, 
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: name)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(major=major, total_memory=9))
-    assert Machine.detect() == Machine(9, 2, precision)
+    for has_triton in (False, True):
+        monkeypatch.setattr("webtext.train.launch.machine._has_triton", mock.Mock(return_value=has_triton))
+        assert Machine.detect() == Machine(9, 2, precision, compiles=has_triton and precision == "bf16")
     measures = throughput(small(train={"precision": precision}), torch.device("cuda"), 1e-6)
     assert measures.get("mfu") == (peak and measures["tflops_per_device"] / peak)
+
+
+def test_the_peak_of_a_process_is_its_own_and_not_its_parents():
+    held = b"x" * 300_000_000
+    script = "from webtext.core.machine import peak_resident_bytes as peak; len(b'x' * int(1e8)); print(peak())"
+    assert 1e8 < int(subprocess.check_output([sys.executable, "-c", script])) < len(held)
 
 
 def test_more_ranks_than_gpus_are_refused():

@@ -2,14 +2,12 @@
 
 import contextlib
 import json
-import os
-import subprocess
-import sys
 from collections import Counter
 from unittest import mock
 
 import pytest
 
+from tests.train.processes import output_and_peak
 from tests.train.rig import MODERN, allocated_peak, on_ranks, pretrain, small
 from webtext import main
 from webtext.train.memory import rank_memory
@@ -147,9 +145,6 @@ def test_a_wrong_call_is_refused(capsys, flags, message):
     ],
 )
 def test_giant_layouts_are_built_in_little_memory(flags):
-    command = [sys.executable, "-m", "webtext", "pretrain", "--dry-run", "--json", *flags.split()]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        report = json.load(process.stdout)
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0 and usage.ru_maxrss * 1024 < 2e9
-    assert_as_planned(report)
+    report, peak = output_and_peak("pretrain", "--dry-run", "--json", *flags.split())
+    assert 50e6 < peak < 2e9
+    assert_as_planned(json.loads(report))

@@ -13,6 +13,7 @@ from webtext.core.errors import WebtextError, check_version
 from webtext.core.storage import Location
 from webtext.train.settings import Settings
 from webtext.train.state import RunState
+from webtext.train.tokenizer_config import TokenizerConfig
 
 FORMAT_VERSION = 1
 DESCRIPTION = "checkpoint.json"
@@ -46,6 +47,7 @@ class Checkpoint:
     state: RunState
     shapes: dict[str, list[int]]
     files: dict[str, StoredFile]
+    tokenizer_config: TokenizerConfig | None = None  # of the model that the run began with
 
     def write(self) -> None:
         content = {"format_version": FORMAT_VERSION} | dataclasses.asdict(self)
@@ -71,8 +73,11 @@ class Checkpoint:
             files = {name: StoredFile(**entry) for name, entry in stored["files"].items()}
             if any(Path(name).name != name for name in files):
                 raise CorruptCheckpoint(file, "names a file outside its folder")
-            settings, state = Settings.from_json(stored["settings"]), RunState(**stored["state"])
-            return cls(folder, stored["corpus_id"], stored["end_of_text"], settings, state, stored["shapes"], files)
+            settings = Settings.from_json(stored["settings"])
+            state = RunState(**{"zero_rate_step": settings.train.steps} | stored["state"])  # which it had, if not said
+            inherited = TokenizerConfig(**stored["tokenizer_config"]) if stored.get("tokenizer_config") else None
+            corpus = stored["corpus_id"], stored["end_of_text"]
+            return cls(folder, *corpus, settings, state, stored["shapes"], files, inherited)
         except (KeyError, TypeError) as error:  # the checksum holds, so this is no damage
             raise WebtextError(f"{file} comes from a newer release ({error}). Upgrade webtext.") from error
 

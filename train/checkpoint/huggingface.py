@@ -14,6 +14,7 @@ from webtext.train.settings import ModelConfig, Sparsity
 CONFIG, GENERATION_CONFIG = "config.json", "generation_config.json"
 WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
 TOKENIZER_CONFIG, CHAT_TEMPLATE = "tokenizer_config.json", "chat_template.jinja"
+SPECIAL_TOKENS = "special_tokens_map.json"
 # The tokenizer of a folder that is older than tokenizer.json.
 VOCABULARY, MERGES = "vocab.json", "merges.txt"
 SPARSITY = "webtext_sparsity"  # our own key in config.json, so that further training keeps the zeros
@@ -74,8 +75,8 @@ class HuggingFaceModel:
         try:
             file = Path(hf_hub_download(name, CONFIG))
             read_config(file, name)  # refuse another architecture before its weights are fetched
-            small = [CONFIG, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, CHAT_TEMPLATE, VOCABULARY, MERGES]
-            folder = snapshot_download(name, allow_patterns=[*small, "model*.safetensors*"])
+            small = [CONFIG, GENERATION_CONFIG, TOKENIZER, TOKENIZER_CONFIG, SPECIAL_TOKENS, CHAT_TEMPLATE]
+            folder = snapshot_download(name, allow_patterns=[*small, VOCABULARY, MERGES, "model*.safetensors*"])
         except WebtextError:
             raise
         except Exception as error:  # the hub's client passes on the errors of whichever HTTP library it uses

@@ -22,6 +22,7 @@ from webtext.train.checkpoint.huggingface_weights import HuggingFaceWeights
 from webtext.train.checkpoint.retention import set_aside
 from webtext.train.parallel.group import Group
 from webtext.train.parallel.modules import WeightSource
+from webtext.train.settings import ModelConfig
 
 
 class StoredTensors:
@@ -55,6 +56,28 @@ class WithNewHead(NamedTuple):
 
     def read(self, name: str, elements: range) -> Tensor:
         return (self.initial if name.startswith("head.") else self.stored).read(name, elements)
+
+
+class WithNewTokens(NamedTuple):
+    """A WeightSource for a model in which some tokens start from the rows of others. They may be beyond its last."""
+
+    stored: WeightSource
+    config: ModelConfig  # of the stored model
+    origins: dict[int, int]
+
+    def read(self, name: str, elements: range) -> Tensor:
+        if name not in ("embedding.weight", "output.weight"):
+            return self.stored.read(name, elements)
+        width, values = self.config.hidden, torch.zeros(len(elements), dtype=torch.float64)
+        if old := range(elements.start, min(elements.stop, self.config.vocab_size * width)):
+            values[: len(old)] = self.stored.read(name, old)
+        for token, origin in self.origins.items():
+            low, high = max(token * width, elements.start), min((token + 1) * width, elements.stop)
+            if low < high:
+                shift = (origin - token) * width
+                copied = self.stored.read(name, range(low + shift, high + shift))
+                values[low - elements.start : high - elements.start] = copied
+        return values
 
 
 def open_weights(model: Checkpoint | HuggingFaceModel, world: Group) -> WeightSource:

@@ -19,6 +19,7 @@ from webtext.train.checkpoint.huggingface import CONFIG, MERGES, VOCABULARY, Hug
 from webtext.train.data.corpus import TokenizedCorpus, token_meanings
 from webtext.train.data.samples import marks_for
 from webtext.train.model.families import spec_of
+from webtext.train.optim.schedule import current_rate
 from webtext.train.settings import ModelConfig
 
 StoredModel = Checkpoint | HuggingFaceModel
@@ -38,20 +39,35 @@ def locate_model(name: str, say: Callable[[str], None] = lambda message: None) -
     if newest := newest_checkpoint(folder, say):
         state, train = newest.state, newest.settings.train
         has_ended = state.step >= train.steps or state.overfits(train.patience)
+        if state.has_worsened:
+            say(f"No checkpoint of this run beats the validation loss of {state.start_loss:.4f} that it began with.")
         if has_ended and state.best_step and state.best_step in saved_steps(folder):
-            say(f"Using the run's best checkpoint, step-{state.best_step}.")
+            say(f"Using the run's {'least bad' if state.has_worsened else 'best'} checkpoint, step-{state.best_step}.")
             return Checkpoint.read(checkpoint_folder(folder, state.best_step))
         say(f"Using the run's newest checkpoint, {newest.folder.name}.")
         return newest
     raise UsageError(f"{name} is no model: it has no {DESCRIPTION}, no {CONFIG} and no checkpoints.")
 
 
-def locate_checkpoint(name: str, say: Callable[[str], None]) -> Checkpoint:
-    """Take a checkpoint, or a run folder for its newest."""
+def locate_trunk(name: str, say: Callable[[str], None]) -> Checkpoint:
+    """Take a checkpoint to branch from. A run stands for its newest or, once finished, the last before its decay."""
     folder = Path(name).expanduser().absolute()
-    found = Checkpoint.read(folder) if (folder / DESCRIPTION).exists() else newest_checkpoint(folder, say)
+    is_run = not (folder / DESCRIPTION).exists()
+    found = newest_checkpoint(folder, say) if is_run else Checkpoint.read(folder)
     if found is None:
         raise UsageError(f"{name} is neither a checkpoint nor a run that has one. For weights alone, use --init-from.")
+    train, state, run = found.settings.train, found.state, found.folder.parent.parent
+    if state.step < train.steps or state.stable_step == state.step:
+        return found
+    remedy = "To train on, give that run more --steps, or take its weights with --init-from."
+    if state.stable_step and state.stable_step in saved_steps(run):
+        stable = checkpoint_folder(run, state.stable_step)
+        if is_run:
+            say(f"{name} has cooled down, so the branch takes its last checkpoint at the full rate, {stable.name}.")
+            return Checkpoint.read(stable)
+        remedy = f"Branch from {stable}, the last checkpoint at the full rate."
+    is_cold = train.final_rate_share == 0 and current_rate(train, state) < train.learning_rate
+    require(not is_cold, f"{found.folder} has cooled down to a rate of 0, so a branch would learn nothing. {remedy}")
     return found
 
 

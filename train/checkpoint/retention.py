@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import shutil
+from collections.abc import Container
 from pathlib import Path
 
 from webtext.core.errors import WebtextError
@@ -52,11 +53,11 @@ def set_aside(checkpoint: Path) -> Path:
     return checkpoint.rename(next(name for name in names if not name.exists()))
 
 
-def prune(run: Path, keep: int, best_step: int | None) -> None:
-    """Delete all but the best checkpoint and the newest `keep`. Zero keeps them all."""
+def prune(run: Path, keep: int, spared: Container[int | None]) -> None:
+    """Delete all but the checkpoints of the `spared` steps and the newest `keep`. Zero keeps them all."""
     for step in saved_steps(run)[keep:] if keep else []:
         folder = checkpoint_folder(run, step)
         with contextlib.suppress(CorruptCheckpoint):
             ours = {DESCRIPTION, *Checkpoint.read(folder).files}
-            if step != best_step and not folder.is_symlink() and all(path.name in ours for path in folder.iterdir()):
+            if step not in spared and not folder.is_symlink() and all(path.name in ours for path in folder.iterdir()):
                 shutil.rmtree(folder.rename(draft_of(folder)))

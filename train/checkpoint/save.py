@@ -43,8 +43,8 @@ def save_checkpoint(trainer: Trainer, corpus: TokenizedCorpus, run: Path) -> Non
             files |= their_files
             shapes |= their_shapes
         files[TOKENIZER] = StoredFile(_write(draft / TOKENIZER, corpus.definition), "tokenizer", {})
-        corpus_id, end_of_text = corpus.corpus_id, corpus.tokenizer.end_of_text
-        Checkpoint(draft, corpus_id, end_of_text, trainer.settings, trainer.state, shapes, files).write()
+        ids = corpus.corpus_id, corpus.tokenizer.end_of_text
+        Checkpoint(draft, *ids, trainer.settings, trainer.state, shapes, files, corpus.tokenizer_config).write()
         _sync_folder(draft)
         draft.rename(folder)
         _sync_folder(folder.parent)  # before any older checkpoint is deleted

@@ -19,6 +19,7 @@ from webtext.train.data.foreign import Encoding, ForeignFile
 from webtext.train.data.order import sequence_at
 from webtext.train.data.token_file import REBUILD, TokenFile
 from webtext.train.objectives.sample import PADDING
+from webtext.train.tokenizer_config import TokenizerConfig
 
 
 class TokenShard(NamedTuple):
@@ -44,6 +45,7 @@ class TokenizedCorpus:
     shards: list[TokenShard]
     is_arranged: bool = False  # its train shards hold whole sequences, in the order in which to train on them
     labels: tuple[str, ...] = ()  # what the numbers in its shards' labels stand for
+    tokenizer_config: TokenizerConfig | None = None  # of the model that is fine-tuned on it
 
     @classmethod
     def open(cls, path_or_url: str, download: bool = True) -> "TokenizedCorpus":

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from webtext.train.data.conversations import ChatCorpus, PackedConversations
 from webtext.train.data.corpus import Sequences, TokenizedCorpus
 from webtext.train.data.labels import Documents
 from webtext.train.objectives.kinds import Objective, lengths_of, objective_of
@@ -38,7 +39,7 @@ class Samples:
         return self._objective.sample(row[row != PADDING], self._marks, self._train, np.random.default_rng(seeds))
 
 
-Stream = Sequences | Samples
+Stream = Sequences | Samples | PackedConversations
 
 
 class Streams:
@@ -48,6 +49,8 @@ class Streams:
     def open(self, split: str, source: str | None = None) -> Stream:
         """Take one source's part of a split, or all of it."""
         corpus, objective, length = self._corpus, objective_of(self._model), lengths_of(self._model, self._train).text
+        if isinstance(corpus, ChatCorpus):
+            return PackedConversations(corpus.conversations[split], length)
         text = Documents(corpus, split, length, source) if corpus.labels else corpus.sequences(split, length, source)
         return Samples(text, objective, self._marks, self._train) if objective and self._marks else text
 

@@ -27,7 +27,7 @@ class BiasProbe:
     """A causal model scores each whole sentence. A masked one scores the tokens that both share, one at a time."""
 
     def __init__(self, path: Path, vocabulary: Vocabulary, config: ModelConfig, limit: int | None) -> None:
-        is_masked = spec_of(config).objective == "masked"
+        is_masked = "masked" in spec_of(config).objectives
         if not is_masked:
             require_causal(config, "--bias takes a BERT with no labels, and otherwise it")
         first_is, pairs = read_pairs(path)

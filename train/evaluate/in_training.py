@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import random
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from webtext.core.errors import require
 from webtext.corpus.tasks.layouts import Question
-from webtext.corpus.tasks.questions import read_lambada, read_task
+from webtext.corpus.tasks.questions import read_lambada, read_task, with_examples
 from webtext.train.call import Call
 from webtext.train.data.corpus import TokenizedCorpus
 from webtext.train.evaluate.scoring import Query, Score
@@ -36,8 +37,15 @@ def read_tasks(call: Call, corpus: TokenizedCorpus, train: TrainConfig) -> dict[
     tasks, vocabulary = dict[str, Task](), functools.cache(lambda: Vocabulary(corpus))
     for name, path, read in files:
         require(name not in tasks, f"Two tasks would be logged as {name}. Rename {path}.")
-        tasks[name] = Task(path, read(path)[: train.task_questions or None], vocabulary(), train.sequence_length)
+        questions = with_examples(sample_of(read(path), train.task_questions), [], shots=0, seed=0)
+        tasks[name] = Task(path, questions, vocabulary(), train.sequence_length)
     return tasks
+
+
+def sample_of(questions: list[Question], count: int) -> list[Question]:
+    """Many files are sorted, by subject or by label. Every run draws the same questions, so that runs compare."""
+    places = random.Random(0).sample(range(len(questions)), min(count or len(questions), len(questions)))
+    return [questions[place] for place in sorted(places)]
 
 
 def score_tasks(tasks: Mapping[str, Task], trainer: Trainer) -> dict[str, float]:

@@ -10,6 +10,7 @@ from torch import Tensor
 from webtext.train.infer.attention import Span
 from webtext.train.infer.network import LOGIT_ROWS, Network
 from webtext.train.model.heads import label_losses
+from webtext.train.model.rotary import static_context
 from webtext.train.objectives.sample import Sample
 
 
@@ -65,7 +66,7 @@ class Scorer:
         """Yield the score of each continuation or sample, in order. A context is computed only once."""
         batch: list[_Work] = []
         tokens = 0
-        for work in map(_Work.of, queries):
+        for work in map(_Work.of, self._unshared(queries)):
             if batch and tokens + len(work.span.tokens) > self._batch_tokens:
                 yield from self._score_batch(batch)
                 batch, tokens = [], 0
@@ -73,6 +74,15 @@ class Scorer:
             tokens += len(work.span.tokens)
         if batch:
             yield from self._score_batch(batch)
+
+    def _unshared(self, queries: Iterable[Query | Sample]) -> Iterator[Query | Sample]:
+        """Under dynamic scaling, what a long context gives depends on the length of its continuation."""
+        shareable = static_context(self._network.config)
+        for query in queries:
+            if isinstance(query, Query) and len(query.context) + max(map(len, query.continuations)) - 1 > shareable:
+                yield from (Query(query.context, [each]) for each in query.continuations)
+            else:
+                yield query
 
     def _score_batch(self, batch: Sequence[_Work]) -> Iterator[Score]:
         self._network.forward([work.span for work in batch])
@@ -107,3 +117,12 @@ def windows(tokens: list[int], length: int, stride: int) -> Iterator[Query]:
         end = start + length + 1
         yield Query(tokens[start:done], [tokens[done:end]])
         start, done = start + stride, end
+
+
+def in_windows(prompt: list[int], text: list[int], context: int) -> list[Query]:
+    """Score a text of any length. Its prompt gets the room that is left, and at least half of the first window."""
+    if not text:
+        return []
+    prompt = prompt[-max(context + 1 - len(text), context // 2, 1) :]
+    first = context + 1 - len(prompt)
+    return [Query(prompt, [text[:first]]), *windows(text[first - 1 :], context, context)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from webtext.core.errors import WebtextError
 from webtext.corpus.tasks.layouts import Question
 from webtext.train.evaluate.evaluation import Figures
-from webtext.train.evaluate.scoring import Query, Score
+from webtext.train.evaluate.scoring import Query, Score, in_windows
 from webtext.train.infer.vocabulary import Vocabulary
 from webtext.train.metrics import perplexity
 
@@ -17,30 +17,31 @@ class Task:
     def __init__(self, path: Path, questions: Sequence[Question], vocabulary: Vocabulary, context: int) -> None:
         self._questions = questions
         self._queries: list[Query] = []
-        self.size = sum(len(question.choices) for question in questions)
+        self._parts: list[int] = []  # of each choice: an answer that is longer than the context has several
         self.truncated = 0  # questions whose context lost its beginning
         for number, question in enumerate(questions, 1):
             pairs = [encode_answer(*choice, vocabulary) for choice in question.choices]
-            if unfit := [len(ending) for _, ending in pairs if not 0 < len(ending) <= context]:
-                raise WebtextError(
-                    f"Question {number:,} of {path} has an answer of {unfit[0]:,} tokens, "
-                    f"and the model can score 1 to {context:,}."
-                )
+            if not all(ending for _, ending in pairs):
+                raise WebtextError(f"Question {number:,} of {path} has an answer of 0 tokens, which cannot be scored.")
             self.truncated += any(len(start) + len(ending) > context + 1 for start, ending in pairs)
-            fitted = [(start[len(ending) - context - 1 :], ending) for start, ending in pairs]
-            for start, alike in itertools.groupby(fitted, key=lambda pair: pair[0]):
-                self._queries.append(Query(start, [ending for _, ending in alike]))
+            fitted = [_fitted(start, ending, context) for start, ending in pairs]
+            self._parts += map(len, fitted)
+            for start, alike in itertools.groupby(itertools.chain(*fitted), key=lambda query: query.context):
+                self._queries.append(Query(start, [query.continuations[0] for query in alike]))
+        self.size = sum(self._parts)
 
     def queries(self) -> list[Query]:
         return self._queries
 
     def figures(self, scores: Iterator[Score]) -> Figures:
-        results = [(score.loss, score.greedy) for score in scores]
-        if self.size == len(self._questions):
-            losses, right = zip(*results, strict=True)
-            figures = share_figures("accuracy", right) | {"perplexity": perplexity(sum(losses) / self.size)}
+        parts = iter([(score.loss, score.greedy) for score in scores])
+        choices = [list(itertools.islice(parts, count)) for count in self._parts]
+        losses = [sum(loss for loss, _ in choice) for choice in choices]
+        if len(choices) == len(self._questions):
+            right = [all(is_greedy for _, is_greedy in choice) for choice in choices]
+            figures = share_figures("accuracy", right) | {"perplexity": perplexity(sum(losses) / len(losses))}
         else:
-            figures = self._choose(loss for loss, _ in results)
+            figures = self._choose(iter(losses))
         return figures | {"count": len(self._questions)} | ({"truncated": self.truncated} if self.truncated else {})
 
     def _choose(self, all_losses: Iterator[float]) -> Figures:
@@ -52,6 +53,12 @@ class Task:
             plain.append(losses.index(min(losses)) == question.answer)
             normalized.append(per_character.index(min(per_character)) == question.answer)
         return share_figures("accuracy", plain) | share_figures("normalized_accuracy", normalized)
+
+
+def _fitted(start: list[int], ending: list[int], context: int) -> list[Query]:
+    if len(ending) > context:
+        return in_windows(start, ending, context)
+    return [Query(start[len(ending) - context - 1 :], [ending])]
 
 
 def encode_answer(context: str, continuation: str, vocabulary: Vocabulary) -> tuple[list[int], list[int]]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from webtext.core.display import Display
 from webtext.train.checkpoint.locate import config_of, locate_model
 from webtext.train.evaluate.evaluation import Figures, evaluate
-from webtext.train.evaluate.scoring import Query, Score, windows
+from webtext.train.evaluate.scoring import Query, Score, in_windows
 from webtext.train.evaluate.tasks import encode_answer
 from webtext.train.infer.deployment import Deployment
 from webtext.train.infer.vocabulary import Vocabulary
@@ -24,7 +24,7 @@ def bits(model: str, items: Sequence[tuple[str, str]]) -> list[float]:
 
 class _Texts:
     def __init__(self, items: Sequence[tuple[str, str]], vocabulary: Vocabulary, context: int) -> None:
-        self._queries = [_queries(*encode_answer(*item, vocabulary), context) for item in items]
+        self._queries = [in_windows(*encode_answer(*item, vocabulary), context) for item in items]
         self.size = sum(map(len, self._queries))
 
     def queries(self) -> Iterator[Query]:
@@ -33,12 +33,3 @@ class _Texts:
     def figures(self, scores: Iterator[Score]) -> Figures:
         losses = (score.loss / math.log(2) for score in scores)
         return {"bits": [sum(itertools.islice(losses, len(own))) for own in self._queries]}
-
-
-def _queries(prompt: list[int], text: list[int], context: int) -> list[Query]:
-    """The prompt gets the room that the text leaves it, and at least half of the first window."""
-    if not text:
-        return []
-    prompt = prompt[-max(context + 1 - len(text), context // 2, 1) :]
-    first = context + 1 - len(prompt)
-    return [Query(prompt, [text[:first]]), *windows(text[first - 1 :], context, context)]

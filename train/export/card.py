@@ -47,7 +47,7 @@ _TASKS = {
 def model_card(source: Source, precision: str, kind: str) -> str:
     library, use = _USES.get(kind, ("onnx", _GRAPH))
     config = source.config
-    task, use = _TASKS.get(spec_of(config).objective, ("text-generation", use))
+    task, use = _TASKS.get(spec_of(config).objectives[0], ("text-generation", use))
     facts = {
         "Parameters": f"{count_parameters(config):,}, in {precision}",
         "Shape": f"{config.layers} layers, width {config.hidden:,}, {config.heads} heads",
@@ -60,7 +60,7 @@ def model_card(source: Source, precision: str, kind: str) -> str:
         facts |= _training(source.model)
     else:
         facts["Origin"] = "Converted from a Hugging Face model, whose card and licence apply"
-    limit = "" if source.chat_template or not spec_of(config).is_causal else _NO_CHAT
+    limit = "" if source.vocabulary.chat_template or not spec_of(config).is_causal else _NO_CHAT
     rows = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
     return f"""---
 library_name: {library}
@@ -96,4 +96,6 @@ def _training(checkpoint: Checkpoint) -> dict[str, str]:
     }
     if state.best_step == state.step and state.best_loss is not None:
         facts["Validation"] = loss_text(state.best_loss, checkpoint.settings.model)
+        if state.start_loss is not None:
+            facts["Before fine-tuning"] = loss_text(state.start_loss, checkpoint.settings.model)
     return facts

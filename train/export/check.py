@@ -12,6 +12,7 @@ from webtext.train.export.source import Source
 from webtext.train.infer.attention import Span
 from webtext.train.infer.network import Network
 from webtext.train.infer.runtime import cpu_session
+from webtext.train.model.rotary import static_context
 from webtext.train.parallel.mesh import Mesh
 
 # The error of the logits as a share of their spread, both as root mean squares.
@@ -22,7 +23,7 @@ _LENGTH = 24
 def check_graph(file: Path, source: Source, precision: str) -> str:
     """Run two sequences, one of them padded, with an empty cache and then from the cache. Return the finding."""
     config = source.config
-    length = min(_LENGTH, config.context)
+    length = min(_LENGTH, static_context(config))
     tokens = np.random.default_rng(0).integers(config.vocab_size, size=(2, length))
     is_real = np.arange(length) >= np.array([[0], [length // 4]])
 

@@ -9,6 +9,7 @@ from webtext.train.export.card import model_card
 from webtext.train.export.folder import replacing
 from webtext.train.export.huggingface import write_configuration, write_weights
 from webtext.train.export.source import Source
+from webtext.train.export.tokens import check_folder
 from webtext.train.model.families import FAMILIES, require_causal
 
 
@@ -16,6 +17,9 @@ def export(source: Source, kind: str, precision: str, out: Path, say: Callable[[
     if kind != "hf":
         require_causal(source.config, f"--format {kind}")
     shape = FAMILIES[source.config.family].write_config(source.config)  # first, since it may refuse
+    if kind != "gguf" and shape["model_type"] == "qwen2" and not source.has_qwens_tokenizer:
+        source = source.with_output_bias()
+        shape = FAMILIES[source.config.family].write_config(source.config)
     require(
         not source.config.window or kind in ("onnx", "triton") or (kind == "hf" and "sliding_window" in shape),
         f"With --format {kind}, a model of this shape would lose its model.window. Take --format onnx.",
@@ -44,5 +48,6 @@ def export(source: Source, kind: str, precision: str, out: Path, say: Callable[[
                 (folder / "config.pbtxt").write_text(configuration)
         if kind != "gguf":  # which holds all that itself
             write_configuration(source, shape, precision, folder)
+            say(check_folder(source, folder))
         card = model_card(source, precision, kind)
         (folder / "README.md").write_bytes(card.encode(errors="replace"))

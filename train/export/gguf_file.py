@@ -38,7 +38,9 @@ def write_gguf(source: Source, model_type: str, precision: str, folder: Path, sa
         writer.add_file_type(_TYPES[precision][1])
         writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
         _add_shape(writer, config)
-        add_tokenizer(writer, source, say)
+        add_tokenizer(writer, source)
+        if config.rope_scaling == "dynamic":
+            say(f"llama.cpp has no dynamic scaling, so the file's context is {rotary.static_context(config):,} tokens.")
 
         slowdowns = np.array(rotary.slowdowns(config), np.float32) if config.rope_scaling == "llama3" else None
         if slowdowns is not None:
@@ -78,7 +80,7 @@ def _add_shape(writer: gguf.GGUFWriter, config: ModelConfig) -> None:
     spec = spec_of(config)
     writer.add_vocab_size(config.vocab_size)
     writer.add_block_count(config.layers)
-    writer.add_context_length(config.context)
+    writer.add_context_length(rotary.static_context(config))
     writer.add_embedding_length(config.hidden)
     writer.add_feed_forward_length(config.mlp_width)
     writer.add_head_count(config.heads)

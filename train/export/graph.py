@@ -108,6 +108,10 @@ class _PaddedRows:
         self._back = own_places[:, None] - places
         self._seen = (self._back >= 0) & mask.bool()[:, None, None, None]  # of the scores
 
+    def sequence_lengths(self) -> Tensor:
+        rows = self.positions.view(self._batch, self.length)
+        return (rows.amax(1, keepdim=True) + 1).expand_as(rows).flatten()
+
     def attention(self, layer: int, window: int) -> Attend:
         seen = self._seen & (self._back < window) if window else self._seen
         return functools.partial(self._attend, self._past[2 * layer : 2 * layer + 2], seen)

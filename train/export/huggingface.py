@@ -18,7 +18,6 @@ from webtext.train.checkpoint.huggingface import (
     WEIGHTS_INDEX,
 )
 from webtext.train.export.source import Source
-from webtext.train.infer.chat import special_tokens
 from webtext.train.objectives.kinds import Objective, objective_of
 from webtext.train.objectives.marks import SPELLINGS, Marks
 from webtext.train.step import DTYPES
@@ -56,7 +55,9 @@ def write_configuration(source: Source, shape: dict[str, object], precision: str
     (location / CONFIG).write_json(shape | ids | {"dtype": dtype} | pruned)
     if not objective or vocabulary.decoder_start is not None:
         ends = {"eos_token_id": vocabulary.ends} if len(vocabulary.ends) > 1 else {}
-        (location / GENERATION_CONFIG).write_json({"pad_token_id": vocabulary.end_of_text} | ids | ends)
+        padding = vocabulary.token_for("pad_token")
+        padding = vocabulary.end_of_text if padding is None else padding
+        (location / GENERATION_CONFIG).write_json({"pad_token_id": padding} | ids | ends)
 
     # A corpus's text was neither cut nor padded, so a prompt must not be.
     definition = json.loads(vocabulary.definition) | {"truncation": None, "padding": None} | frame
@@ -78,12 +79,12 @@ _Tokens = tuple[dict[str, int], dict[str, object], dict[str, object]]
 
 def _causal(source: Source) -> _Tokens:
     vocabulary = source.vocabulary
-    roles = {"bos_token": vocabulary.start, "eos_token": vocabulary.end_of_text, "pad_token": vocabulary.end_of_text}
-    tokens = {role: vocabulary.spelling(token) for role, token in roles.items()}
-    if source.chat_template:  # with the tokens that it names
-        tokens |= {role: token for role, token in special_tokens(source.model, vocabulary).items() if token}
-        tokens["chat_template"] = source.chat_template
-    ids = {"bos_token_id": vocabulary.start, "eos_token_id": vocabulary.end_of_text}
+    # transformers would add a token that the tokenizer lacks, for which the model has no row.
+    tokens = {role: own for role, own in vocabulary.special_tokens.items() if vocabulary.token_for(role) is not None}
+    tokens.setdefault("pad_token", vocabulary.spelling(vocabulary.end_of_text))
+    if vocabulary.chat_template:
+        tokens["chat_template"] = vocabulary.chat_template
+    ids = {"bos_token_id": vocabulary.published_start, "eos_token_id": vocabulary.ends[0]}
     # Nor was a corpus's text framed by special tokens.
     own = json.loads(vocabulary.definition).get("post_processor") or {}
     is_kept = vocabulary.bos is not None or own.get("type") == "ByteLevel"

@@ -71,7 +71,7 @@ class PackedSpans:
         With a window it is a ring: each token takes the place of the one that has just left the window.
         """
         self.positions = torch.tensor([position for span in spans for position in span.positions()], device=device)
-        self.length, self._cache, self._is_causal = len(self.positions), cache, is_causal
+        self.length, self._spans, self._cache, self._is_causal = len(self.positions), spans, cache, is_causal
         going_on = [span for span in spans if span.start]
         self._beginnings, self._made = spans[len(going_on) :], dict[int, list[Attend]]()
         self._sizes = [len(going_on), *(len(span.tokens) for span in self._beginnings)]
@@ -79,6 +79,10 @@ class PackedSpans:
             self._slots, self._places = torch.tensor([(span.slot, span.start) for span in going_on]).to(device).t()
             self._lengths = {span.slot or 0: span.start + 1 for span in going_on}
             self._seen = None if device.type in _ONE_BY_ONE else self._visible().to(device)
+
+    def sequence_lengths(self) -> Tensor:
+        lengths = [[max(span.positions()) + 1] * len(span.tokens) for span in self._spans]
+        return torch.tensor(list(itertools.chain(*lengths)), device=self.positions.device)
 
     def _visible(self) -> Tensor:
         """Return the mask for all slots up to the last in use. The idle ones among them see one token, in vain."""

@@ -1,87 +1,80 @@
-"""A model's chat template, rendered as transformers renders it. A template is a program, so it runs in a sandbox."""
+"""A model's chat template, rendered as transformers renders it.
 
+A template is a program from someone else, so it runs in a process of its own, with limits on time and memory.
+"""
+
+import contextlib
 import json
-import re
+import os
+import signal
+import subprocess
+import sys
+import weakref
 from collections.abc import Mapping
-from datetime import datetime
-from pathlib import Path
 from typing import Any
 
-from jinja2 import TemplateError, TemplateSyntaxError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-
 from webtext.core.errors import UsageError, require
-from webtext.train.checkpoint.huggingface import CHAT_TEMPLATE, TOKENIZER_CONFIG, HuggingFaceModel
-from webtext.train.checkpoint.locate import StoredModel
-from webtext.train.infer.vocabulary import Vocabulary
+from webtext.train.infer import template_process
 
-# It marks the assistant's text for training, and changes nothing that is rendered.
-_GENERATION = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
-
-
-def template_of(model: StoredModel) -> str | None:
-    if not isinstance(model, HuggingFaceModel):
-        return None
-    if (model.folder / CHAT_TEMPLATE).is_file():
-        return read_template(model.folder / CHAT_TEMPLATE)
-    found = model.side_file(TOKENIZER_CONFIG).get("chat_template")
-    if isinstance(found, list):  # of named ones
-        named = (each for each in found if isinstance(each, dict) and each.get("name") == "default")
-        found = next(named, {}).get("template")
-    return found if isinstance(found, str) else None
-
-
-def read_template(file: Path) -> str:
-    try:
-        return file.read_text("utf-8")
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{file} is no chat template: it is not UTF-8 (byte {error.start}).") from error
-
-
-def special_tokens(model: StoredModel, vocabulary: Vocabulary) -> dict[str, str]:
-    """Return the tokens that a template knows by their role, such as eos_token."""
-    own = {"bos_token": vocabulary.start, "eos_token": vocabulary.end_of_text}
-    stored = model.side_file(TOKENIZER_CONFIG) if isinstance(model, HuggingFaceModel) else {}
-    named = {key: each.get("content") if isinstance(each, dict) else each for key, each in stored.items()}
-    named = {key: token for key, token in named.items() if key.endswith("_token") and isinstance(token, str | None)}
-    return {key: vocabulary.spelling(token) for key, token in own.items()} | {k: v or "" for k, v in named.items()}
+_Process = subprocess.Popen[bytes]
 
 
 class ChatTemplate:
+    """Threads can share it: each takes an idle process, or starts one."""
+
     def __init__(self, source: str, tokens: Mapping[str, str]) -> None:
-        self._arguments = source, tokens
-        environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
-        environment.filters["tojson"] = _to_json
-        environment.globals |= {"raise_exception": _refuse, "strftime_now": lambda form: datetime.now().strftime(form)}
-        source = _GENERATION.sub(lambda tag: f"{tag[1]}{'endif' if tag[2] else 'if true'}{tag[3]}", source)
-        try:
-            self._template = environment.from_string(source, {"tools": None, "documents": None, **tokens})
-        except TemplateSyntaxError as error:
-            raise UsageError(f"The chat template is not valid Jinja: {error.message} (line {error.lineno}).") from error
+        self._source, self._tokens = source, tokens
+        self._idle: list[_Process] = []
+        weakref.finalize(self, _end, self._idle)
+        self._ask(None, 0)
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A compiled template cannot be sent to a rank."""
-        return ChatTemplate, self._arguments
+        """A process cannot be sent to a rank."""
+        return ChatTemplate, (self._source, self._tokens)
 
     def render(self, messages: list[dict[str, Any]], variables: Mapping[str, Any], longest: int) -> str:
         """Return the prompt for the assistant's next turn. One of over `longest` characters is cut off soon after."""
         require(not {"messages", "self"} & set(variables), "A template's variable cannot be named messages or self.")
-        text = ""
+        usual = {"tools": None, "documents": None, "add_generation_prompt": True, **self._tokens}
+        return self._ask({**usual, **variables, "messages": messages}, longest)
+
+    def _ask(self, variables: dict[str, Any] | None, longest: int) -> str:
+        request, process, line = json.dumps([self._source, variables, longest]), self._take(), b""
+        assert process.stdin and process.stdout
         try:
-            for part in self._template.generate({"add_generation_prompt": True, **variables, "messages": messages}):
-                if len(text := text + part) > longest:
-                    break
-        except Exception as error:  # it can fail as any program can
-            raise UsageError(f"The chat template fails on these messages: {str(error)[:300]}") from error
-        return text
+            with contextlib.suppress(BrokenPipeError):
+                process.stdin.write(request.encode() + b"\n")
+                process.stdin.flush()
+                line = process.stdout.readline()
+        finally:
+            if is_whole := line.endswith(b"\n"):
+                self._idle.append(process)
+            else:
+                _end([process])
+        if not is_whole:
+            is_late = process.returncode == -signal.SIGPROF
+            cause = f"did not end within {template_process.CPU_SECONDS} seconds" if is_late else "crashed"
+            raise UsageError(f"The chat template {cause}, and was stopped.")
+        reply = json.loads(line)
+        require("text" in reply, f"The chat template {reply.get('error')}")
+        return str(reply["text"])
+
+    def _take(self) -> _Process:
+        with contextlib.suppress(IndexError):
+            while (process := self._idle.pop()).poll() is not None:
+                _end([process])
+            return process
+        # It finds Jinja where we did. In a session of its own it gets no Ctrl-C, and it ends when its input closes.
+        return subprocess.Popen(
+            [sys.executable, "-P", template_process.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            start_new_session=True,
+        )
 
 
-def _refuse(message: str) -> None:
-    raise TemplateError(message)
-
-
-def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
-    """Jinja's own escapes HTML."""
-    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+def _end(processes: list[_Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(BrokenPipeError), process:
+            process.kill()

@@ -18,7 +18,7 @@ class Generated(NamedTuple):
 
 
 def completions_for(
-    prompts: Sequence[str],
+    prompts: Sequence[list[int]],
     vocabulary: Vocabulary,
     context: int,
     max_tokens: int,
@@ -29,7 +29,7 @@ def completions_for(
 ) -> list[Completion]:
     require(all(stops), "--stop cannot be empty.")
     completions = []
-    for index, prompt in enumerate(map(vocabulary.encode_prompt, prompts)):
+    for index, prompt in enumerate(prompts):
         name = f"Prompt {index + 1}" if len(prompts) > 1 else "The prompt"
         room = min(max_tokens, context - len(prompt))
         require(room > 0, f"{name} has {len(prompt):,} tokens, which leaves no room in the context of {context:,}.")

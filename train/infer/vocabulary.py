@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 import tokenizers
 
-from webtext.core.errors import UsageError, WebtextError, require
+from webtext.core.errors import UsageError, require
 from webtext.corpus.tokenizer import Tokenizer, byte_letters
 from webtext.train.checkpoint.description import TOKENIZER, Checkpoint
-from webtext.train.checkpoint.huggingface import CONFIG
+from webtext.train.checkpoint.huggingface import CONFIG, HuggingFaceModel
 from webtext.train.checkpoint.locate import StoredModel, config_of, tokenizer_of
+from webtext.train.checkpoint.tokens import parse_tokenizer, published_config
 from webtext.train.data.corpus import TokenizedCorpus
 from webtext.train.model.families import spec_of
 from webtext.train.objectives.marks import Marks
+from webtext.train.tokenizer_config import TokenizerConfig
 
 BROKEN = "\ufffd"  # what the bytes of an unfinished character decode to
 _BYTES = {letter: byte for byte, letter in enumerate(byte_letters())}
@@ -27,30 +29,22 @@ class Vocabulary:
             definition, file, rows = stored, str(model.folder / TOKENIZER), config_of(model).vocab_size
         else:
             raise UsageError(f"{model.folder} has no {TOKENIZER}. Put that of the model's tokenizer there.")
-        try:
-            self._library = tokenizers.Tokenizer.from_str(definition.decode())
-        except Exception as error:  # tokenizers raises the bare class
-            raise WebtextError(f"{file} is damaged: {error}.") from error
-        self._library.no_truncation()
-        self._library.no_padding()
+        self._library = parse_tokenizer(definition, file)
         self.definition = definition
         spellings = self._library.get_vocab()
         size = max(spellings.values()) + 1
         require(size <= rows, f"{file} has {size:,} tokens and the model only {rows:,}, so it is not its tokenizer.")
         self.longest_token = max(map(len, spellings))  # in characters, at most
-        self.bos: int | None = None  # what a published model's tokenizer puts before every text
-        if isinstance(model, TokenizedCorpus):
-            ends = [model.tokenizer.end_of_text]
-        elif isinstance(model, Checkpoint):
-            ends = [model.end_of_text]
+        if isinstance(model, HuggingFaceModel):
+            config = published_config(model, self._library)
+            self.end_of_text = config.ends[0]
         else:
-            ends = [token for token in model.end_tokens() if token in range(size)] or [
-                Tokenizer(definition).end_of_text
-            ]
-            framed = self._library.encode("a")
-            self.bos = framed.ids[0] if framed.special_tokens_mask[:1] == [1] and len(framed.ids) > 1 else None
-        self.end_of_text, self.ends = ends[0], list(dict.fromkeys(ends))  # any of which ends a completion
+            self.end_of_text = model.end_of_text if isinstance(model, Checkpoint) else model.tokenizer.end_of_text
+            config = model.tokenizer_config or TokenizerConfig(None, {}, [self.end_of_text], None)
+        self.ends, self.bos, self.chat_template = config.ends, config.bos, config.chat_template
         self.start = self.end_of_text if self.bos is None else self.bos  # of a document
+        usual = {"bos_token": self.spelling(self.start), "eos_token": self.spelling(self.ends[0])}
+        self.special_tokens = usual | config.special_tokens  # as a chat template knows them
         self.decoder_start: int | None = None  # the first token that a decoder takes, if an encoder has the prompt
         if not isinstance(model, TokenizedCorpus) and spec_of(config_of(model)).encoder:
             own = Marks(definition, self.end_of_text, ["pad_token"])["pad_token"]
@@ -87,6 +81,17 @@ class Vocabulary:
     def spelling(self, token: int) -> str:
         """Return the token as tokenizer.json has it. A spare row of the model has no spelling."""
         return self._library.id_to_token(token) or ""
+
+    def token_for(self, role: str) -> int | None:
+        """Return the special token that has a role, such as eos_token."""
+        token: int | None = self._library.token_to_id(self.special_tokens.get(role, ""))
+        return token
+
+    @property
+    def published_start(self) -> int:
+        """The token that other programs take for the beginning of a text."""
+        named = self.token_for("bos_token") if self.bos is None else None
+        return self.start if named is None else named
 
     def label(self, token: int) -> str:
         """Return a token's text or, in OpenAI's form, the bytes of one that is only part of a character."""

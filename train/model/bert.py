@@ -69,7 +69,8 @@ def describe(config: ModelConfig) -> ModelSpec:
     table, tied = (config.vocab_size, hidden), not config.labels
     return ModelSpec(
         config=config,
-        objective="labels" if config.labels else "masked",
+        is_causal=False,
+        objectives=("labels" if config.labels else "masked",),
         embedding=Table(Parameter(table, "embedding", tokens, "vocabulary", tied=tied, std=std)),
         positions=Table(Parameter((config.context, hidden), "positions", positions, std=std)),
         segments=Table(Parameter((_SEGMENTS, hidden), "positions", segments, std=std)),

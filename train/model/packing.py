@@ -16,6 +16,9 @@ class Packing(Protocol):
     def attention(self, layer: int, window: int) -> Attend:
         """A token sees so many tokens at most, with itself, unless `window` is 0."""
 
+    def sequence_lengths(self) -> Tensor:
+        """Return for each token how long its sequence is after this pass."""
+
 
 # (queries, keys) -> what is added to the scores, [1, heads, queries, keys]
 Bias = Callable[[int, int], Tensor]
@@ -51,6 +54,11 @@ class Rows:
             self._made[window] = in_window(self.positions, window, self._dtype) if is_banded else self._in_full()
         return self._made[window]
 
+    def sequence_lengths(self) -> Tensor:
+        counts = self.positions.view(self._rows, self.length) + 1
+        starts = self._places + 1 - counts
+        return counts.scatter_reduce(1, starts, counts, "amax").gather(1, starts).flatten()
+
     def _in_full(self) -> Attend:
         if self._starts is None:
             return in_rows(self._rows, None, causal=True)
@@ -70,6 +78,9 @@ class EncoderRows:
 
     def attention(self, layer: int, window: int = 0) -> Attend:
         return in_rows(self.rows, self.mask)
+
+    def sequence_lengths(self) -> Tensor:
+        return torch.full_like(self.positions, self.length)
 
 
 class PairRows:

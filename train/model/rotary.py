@@ -1,7 +1,8 @@
 """The scalings of rotary positions, which slow some of the rotations down to reach a longer context. Needs no torch.
 
 A pair of features that turned often within the original context is left alone, one that hardly turned is slowed by the
-whole factor, and those between are blended. Llama 3 and YaRN (Peng et al., 2023) differ in the blend.
+whole factor, and those between are blended. Llama 3 and YaRN (Peng et al., 2023) differ in the blend. Dynamic scaling
+instead raises the base, by how far a sequence exceeds the original context, so rotation.py applies it.
 """
 
 import math
@@ -19,6 +20,7 @@ def check(config: ModelConfig) -> None:
     require(config.head_width % 2 == 0, f"Rotary positions need an even head size, not {config.head_width}.")
     require(config.rope_theta > 1, f"model.rope_theta must be more than 1, not {config.rope_theta}.")
     require(config.rope_scaling != "none" or config.rope_factor == 1, "model.rope_factor needs a model.rope_scaling.")
+    require(config.rope_scaling != "dynamic" or config.head_width > 2, "Dynamic scaling needs a head size above 2.")
     if config.rope_scaling in _TURNS:
         slow, fast = turns(config)
         require(0 < slow < fast < math.inf, "model.rope_slow_turns must lie between 0 and model.rope_fast_turns.")
@@ -33,11 +35,16 @@ def original_context(config: ModelConfig) -> int:
     return config.rope_original_context or max(1, round(config.context / config.rope_factor))
 
 
+def static_context(config: ModelConfig) -> int:
+    """Return the length up to which a token's rotation does not depend on how long its sequence is."""
+    return min(config.context, original_context(config)) if config.rope_scaling == "dynamic" else config.context
+
+
 def slowdowns(config: ModelConfig) -> list[float]:
     """Return what the frequency of each pair of features is divided by."""
     pairs, factor = config.head_width // 2, config.rope_factor
     if config.rope_scaling not in _TURNS:
-        return [factor] * pairs
+        return [factor if config.rope_scaling == "linear" else 1.0] * pairs
     (slow, fast), first_turns = turns(config), original_context(config) / (2 * math.pi)
     if config.rope_scaling == "llama3":  # linear in the turns
         slowed = [(fast - first_turns / config.rope_theta ** (pair / pairs)) / (fast - slow) for pair in range(pairs)]
@@ -70,9 +77,10 @@ def read_config(theirs: TheirConfig) -> dict[str, Any]:
     rope.hold_to({"partial_rotary_factor": (1, None), "truncate": (True,), "full_attention": (None,)})
     kind = rope.get("rope_type", rope.get("type", "default"))
     values = {"rope_theta": float(rope.get("rope_theta", 10_000.0))}
-    if kind in ("default", "dynamic"):  # dynamic scaling sets in only beyond the context
+    if kind == "default":
         return values
-    require(kind in ("linear", *_TURNS), f"{theirs.file} has rope_type = {kind!r}, and webtext lacks that scaling.")
+    is_known = kind in ("linear", "dynamic", *_TURNS)
+    require(is_known, f"{theirs.file} has rope_type = {kind!r}, and webtext lacks that scaling.")
     require("factor" in rope.stored, f"{theirs.file} has rope_type = {kind!r} with no factor.")
     context, key = theirs.get("max_position_embeddings", 2048), "original_max_position_embeddings"
     original = theirs.get(key, rope.get(key, context))
@@ -80,6 +88,9 @@ def read_config(theirs: TheirConfig) -> dict[str, Any]:
     if kind in _TURNS:
         slow, fast = (rope.get(*field) for field in _TURNS[kind].items())
         values |= {"rope_original_context": original, "rope_slow_turns": slow, "rope_fast_turns": fast}
+    if kind == "dynamic":  # their context is the one before the scaling
+        require(1 <= factor < math.inf, f"{theirs.file} has a rotary factor of {factor}, which must be at least 1.")
+        values |= {"rope_original_context": context, "context": round(context * factor)}
     if kind == "yarn":
         strengths = rope.get("mscale", 0.0), rope.get("mscale_all_dim", 0.0)
         implied = _sharpening(factor, strengths[0]) / _sharpening(factor, strengths[1]) if all(strengths) else 0.0
@@ -97,4 +108,5 @@ def write_config(config: ModelConfig) -> dict[str, object]:
         scaling["original_max_position_embeddings"] = original_context(config)
     if kind == "yarn" and config.rope_attention_factor:
         scaling["attention_factor"] = config.rope_attention_factor
-    return {"rope_theta": config.rope_theta, "rope_scaling": scaling or None}
+    context = {"max_position_embeddings": original_context(config)} if kind == "dynamic" else {}
+    return {"rope_theta": config.rope_theta, "rope_scaling": scaling or None, **context}

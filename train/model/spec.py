@@ -231,7 +231,8 @@ class Encoder(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class ModelSpec:
     config: ModelConfig
-    objective: str = "next_token"  # or one of objectives/kinds.py
+    is_causal: bool = True  # each token sees only those before it
+    objectives: tuple[str, ...] = ("next_token", "chat")  # that train.objective may name; the first is the default
     embedding: Table
     positions: Table | None = None
     distances: Distances | None = None  # with neither, positions are rotary
@@ -242,10 +243,6 @@ class ModelSpec:
     final_norm: Norm | None = None
     head: WordHead | LabelHead | Scale | None = None
     output: Table | None = None  # None means the embedding, if that is tied
-
-    @property
-    def is_causal(self) -> bool:
-        return self.objective == "next_token"
 
     def ends(self, first: bool, last: bool) -> dict[str, Parameter]:
         """Return what a rank holds besides blocks, if it has the first stage, the last or both."""

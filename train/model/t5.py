@@ -64,7 +64,8 @@ def describe(config: ModelConfig) -> ModelSpec:
     output = Parameter(table, "output", Theirs("lm_head.weight"), "vocabulary", std=hidden**-0.5)
     return ModelSpec(
         config=config,
-        objective="spans",
+        is_causal=False,
+        objectives=("spans",),
         embedding=Table(Parameter(table, "embedding", Theirs("shared.weight"), "vocabulary", tied=tied, std=1.0)),
         distances=Distances(*biases),
         encoder=Encoder(

@@ -62,12 +62,13 @@ class Block(nn.Module):
             self.cross_attention = Attention(layer.cross_attention, build)
         self.mlp_norm = Norm(layer.mlp_norm, build)
         self.mlp = MixtureOfExperts(mlp, build) if isinstance(mlp, spec.Experts) else MLP(mlp, build)
+        self._attend, self._mix = Block.attend, Block.mix  # unbound, or the block would keep itself in memory
 
     def forward(
         self, x: Tensor, attend: Attend, rotation: Rotation | None, length: int, key: int, memory: Memory | None = None
     ) -> tuple[Tensor, Tensor | float]:
         self.dropout.seed(key, inside=True)
-        attended = self.attend(x, attend, rotation)
+        attended = self._attend(self, x, attend, rotation)
         self.dropout.seed(key, inside=False)
         if memory:
             x = x + self.dropout(attended)
@@ -75,7 +76,7 @@ class Block(nn.Module):
             inputs = f(self.cross_norm(x), self.mesh)
             attended = g(self.cross_attention(inputs, memory.attend, None, memory.states), self.mesh)
             self.dropout.seed(key + 1, inside=False)
-        return self.mix(x, attended, length)
+        return self._mix(self, x, attended, length)
 
     def attend(self, x: Tensor, attend: Attend, rotation: Rotation | None) -> Tensor:
         inputs = x if self.is_post_norm else self.attention_norm(x)
@@ -91,8 +92,7 @@ class Block(nn.Module):
 
     def compile_halves(self) -> None:
         """Compile all but the seeding, which cannot be traced. The blocks share the compiled code."""
-        for name in ("attend", "mix"):
-            setattr(self, name, torch.compile(getattr(self, name)))
+        self._attend, self._mix = torch.compile(Block.attend), torch.compile(Block.mix)
 
 
 class Transformer(StageModule):
@@ -150,7 +150,7 @@ class Transformer(StageModule):
         packing = cast(Packing, packing)
         if self.stage.is_first:
             x = self._embed(x, key, packing.positions)
-        rotation = self._rotations.at(packing.positions, x.dtype) if self._rotations else None
+        rotation = self._rotations.at(packing, x.dtype) if self._rotations else None
         balance: Tensor | float = 0.0
         for index in map(int, self.blocks):
             attend = packing.attention(index, window_at(self.config, index))

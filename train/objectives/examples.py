@@ -42,6 +42,23 @@ class NextToken:
 
 
 @dataclass(frozen=True)
+class AssistantTurns:
+    """Predicting the assistant's tokens of conversations, which lie end to end and do not see each other."""
+
+    tokens: int
+    dtype: torch.dtype
+
+    @property
+    def width(self) -> int:
+        return 3 * self.tokens
+
+    def __call__(self, micro_batch: Tensor, training: bool = True) -> Example:
+        """Take rows as data/conversations.py packs them."""
+        inputs, targets, begins = micro_batch.chunk(3, 1)
+        return Example(inputs.flatten(), Rows(inputs, begins != 0, self.dtype), targets.flatten())
+
+
+@dataclass(frozen=True)
 class FromSamples:
     lengths: Lengths
     is_padded: bool  # even in training; a mask keeps a GPU from its fastest attention
@@ -70,8 +87,10 @@ class FromSamples:
         )
 
 
-def examples_for(settings: Settings, end_of_text: int, dtype: torch.dtype) -> NextToken | FromSamples:
+def examples_for(settings: Settings, end_of_text: int, dtype: torch.dtype) -> NextToken | AssistantTurns | FromSamples:
     train = settings.train
+    if train.objective == "chat":
+        return AssistantTurns(train.sequence_length, dtype)
     if objective := objective_of(settings.model):
         lengths, ranks = objective.lengths(train), settings.parallel.tp if settings.parallel.sequence else 1
         return FromSamples(lengths, objective.IS_PADDED, lengths.decoded + -lengths.decoded % ranks, dtype)

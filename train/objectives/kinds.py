@@ -1,4 +1,4 @@
-"""The objectives that make samples of a text. Predicting the next token needs none. Needs no torch."""
+"""The objectives that make samples of a text. The two of causal models need none. Needs no torch."""
 
 from typing import Protocol
 
@@ -37,7 +37,8 @@ _SHORTEST = 8  # tokens of a sequence that leave room for marks and text
 
 
 def objective_of(model: ModelConfig) -> Objective | None:
-    return OBJECTIVES.get(spec_of(model).objective)
+    """Return how a model's samples are made, which follows from its head."""
+    return OBJECTIVES.get(spec_of(model).objectives[0])
 
 
 def lengths_of(model: ModelConfig, train: TrainConfig) -> Lengths:
@@ -47,10 +48,13 @@ def lengths_of(model: ModelConfig, train: TrainConfig) -> Lengths:
 
 def check_options(model: ModelConfig, train: TrainConfig) -> None:
     """Refuse a setting that the model's objective would pass over."""
-    objective = objective_of(model)
+    objective, possible = objective_of(model), spec_of(model).objectives
+    chosen = train.objective or possible[0]
+    require(chosen in possible, f"The objective of {model.name} can be {' or '.join(possible)}, but not {chosen}.")
+    require(chosen != "chat" or train.document_mask, "Conversations never see each other, so keep train.document_mask.")
     own = objective.OPTIONS if objective else ("document_mask",)
     for name in ("document_mask", *(name for other in OBJECTIVES.values() for name in other.OPTIONS)):
         is_usual = name in own or getattr(train, name) == getattr(TrainConfig, name)
-        require(is_usual, f"train.{name} is not for {model.name}, whose objective is {spec_of(model).objective}.")
+        require(is_usual, f"train.{name} is not for {model.name}, whose objective is {chosen}.")
     is_long = not objective or train.sequence_length >= _SHORTEST
     require(is_long, f"{model.name} needs a train.sequence_length of at least {_SHORTEST}.")

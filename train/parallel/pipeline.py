@@ -26,17 +26,9 @@ Forward = Callable[[Model, Tensor, Tensor, int], Tensor]
 class Pipeline(Generic[Model]):
     """Runs micro-batches through this rank's stages. With a single stage, that is plain gradient accumulation."""
 
-    def __init__(
-        self,
-        stages: Sequence[Model],
-        forward: Forward[Model],
-        settings: Settings,
-        mesh: Mesh,
-        dtype: torch.dtype,
-        rows: int,
-    ) -> None:
+    def __init__(self, stages: Sequence[Model], settings: Settings, mesh: Mesh, dtype: torch.dtype, rows: int) -> None:
         """What a stage passes on is [rows, hidden]."""
-        self._stages, self._forward, self._mesh = stages, forward, mesh
+        self._stages, self._mesh = stages, mesh
         self._micro_batch_size, self._dtype = settings.train.micro_batch_size, dtype
         # Tensor ranks that hold the same activations each send a part, and the receivers join them inside their node.
         self._sharers = mesh.tensor if not mesh.layout.sequence and rows % mesh.tensor.size == 0 else Group()
@@ -45,7 +37,7 @@ class Pipeline(Generic[Model]):
         # NCCL wants every rank of a group in its first operation, and a step starts with only two of them.
         mesh.pipeline.all_reduce(torch.zeros(1, device=mesh.device))
 
-    def train(self, batch: Tensor, keys: Sequence[int]) -> None:
+    def train(self, batch: Tensor, keys: Sequence[int], forward: Forward[Model]) -> None:
         """Run the forward and backward passes of one step, given a dropout key for each micro-batch."""
         micro_batches = batch.split(self._micro_batch_size)
         waiting: dict[tuple[int, int], tuple[Tensor, GradientEdge]] = {}  # for their backward pass
@@ -54,7 +46,7 @@ class Pipeline(Generic[Model]):
             model, tokens = self._stages[step.chunk], micro_batches[step.micro_batch]
             if step.forward:
                 x = tokens if received is None else received.requires_grad_()
-                output = self._forward(model, x, tokens, keys[step.micro_batch])
+                output = forward(model, x, tokens, keys[step.micro_batch])
                 waiting[step.chunk, step.micro_batch] = x, get_gradient_edge(output)  # lets the output go once sent
                 return None if model.stage.is_last else output.detach()
             x, edge = waiting.pop((step.chunk, step.micro_batch))

@@ -12,7 +12,6 @@ from torch.testing._internal.distributed import fake_pg
 
 from webtext.core.errors import require
 from webtext.train.call import Call
-from webtext.train.data.inputs import open_data
 from webtext.train.launch.machine import Machine
 from webtext.train.objectives.examples import examples_for
 from webtext.train.parallel.mesh import Mesh, build_mesh
@@ -20,10 +19,11 @@ from webtext.train.plan.counter import OperatorCounter
 from webtext.train.plan.fit import fit_to_machine
 from webtext.train.plan.meta import like_a_gpu
 from webtext.train.plan.rank_report import Observed
-from webtext.train.resolve import labelled, resolve_settings, starting_point
+from webtext.train.resolve import resolve_settings, starting_point
 from webtext.train.run_folder import run_path
 from webtext.train.settings import Layout, PretrainSettings, Settings
 from webtext.train.step import Trainer
+from webtext.train.training_data import training_data
 
 _BACKEND = "dry"  # the fake process group of torch, which as it comes takes no meta tensors
 
@@ -34,8 +34,10 @@ def dry_run_settings(given: PretrainSettings, call: Call, say: Callable[[str], N
     if not call.auto:
         machine = Machine(sys.maxsize, precision=machine.precision if machine.gpus else "bf16")
     start = starting_point(run_path(call.out) if call.out else None, call, say)
-    corpus = labelled(open_data(call, say, download=False), given, start, say) if call.data else None
-    settings = resolve_settings(given, machine.precision, corpus, say, start, machine.compiles, call.tokens)
+    corpus = training_data(given, call, start, say, download=False) if call.data else None
+    settings = resolve_settings(
+        given, machine.precision, corpus, say, start, machine.compiles, call.tokens, call.epochs
+    )
     return fit_to_machine(settings, given, machine, call.auto, say)
 
 

@@ -5,6 +5,7 @@ import hmac
 import json
 import time
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -23,6 +24,7 @@ from webtext.train.settings import ModelConfig
 
 _CLIENT_SECONDS = 30  # for which a client that neither sends nor reads can hold its places
 _CLIENT_LEFT = 499  # as nginx counts it
+_TEMPLATES_AT_ONCE = 4
 _TEXT, _CHAT = "/v1/completions", "/v1/chat/completions"
 
 Deltas = AsyncIterator[tuple[int, Delta]]
@@ -45,6 +47,7 @@ class Api:
         self._parser = RequestParser(
             vocabulary, model.vocab_size, service.context, scheduler.capacity, service.template
         )
+        self._chat_threads = ThreadPoolExecutor(_TEMPLATES_AT_ONCE, "chat")  # a slow template holds up only these
         self._metrics = Metrics(scheduler)
         self._model = {"id": service.name, "object": "model", "created": int(time.time()), "owned_by": "webtext"}
 
@@ -88,9 +91,9 @@ class Api:
     async def _complete(self, request: web.Request) -> web.StreamResponse:
         scheduler, started = self._scheduler, time.monotonic()
         is_chat = request.path == _CHAT
-        read = self._parser.read_chat if is_chat else self._parser.read_text
+        threads, read = (self._chat_threads, self._parser.read_chat) if is_chat else (None, self._parser.read_text)
         with scheduler.places(1):
-            parsed = await asyncio.to_thread(read, await self._body(request))
+            parsed = await asyncio.get_running_loop().run_in_executor(threads, read, await self._body(request))
             result = (ChatResponse if is_chat else CompletionResponse)(parsed, self._service.name, self._vocabulary)
             with scheduler.places(len(parsed.completions) - 1), scheduler.submitted(parsed.completions) as arriving:
                 deltas = self._measured(parsed, arriving, started)

@@ -1,5 +1,6 @@
 """Using a model in this process, on one device."""
 
+import functools
 import itertools
 import math
 import os
@@ -11,6 +12,7 @@ from webtext.core.progress import say
 from webtext.train.model.families import count_parameters, require_causal
 
 with plain_errors():  # they need the `train` extra
+    from webtext.train.chat.talk import Prompter
     from webtext.train.checkpoint.locate import config_of, locate_model
     from webtext.train.evaluate.scoring import Scorer, windows
     from webtext.train.infer.deployment import Deployment
@@ -51,15 +53,21 @@ class Model:
         presence_penalty: float = 0.0,
         seed: int | None = None,
         stop: str | Sequence[str] = (),
+        chat: bool = False,
     ) -> str:
-        """Return the text that follows the prompt, without the prompt. A temperature of 0 is greedy."""
+        """Return the text that follows the prompt, or with `chat` the reply to it. A temperature of 0 is greedy."""
         require(isinstance(prompt, str), f"The prompt must be one str, not {prompt!r:.60}.")
         require(isinstance(max_tokens, int) and max_tokens > 0, f"max_tokens must be 1 or more, not {max_tokens!r}.")
         sampling = Sampling(temperature, top_k, top_p, min_p, repetition_penalty, frequency_penalty, presence_penalty)
         stops = [stop] if isinstance(stop, str) else list(stop)
         context = self._network.config.context
-        completions = completions_for([prompt], self._vocabulary, context, max_tokens, sampling, seed, stops, say)
+        tokens = self._prompter.tokens(prompt) if chat else self._vocabulary.encode_prompt(prompt)
+        completions = completions_for([tokens], self._vocabulary, context, max_tokens, sampling, seed, stops, say)
         return generate(completions, 1, None, self._network)[0].text
+
+    @functools.cached_property
+    def _prompter(self) -> Prompter:
+        return Prompter(self._vocabulary, None)
 
     def score(self, texts: str | Iterable[str]) -> list[TextScore]:
         """Tell how well the model predicts each text, by itself. Lower is better."""

@@ -22,7 +22,7 @@ Paths = AnyPath | Sequence[AnyPath]
 
 @dataclass(frozen=True)
 class Run:
-    """The folder that `webtext pretrain` wrote. `load_model` takes it."""
+    """The folder that `webtext pretrain` or `webtext finetune` wrote. `load_model` takes it."""
 
     path: Path
 
@@ -45,6 +45,7 @@ def pretrain(
     model: AnyPath | None = None,
     steps: int | None = None,
     tokens: float | None = None,
+    epochs: float | None = None,
     tokenizer: AnyPath | None = None,
     end_of_text: str | None = None,
     config: Config = None,
@@ -67,16 +68,62 @@ def pretrain(
     named["task"] = _paths("task", task)
     sources = data if isinstance(data, Mapping) else {"": data}
     named["data"] = [f"{name}=" * bool(name) + path for name, own in sources.items() for path in _paths("data", own)]
+    flags = {"model.name": model, **_layout(tp, pp, dp, ep, zero)}
+    named |= {"end_of_text": end_of_text, "auto": auto}
+    return _run(named, config, settings, flags, steps, tokens, epochs, stop_after)
+
+
+@plain_errors()
+def finetune(
+    model: AnyPath,
+    data: Paths,
+    out: AnyPath,
+    *,
+    steps: int | None = None,
+    tokens: float | None = None,
+    epochs: float | None = None,
+    chat_template: AnyPath | None = None,
+    config: Config = None,
+    settings: Mapping[str, Any] | None = None,
+    tp: int | None = None,
+    pp: int | None = None,
+    dp: int | None = None,
+    ep: int | None = None,
+    zero: int | None = None,
+    auto: bool = False,
+    stop_after: int | None = None,
+) -> Run:
+    """Train on conversations, as `webtext finetune` does with the flags of these names. The same call resumes."""
+    named = {"init_from": _path("model", model), "data": _paths("data", data), "out": _path("out", out), "auto": auto}
+    if chat_template is not None:
+        named["chat_template"] = _path("chat_template", chat_template)
+    flags = {"train.objective": "chat", **_layout(tp, pp, dp, ep, zero)}
+    return _run(named, config, settings, flags, steps, tokens, epochs, stop_after)
+
+
+def _layout(*sizes: int | None) -> dict[str, int | None]:
+    return {f"parallel.{name}": size for name, size in zip(("tp", "pp", "dp", "ep", "zero"), sizes, strict=True)}
+
+
+def _run(
+    named: dict[str, Any],
+    config: Config,
+    settings: Mapping[str, Any] | None,
+    flags: Mapping[str, Any],
+    steps: int | None,
+    tokens: float | None,
+    epochs: float | None,
+    stop_after: int | None,
+) -> Run:
+    """`named` has fields of the call, and `flags` has settings by their keys."""
     require(isinstance(stop_after, int | None), f"stop_after must be a whole number, not {stop_after!r}.")
-    require(None in (steps, tokens), "Give only one of steps and tokens.")
-    call = Call(
-        **named, end_of_text=end_of_text, tokens=convert("tokens", tokens, int | None), stop_after=stop_after, auto=auto
-    )
-    layout = {"parallel.tp": tp, "parallel.pp": pp, "parallel.dp": dp, "parallel.ep": ep, "parallel.zero": zero}
-    given = training_values(config, settings, layout | {"model.name": model, "train.steps": steps})
+    require((steps, tokens, epochs).count(None) >= 2, "Give only one of steps, tokens and epochs.")
+    budget = {"tokens": convert("tokens", tokens, int | None), "epochs": convert("epochs", epochs, float | None)}
+    call = Call(**named, **budget, stop_after=stop_after)
+    given = training_values(config, settings, {**flags, "train.steps": steps})
     if told := train(PretrainSettings.from_keys(given), call):
         say(told)
-    return Run(Path(out).expanduser().absolute())
+    return Run(Path(named["out"]).expanduser().absolute())
 
 
 def _paths(name: str, paths: Paths) -> list[str]:

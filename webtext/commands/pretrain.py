@@ -2,12 +2,17 @@
 parallelism. The same command resumes a run, on this layout or another."""
 
 import argparse
-import dataclasses
 import json
 
 from webtext.api.training import train
 from webtext.commands.model_flags import Once
-from webtext.commands.training_flags import add_layout_arguments, add_model_argument, count, load_training_settings
+from webtext.commands.training_flags import (
+    add_length_arguments,
+    add_machine_arguments,
+    add_model_argument,
+    call_of,
+    load_training_settings,
+)
 from webtext.core.errors import require
 from webtext.core.progress import say
 from webtext.settings import add_settings_arguments
@@ -28,10 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--end-of-text", metavar="TOKEN", help="its token between documents, if it has no usual one")
     parser.add_argument("--out", metavar="RUN", help="the folder for metrics and checkpoints (required)")
     add_model_argument(parser)
-    length = parser.add_mutually_exclusive_group()
-    length.add_argument("--steps", type=int, metavar="N", help="the length of the run and of its schedule")
-    length.add_argument("--tokens", type=count, metavar="N", help="that length in tokens, such as 2M or 300B")
-    parser.add_argument("--stop-after", type=int, metavar="N", help="save and exit at step N, on the same schedule")
+    add_length_arguments(parser)
     parser.add_argument(
         "--init-from",
         action=Once,
@@ -48,11 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     tasks.add_argument("--task", action="append", default=[], metavar="FILE", help="JSON Lines or Parquet (repeatable)")
     tasks.add_argument("--lambada", action=Once, metavar="FILE", help="LAMBADA: last-word accuracy")
     add_settings_arguments(parser)
-    layout = add_layout_arguments(
-        parser,
-        "There are tp x pp x dp ranks. With no size given, each GPU is a replica; otherwise a size defaults to 1.",
-    )
-    layout.add_argument("--auto", action="store_true", help="take the planner's layout for the devices at hand")
+    add_machine_arguments(parser)
     dry = parser.add_argument_group("dry run", "It needs no GPU, no --data and no --out, and writes nothing.")
     dry.add_argument("--dry-run", action="store_true", help="report the memory and traffic of one rank in one step")
     dry.add_argument("--rank", type=int, metavar="N", help="that rank (default: 0); stage S starts at S x tp x dp")
@@ -61,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     given = load_training_settings(args, {"train.steps": args.steps})
-    call = Call(**{field.name: getattr(args, field.name) for field in dataclasses.fields(Call)})
+    call = call_of(args)
     if args.dry_run:
         return _dry_run(args, given, call)
     require(args.rank is None and not args.json, "--rank and --json go with --dry-run.")

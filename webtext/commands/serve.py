@@ -44,7 +44,8 @@ def run(args: argparse.Namespace) -> int:
     require(key is None or bool(key.strip()), f"The API key is empty. Give one, or drop --api-key and {_KEY_VARIABLE}.")
 
     from webtext.train.checkpoint.locate import config_of, locate_model
-    from webtext.train.infer.chat import ChatTemplate, read_template, special_tokens, template_of
+    from webtext.train.checkpoint.tokens import read_template
+    from webtext.train.infer.chat import ChatTemplate
     from webtext.train.infer.deployment import Deployment
     from webtext.train.infer.vocabulary import Vocabulary
     from webtext.train.model.families import require_causal
@@ -58,8 +59,8 @@ def run(args: argparse.Namespace) -> int:
     context = args.context or longest
     require(context <= longest, f"--context {context} is more than the model's context of {longest:,} tokens.")
     vocabulary = Vocabulary(deployment.model)
-    source = read_template(args.chat_template) if args.chat_template else template_of(deployment.model)
-    template = ChatTemplate(source, special_tokens(deployment.model, vocabulary)) if source else None
+    source = read_template(args.chat_template) if args.chat_template else vocabulary.chat_template
+    template = ChatTemplate(source, vocabulary.special_tokens) if source else None
     service = Service(name, context, args.batch_size, args.queue, args.max_body_bytes, key and key.strip(), template)
     # Under a launcher every rank comes here, and only the first listens.
     with bind(args.host, args.port if deployment.is_main else 0) as listener:

@@ -1,11 +1,13 @@
-"""The flags that `pretrain` and `plan` share."""
+"""The flags that `pretrain`, `finetune` and `plan` share."""
 
 import argparse
+import dataclasses
 import re
 from decimal import Decimal
 from typing import Any
 
 from webtext.settings import load_values
+from webtext.train.call import Call
 from webtext.train.presets import PRESETS
 from webtext.train.settings import PretrainSettings
 
@@ -46,7 +48,29 @@ def add_layout_arguments(parser: argparse.ArgumentParser, description: str) -> a
     return layout
 
 
+def add_length_arguments(parser: argparse.ArgumentParser) -> None:
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument("--steps", type=int, metavar="N", help="the length of the run and of its schedule")
+    length.add_argument("--tokens", type=count, metavar="N", help="that length in tokens, such as 2M or 300B")
+    length.add_argument("--epochs", type=float, metavar="N", help="that length in passes over the training text")
+    parser.add_argument("--stop-after", type=int, metavar="N", help="save and exit at step N, on the same schedule")
+
+
+def add_machine_arguments(parser: argparse.ArgumentParser) -> None:
+    layout = add_layout_arguments(
+        parser,
+        "There are tp x pp x dp ranks. With no size given, each GPU is a replica; otherwise a size defaults to 1.",
+    )
+    layout.add_argument("--auto", action="store_true", help="take the planner's layout for the devices at hand")
+
+
+def call_of(args: argparse.Namespace) -> Call:
+    return Call(**{field.name: getattr(args, field.name) for field in dataclasses.fields(Call) if field.name in args})
+
+
 def load_training_settings(args: argparse.Namespace, flags: dict[str, Any] | None = None) -> PretrainSettings:
     """`flags` are the command's other flags, by their keys."""
     layout = {f"parallel.{name}": getattr(args, name) for name in (*_SIZES, "zero")}
-    return PretrainSettings.from_keys(load_values(args, layout | {"model.name": args.model} | (flags or {})))
+    return PretrainSettings.from_keys(
+        load_values(args, layout | {"model.name": vars(args).get("model")} | (flags or {}))
+    )

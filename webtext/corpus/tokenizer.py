@@ -24,8 +24,13 @@ _SPELLINGS = (END_OF_TEXT, "<|end_of_text|>", "</s>", "<eos>", "[SEP]")
 # How a ByteLevel pre-tokenizer cuts text into pieces. GPT-2's own pattern also looks ahead, to leave the last
 # blank of a run to the next word. That triples the time, so we cut the text at those blanks ourselves.
 _PIECES = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+"
-# GPT-2's pattern cuts at every mark, and so at every Hindi vowel. A tokenizer trained here keeps words whole.
-TRAINED_PIECES = r" ?[\p{L}\p{M}\x{200c}\x{200d}]{1,32}| ?\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]{1,32}|\s+"
+# GPT-2's pattern cuts at every mark, and so at every Hindi vowel. A tokenizer trained here keeps words whole, by the
+# pattern of Qwen 3.5: llama.cpp takes none from a file, and of those that it has built in, this one does so.
+TRAINED_PIECES = (
+    r"(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
+    r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+"
+)
+FIRST_PIECES = r" ?[\p{L}\p{M}\x{200c}\x{200d}]{1,32}| ?\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]{1,32}|\s+"  # of stored ones
 _BLANK = "[\t-\r \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"  # Unicode's \s; Python's is wider
 _BLANK_RUN = re.compile(f"{_BLANK}{_BLANK}+")
 
@@ -93,7 +98,7 @@ class Tokenizer:
         try:
             self._parts = json.loads(definition)
             self._added = self._parts.get("added_tokens") or []
-            if self._pieces:
+            if self.pieces:
                 vocabulary = self._parts["model"]["vocab"] | {token["content"]: token["id"] for token in self._added}
             else:
                 vocabulary = self._library.get_vocab()
@@ -126,9 +131,11 @@ class Tokenizer:
     def _encode(self, text: str) -> NDArray[Any]:
         if self._tiktoken is None:
             return np.array(self._library.encode(text, add_special_tokens=False).ids, self.dtype)
-        cuts = [0, *(run.end() - 1 for run in _BLANK_RUN.finditer(text) if run.end() < len(text)), len(text)]
+        cuts = [run.end() - 1 for run in _BLANK_RUN.finditer(text) if run.end() < len(text)]
+        if self.pieces == TRAINED_PIECES:  # which leaves no line break to the next word
+            cuts = [cut for cut in cuts if text[cut] not in "\r\n"]
         tokens: list[int] = []
-        for start, end in itertools.pairwise(cuts):
+        for start, end in itertools.pairwise([0, *cuts, len(text)]):
             tokens += self._tiktoken.encode_ordinary(text[start:end])
         return np.array(tokens, self.dtype)
 
@@ -141,7 +148,7 @@ class Tokenizer:
         return library
 
     @functools.cached_property
-    def _pieces(self) -> str | None:
+    def pieces(self) -> str | None:
         """Return how the text is cut, if this is plain byte-level BPE of GPT-2's kind or of ours."""
         model, splitter = self._parts["model"], self._parts.get("pre_tokenizer") or {}
         options = ("dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback")
@@ -156,14 +163,14 @@ class Tokenizer:
                     {"pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False},
                     {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
                 ]
-            } if pattern == with_lookahead(TRAINED_PIECES):
-                return TRAINED_PIECES
+            }:
+                return next((own for own in (TRAINED_PIECES, FIRST_PIECES) if pattern == with_lookahead(own)), None)
         return None
 
     @functools.cached_property
     def _tiktoken(self) -> tiktoken.Encoding | None:
         """Build the same vocabulary in tiktoken, which is many times as fast, if it is of a kind that we know."""
-        if not self._pieces:
+        if not self.pieces:
             return None
         model = self._parts["model"]
         # tiktoken merges in the order of the ids, and knows no token but the bytes and what merges make.
@@ -174,7 +181,7 @@ class Tokenizer:
             return None
         to_bytes = {ord(letter): byte for byte, letter in enumerate(letters)}
         ranks = {token.translate(to_bytes).encode("latin-1"): vocabulary[token] for token in (*letters, *merged)}
-        return tiktoken.Encoding("corpus", pat_str=self._pieces, mergeable_ranks=ranks, special_tokens={})
+        return tiktoken.Encoding("corpus", pat_str=self.pieces, mergeable_ranks=ranks, special_tokens={})
 
 
 def byte_letters() -> list[str]:

@@ -2,13 +2,18 @@
 
 import contextlib
 import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 
+import gguf
 import pytest
+import tokenizers
 import torch
 
 from tests.train.twins import save_twin, their_model, their_tokens
 from tests.train.using.conftest import text_of
 from tests.train.using.test_serve import Server
+from webtext import main
 from webtext.core.errors import UsageError
 from webtext.train.infer.chat import ChatTemplate
 
@@ -116,6 +121,81 @@ def test_a_bad_request_is_refused(server, body, cause):
 def test_a_template_reaches_nothing_but_its_messages(source, cause):
     with pytest.raises(UsageError, match=cause):
         ChatTemplate(source, {}).render(TALK, {}, 100)
+
+
+LOOPS = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+
+
+@pytest.mark.parametrize(
+    ("work", "cause"),
+    [
+        (LOOPS, "did not end within 2 seconds"),
+        pytest.param("{{ (8 + messages|length) ** (9 ** 9) > 0 }}", "did not end", marks=pytest.mark.slow),
+        ("{{ (messages[0].content * 10 ** 10)|length }}", "1 GiB of memory"),
+    ],
+)
+def test_a_template_that_runs_away_is_stopped_and_still_serves_other_messages(work, cause):
+    template = ChatTemplate(f"{{% if messages|length > 1 %}}{work}{{% endif %}}fine", {})
+    with pytest.raises(UsageError, match=cause):
+        template.render(TALK, {}, 100)
+    assert template.render(TALK[:1], {}, 100) == "fine"
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_a_server_outlives_a_template_that_never_ends(model, tmp_path):
+    (tmp_path / "template").write_text(f"{{% if messages|length > 1 %}}{LOOPS}{{% endif %}}fine")
+    flags = ["--batch-size=2", f"--chat-template={tmp_path}/template"]
+    with contextlib.closing(Server(model, *flags)) as server, ThreadPoolExecutor(6) as clients:
+        stuck = [clients.submit(server.send, {"messages": TALK}, "/v1/chat/completions") for _ in range(6)]
+        assert server.complete("a", max_tokens=1).choices and not all(each.done() for each in stuck)
+        assert [each.result().status for each in stuck] == [400] * 6
+        assert chat(server, TALK[:1], max_tokens=1).usage.prompt_tokens == len("fine")
+        server.process.terminate()
+        assert server.process.wait(60) == 0
+
+
+@pytest.fixture(scope="module")
+def tuned(two_sources, on_cpus, tmp_path_factory):
+    """A model with tokens of its own, and a run that went on from a run that went on from it, and was resumed."""
+    folder = tmp_path_factory.mktemp("tuned")
+    save_twin(folder / "model", vocab_size=260, bos_token_id=257, eos_token_id=258)
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "model/tokenizer.json"))
+    tokenizer.add_special_tokens(["<start>", "<stop>", "<pad>"])
+    tokenizer.save(str(folder / "model/tokenizer.json"))
+    roles = {"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": "<start>", "eos_token": "<stop>"}
+    (folder / "model/tokenizer_config.json").write_text(json.dumps(roles))
+    (folder / "model/special_tokens_map.json").write_text(json.dumps({"pad_token": "<pad>"}))
+    (folder / "model/chat_template.jinja").write_text(TEMPLATE + "{{ eos_token }}{{ pad_token }}")
+    call = ["pretrain", f"--data={two_sources}", "--steps=2", "--set=train.batch_size=2"]
+    assert main([*call, f"--init-from={folder}/model", f"--out={folder}/first"]) == 0
+    assert main([*call, f"--init-from={folder}/first", f"--out={folder}/run", "--stop-after=1"]) == 0
+    shutil.rmtree(folder / "first")
+    assert main([*call, f"--out={folder}/run"]) == 0
+    return folder / "model", folder / "run/checkpoints/step-2"
+
+
+def test_fine_tuning_keeps_the_template_and_the_special_and_stop_tokens_in_each_export(tuned, call, tmp_path):
+    from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+
+    for kind in ("hf", "gguf"):
+        call("export", tuned[1], "--format", kind, "--out", tmp_path / kind)
+    prompt, config = their_prompt(tmp_path / "hf", TALK), AutoConfig.from_pretrained(tmp_path / "hf")
+    assert prompt == their_prompt(tuned[0], TALK) and (prompt[0], *prompt[-2:]) == (257, 258, 259)
+    assert (config.bos_token_id, config.eos_token_id) == (257, 258)
+    assert AutoTokenizer.from_pretrained(tmp_path / "hf").eos_token == "<stop>"
+    assert GenerationConfig.from_pretrained(tmp_path / "hf").eos_token_id == [258, 256]
+    fields = gguf.GGUFReader(tmp_path / "gguf/model.gguf").fields
+    assert [fields[f"tokenizer.ggml.{role}_token_id"].contents() for role in ("bos", "eos", "eot")] == [257, 258, 256]
+    assert fields["tokenizer.chat_template"].contents() == (tuned[0] / "chat_template.jinja").read_text()
+
+
+@pytest.mark.slow
+def test_a_fine_tuned_run_is_served_with_its_template_and_stops_at_its_token(tuned):
+    with contextlib.closing(Server(tuned[1])) as server:
+        reply = chat(server, TALK, logit_bias={"258": 100})
+    assert reply.usage.prompt_tokens == len(their_prompt(tuned[0], TALK))
+    assert (reply.choices[0].message.content, reply.choices[0].finish_reason) == ("", "stop")
 
 
 @pytest.mark.slow

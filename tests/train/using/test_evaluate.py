@@ -15,6 +15,7 @@ from webtext.corpus.tasks.layouts import Question
 from webtext.corpus.tasks.questions import read_task, with_examples
 from webtext.train.checkpoint.locate import locate_model
 from webtext.train.evaluate.evaluation import evaluate
+from webtext.train.evaluate.in_training import sample_of
 from webtext.train.evaluate.tasks import Task
 from webtext.train.evaluate.texts import bits
 from webtext.train.infer.deployment import Deployment
@@ -176,7 +177,9 @@ def test_tasks_are_scored_during_training_as_eval_scores_them(two_sources, run, 
     settings = {"model__name": "llama-tiny", "model__context": 32, "train__task_questions": 20}
     assert pretrain(two_sources, run, *tasks, *flags.split(), **settings) == 0
 
-    (expected,) = call_json("eval", run / "checkpoints/step-20", *tasks, "--limit=20")
+    for name, rows in (("a", choices), ("b", endings)):
+        write_jsonl(tmp_path / f"{name}.jsonl", sample_of(rows, 20))
+    (expected,) = call_json("eval", run / "checkpoints/step-20", *tasks)
     assert 0 < expected["a"]["normalized_accuracy"] < 1 and 0 < expected["b"]["accuracy"] < 1
     for field in ("accuracy/a", "normalized_accuracy/a", "accuracy/b", "perplexity/b"):
         (first, _), last = logged(run, field)

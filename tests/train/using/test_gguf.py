@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import random
 import shutil
 import subprocess
 import time
@@ -13,12 +14,13 @@ import tokenizers
 import torch
 
 from tests.support.runs import program
-from tests.support.texts import prose
+from tests.support.texts import prose, prose_in
 from tests.train.test_launch import free_port
 from tests.train.twins import save_twin
 from tests.train.using.test_llama import SMOL, TWINS
-from webtext import main
 from webtext.corpus.bpe import train_tokenizer
+from webtext.corpus.tokenizer import FIRST_PIECES, Tokenizer
+from webtext.train.export import splitting
 
 WIDE = {"hidden_size": 96, "intermediate_size": 64}  # Q8_0 takes rows in blocks of 32
 FOR_LLAMA_CPP = {name: TWINS[name] for name in ("llama", "llama-biased-tied", "qwen2", "linear", "llama3", "yarn")}
@@ -114,10 +116,50 @@ def test_a_model_that_llama_cpp_would_misread_is_refused(call, tmp_path, name, c
     assert not (tmp_path / "out").exists()
 
 
-def test_a_tokenizer_that_llama_cpp_lacks_gets_a_warning_or_is_refused(call, capsys, tmp_path):
+@pytest.mark.parametrize(
+    ("change", "cause", "status"),
+    [
+        ({"pre_tokenizer": None}, "not byte-level BPE", 2),
+        ({"normalizer": {"type": "Lowercase"}}, "llama.cpp would give the model other tokens", 1),
+        ({"pre_tokenizer": json.loads(train_tokenizer([], 300, FIRST_PIECES))["pre_tokenizer"]}, "has no rule", 2),
+    ],
+)
+def test_a_tokenizer_that_llama_cpp_lacks_is_refused(call, tmp_path, change, cause, status):
     save_twin(tmp_path, vocab_size=320)
-    flags = ["export", str(tmp_path), "--format=gguf", f"--out={tmp_path}/out"]
-    (tmp_path / "tokenizer.json").write_bytes(definition := train_tokenizer([prose(0)], 300))
-    assert main(flags) == 0 and "may encode a prompt in other tokens" in capsys.readouterr().err
-    (tmp_path / "tokenizer.json").write_text(json.dumps(json.loads(definition) | {"pre_tokenizer": None}))
-    assert "not byte-level BPE" in call(*flags, status=2)
+    (tmp_path / "tokenizer.json").write_text(json.dumps(json.loads(train_tokenizer([prose(0)], 300)) | change))
+    assert cause in call("export", tmp_path, "--format=gguf", f"--out={tmp_path}/out", status=status)
+    assert not (tmp_path / "out").exists()
+
+
+def test_dynamic_scaling_leaves_llama_cpp_the_context_before_it(call, tmp_path):
+    save_twin(tmp_path, **TWINS["dynamic"][1])
+    call("export", tmp_path, "--format=gguf", f"--out={tmp_path}/out")
+    assert gguf.GGUFReader(tmp_path / "out/model.gguf").fields["llama.context_length"].contents() == 96
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pattern", [key[0] for key in splitting._RULES if key[0].startswith("(")])
+def test_llama_cpp_gives_the_tokens_of_a_trained_tokenizer(call, tmp_path, pattern):
+    draw = random.Random(0)
+    parts = [
+        *"   \n\n\r\t.,'-(1237é\xa0\u200c🙂ि",
+        "'s",
+        "'LL",
+        "river",
+        "The",
+        "1987",
+        "नदी",
+        "แม่น้ำ",
+        "河流",
+        "e\u0301",
+    ]
+    texts = ["".join(draw.choices(parts, k=60)) for _ in range(200)]
+    texts += [prose(0), "ab" * 300, "." * 500, *(prose_in(language, 1) for language in ("hi", "zh", "th"))]
+    definition = train_tokenizer(texts, 1000, pattern.replace(r"\s+(?!\S)|", ""))
+    save_twin(tmp_path, vocab_size=1000)
+    (tmp_path / "tokenizer.json").write_bytes(definition)
+    call("export", tmp_path, "--format=gguf", f"--out={tmp_path}/out")
+    ours = Tokenizer(definition)
+    with llama_cpp(tmp_path / "out") as post:
+        for text in texts:
+            assert post("/tokenize", content=text)["tokens"] == ours.encode(text).tolist(), text

@@ -15,11 +15,16 @@ from tests.train.rig import loaded, logits_of, pretrain, split_logits
 from tests.train.twins import in_float64, save_twin, their_model, their_tokens
 from tests.train.using.test_export import TOKENS, graphs_logits
 from webtext import main
+from webtext.corpus.bpe import train_tokenizer
 from webtext.train.checkpoint.locate import config_of, locate_model
+from webtext.train.evaluate.scoring import Query, Scorer
+from webtext.train.export.source import Source
 from webtext.train.infer import attention
+from webtext.train.infer.deployment import Deployment
 from webtext.train.infer.vocabulary import Vocabulary
 from webtext.train.launch.machine import Machine
 from webtext.train.launch.ranks import run_on_ranks
+from webtext.train.model.packing import Rows
 from webtext.train.settings import Layout
 
 SMOL = "HuggingFaceTB/SmolLM2-135M"
@@ -144,6 +149,77 @@ def test_a_model_that_cannot_be_built_is_refused(call, settings, cause):
 def test_a_model_that_transformers_has_no_class_for_is_not_exported(two_sources, run, call):
     assert pretrain(two_sources, run, "--model=llama-tiny", "--steps=1", model__biases="mlp") == 0
     assert "qk_norm and model.biases=mlp" in call("export", run, "--format=hf", "--out", run / "out", status=2)
+
+
+@pytest.mark.parametrize("is_trained", [False, True])
+def test_biases_like_qwens_do_not_bring_qwens_tokenizer(two_sources, run, call, tmp_path, is_trained):
+    from transformers import AutoTokenizer
+
+    text, out = "In 1987, cafe\u0301 नदी.\n\n " * 3, tmp_path / "out"
+    if is_trained:
+        save_twin(run, "qwen2", vocab_size=300)
+        (run / "tokenizer.json").write_bytes(train_tokenizer([text], 300))
+    else:
+        assert (
+            pretrain(two_sources, run, "--model=llama-tiny", "--steps=2", model__biases="qkv", model__qk_norm=False)
+            == 0
+        )
+    call("export", run, "--format=hf", "--out", out)
+    assert AutoTokenizer.from_pretrained(out)(text).input_ids == Vocabulary(locate_model(str(run))).encode(text)
+    tokens = torch.from_numpy(TOKENS)
+    torch.testing.assert_close(their_model(out)(tokens).logits, logits_of(loaded(run), tokens), rtol=0, atol=1e-4)
+
+
+def test_an_export_whose_tokens_transformers_would_change_is_not_kept(call, tmp_path, monkeypatch):
+    save_twin(tmp_path, "qwen2", vocab_size=300)
+    (tmp_path / "tokenizer.json").write_bytes(train_tokenizer(["नदी के किनारे " * 9], 300))
+    monkeypatch.setattr(Source, "has_qwens_tokenizer", True)
+    assert "transformers would give" in call("export", tmp_path, "--format=hf", f"--out={tmp_path}/out", status=1)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.fixture(scope="module")
+def dynamic(tmp_path_factory):
+    """A twin's folder, and a function that loads it anew, since it remembers its longest sequence."""
+    folder = tmp_path_factory.mktemp("dynamic")
+    save_twin(folder, **TWINS["dynamic"][1], max_position_embeddings=10)
+    return folder, lambda: their_model(folder)
+
+
+def test_dynamic_scaling_acts_beyond_the_original_context_and_in_an_export(dynamic, call, tmp_path):
+    folder, theirs = dynamic
+    call("export", folder, "--format=hf", "--out", tmp_path)
+    expected, model = theirs()(LONG[:, :40]).logits, loaded(tmp_path)
+    assert their_model(tmp_path)(LONG[:, :40]).logits.equal(expected) and model.config.context == 40
+    torch.testing.assert_close(logits_of(model, LONG[:, :40]), expected, rtol=0, atol=5e-4)
+    assert (logits_of(model, LONG[:, :10]) - expected[:, :10]).abs().max() > 0.1
+
+    tokens, begins = LONG[:1, :40], torch.isin(LONG[:1, :40], torch.tensor([6, 27]))
+    packed = model(tokens.flatten(), Rows(tokens, begins))[0] @ model.output_layer.weight.t()
+    alone = torch.cat([theirs()(part).logits[0] for part in tokens.tensor_split([6, 27], 1)])
+    torch.testing.assert_close(packed, alone, rtol=0, atol=5e-4)
+
+
+def test_dynamic_scaling_gives_the_text_and_the_scores_of_transformers(dynamic, call_json):
+    (folder, theirs), prompts = dynamic, ["The quiet river ran", "A"]
+    found = call_json("generate", folder, *(f"--prompt={own}" for own in prompts), "--temperature=0", "--max-tokens=20")
+    assert [each["tokens"] for each in found] == [their_tokens(theirs(), list(own.encode()), 20) for own in prompts]
+
+    context, endings = list(range(9)), [[1, 2], list(range(20)), list(range(7))]
+    scorer = Deployment.choose(locate_model(str(folder))).run(lambda network: Scorer(network, 2))
+    for ending, score in zip(endings, scorer.score([Query(context, endings)]), strict=True):
+        logits = theirs()(torch.tensor([context + ending[:-1]])).logits[0, 8:]
+        assert score.loss == pytest.approx(-logits.log_softmax(1)[range(len(ending)), ending].sum().item(), abs=2e-3)
+
+
+@pytest.mark.slow
+def test_dynamic_scaling_is_part_of_the_graph(dynamic, call, tmp_path):
+    call("export", dynamic[0], "--format=onnx", "--out", tmp_path)
+    theirs, cache, expected = dynamic[1](), None, []
+    for part in torch.from_numpy(TOKENS).split([5] + [1] * 11, 1):
+        output = theirs(part, past_key_values=cache)
+        cache, expected = output.past_key_values, [*expected, output.logits]
+    np.testing.assert_allclose(graphs_logits(tmp_path / "model.onnx"), torch.cat(expected, 1), rtol=0, atol=5e-4)
 
 
 @pytest.fixture(scope="module")

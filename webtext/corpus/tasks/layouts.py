@@ -11,6 +11,7 @@ Fields = dict[str, Any]
 _CONTEXT = ("context", "prompt", "query", "question")
 _LABEL = ("label", "answer", "gold", "answerKey")
 _COMPLETION = ("completion", "continuation", "target", "answer")
+_LISTED = ("options", "candidates", "A", "option_a", "opa", "choice1", "answerA")  # where other layouts have choices
 _NO_LABEL = (None, "", -1, "-1", "hidden")  # how test sets withhold theirs
 
 
@@ -22,6 +23,8 @@ class Question:
     answer: int | None
     sources: list[str]  # its texts as they were published, without the wording of a prompt
     preface: str = ""  # opens a prompt, before any examples
+    unshown: str = ""  # a field that matters and that its prompt lacks; it can still be kept out of a corpus
+    is_free: bool = False  # a model is meant to write the answer in its own words
 
     @property
     def solved(self) -> str:
@@ -46,8 +49,8 @@ def parse(fields: Fields) -> list[Question]:
         return last_word(fields)
     raise Malformed(
         f"its fields ({', '.join(fields) or 'none'}) fit no layout. A line needs context with choices and label, "
-        "context with completion, or the fields of HellaSwag, PIQA, BoolQ, WinoGrande, RACE, ANLI, WiC, "
-        "ARC, MMLU or LAMBADA"
+        "context with completion, context_options with continuation and label, or the fields of "
+        "HellaSwag, PIQA, BoolQ, WinoGrande, RACE, ANLI, WiC, ARC, MMLU or LAMBADA"
     )
 
 
@@ -60,13 +63,41 @@ def last_word(fields: Fields) -> list[Question]:
 
 def _multiple_choice(fields: Fields) -> list[Question]:
     context, choices = _text(fields, *_CONTEXT, blank=True), _texts(fields, "choices")
-    numbers, letters = range(len(choices)), _letters(len(choices))
-    return [_question(context, choices, _label(fields, choices, numbers, letters), [context, *choices])]
+    answer = _label(fields, choices, range(len(choices)), _letters(len(choices)))
+    return [replace(_cued(context, choices, answer), unshown=_second_context(fields))]
 
 
 def _completion(fields: Fields) -> list[Question]:
     context, completion = _text(fields, *_CONTEXT, blank=True), _text(fields, *_COMPLETION)
-    return [_question(context, [completion], 0, [context, completion])]
+    unshown = next((name for name in _LISTED if fields.get(name)), _second_context(fields))
+    return [replace(_cued(context, [completion], 0), unshown=unshown, is_free=_is_free(fields))]
+
+
+def _cued(context: str, choices: list[str], answer: int | None) -> Question:
+    """llm-foundry's files open a question with its cue, and leave the answer's to a setting."""
+    _, *asked = re.split(r"(?m)^Question:", context)
+    if not asked or re.search(r"(?i)\banswer:|\n\s*\w+:\s*$", asked[-1]):
+        return _question(context, choices, answer, [context, *choices])
+    return _question(f"{context.rstrip()}\nAnswer:", choices, answer, [context, *_paired(asked[-1].strip(), choices)])
+
+
+def _is_free(fields: Fields) -> bool:
+    """Tell a worked solution, or an answer that has several right spellings."""
+    field = next(name for name in _COMPLETION if name in fields)
+    is_worked = field == "answer" and re.search(r"####|\S\s*\n\s*\S", fields[field])
+    return bool(is_worked) or any(fields.get(name) for name in ("chain_of_thought", "solution", "aliases"))
+
+
+def _second_context(fields: Fields) -> str:
+    first, *others = (name for name in _CONTEXT if name in fields)
+    return next((name for name in others if isinstance(fields[name], str) and fields[name] not in fields[first]), "")
+
+
+def _schema(fields: Fields) -> list[Question]:
+    """llm-foundry's WinoGrande and Winograd: which of the contexts makes the one continuation likeliest."""
+    contexts, continuation = _texts(fields, "context_options"), _text(fields, "continuation")
+    choices = [_question(context, [continuation], 0, []).choices[0] for context in contexts]
+    return [Question(choices, _label(fields, range(len(contexts))), ["".join(choice) for choice in choices])]
 
 
 def _hellaswag(fields: Fields) -> list[Question]:
@@ -186,6 +217,7 @@ def _race_problems(fields: Fields) -> list[Fields]:
 _LAYOUTS: list[tuple[str, Callable[[Fields], list[Question]]]] = [
     ("question subject choices", _mmlu),
     ("choices", _multiple_choice),
+    ("context_options", _schema),
     ("endings", _hellaswag),
     ("goal", _piqa),
     ("option1", _winogrande),

@@ -12,13 +12,23 @@ from webtext.corpus.tasks.layouts import Fields, Malformed, Question, last_word,
 
 Parser = Callable[[Fields], list[Question]]
 
+_FREE = (
+    "as in GSM8K, a model has to write freely here and be judged by its final answer, and webtext scores only given "
+    "text. Run lm-evaluation-harness against `webtext serve`"
+)
 
-def read_task(path: Path, parser: Parser = parse) -> list[Question]:
+
+def read_task(path: Path, parser: Parser = parse, for_accuracy: bool = True) -> list[Question]:
     """Return labelled questions of one kind: all multiple choice, or all completions."""
     rows = parquet_rows(path)
     records, unit = (json_objects(read_text(path), path), "line") if rows is None else (enumerate(rows, 1), "row")
     questions: list[Question] = []
     for line, question in numbered_questions(records, path, parser, unit):
+        if question.unshown:
+            cause = f"its prompt would lack the field {question.unshown}. Give one context, and any choices in choices"
+            raise bad_line(path, line, cause, unit)
+        if question.is_free and for_accuracy:
+            raise bad_line(path, line, _FREE, unit)
         if question.answer is None:
             raise bad_line(
                 path, line, f"it has no label, and there is no {_label_file(path).name} beside the file", unit

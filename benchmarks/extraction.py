@@ -8,7 +8,7 @@ import sys
 import time
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import get_args
 
 import ftfy
@@ -52,17 +52,22 @@ def _trimmed(text: str) -> str:
     return "\n".join(line.rstrip() for line in text.replace("\xa0", " ").splitlines()).strip("\n")
 
 
+def print_scores(scores: Mapping[str, list[Score]]) -> None:
+    for group, own in sorted(scores.items()):
+        print("  {:30} F1 {:.3f}, precision {:.3f}, recall {:.3f}".format(f"{group} ({len(own)})", *summary(own)))
+
+
 def report_texts(pages: list[Labelled], engine: Engine) -> None:
     started = time.process_time()
     texts = [extracted(page, engine).text for page in pages]
     print(f"{engine}: {1000 * (time.process_time() - started) / len(pages):.1f} CPU-ms a page")
     scores, fates = defaultdict[str, list[Score]](list), Counter[str]()
     for page, text in zip(pages, texts, strict=True):
-        for group in (page.page_set, *[f"{page.page_set}, {page.page_type}"] * bool(page.page_type)):
-            scores[group].append(score(text, page.text))
+        own = page.score(text)
+        for group in page.groups:
+            scores[group].append(own)
         fates.update(fate_of(code, text) for code in (labelled_code(page) if page.page_set == "modern" else ()))
-    for group, own in sorted(scores.items()):
-        print("  {:28} F1 {:.3f}, precision {:.3f}, recall {:.3f}".format(f"{group} ({len(own)})", *summary(own)))
+    print_scores(scores)
     print(f"  {fates.total()} code blocks of modern: {', '.join(f'{count} {fate}' for fate, count in fates.items())}")
 
 
@@ -85,11 +90,11 @@ def report_titles_and_dates() -> None:
 
 
 def main() -> None:
-    """The model has seen `news`, so its own figure for that set comes from `benchmarks.extractor_model --folds`."""
+    """The model has seen `news` and `world`, so its figures there come from `benchmarks.extractor_model --folds`."""
     warnings.simplefilter("ignore")
     unseen = [page for name in ("modern", "legacy") for page in read_labelled(name) if not page.is_for_training]
     for engine in (engine for engine in get_args(Engine) if engine in sys.argv[1:] or len(sys.argv) == 1):
-        report_texts(unseen + read_labelled("news") * (engine != "blocks"), engine)
+        report_texts(unseen if engine == "blocks" else unseen + read_labelled("news") + read_labelled("world"), engine)
     report_titles_and_dates()
 
 

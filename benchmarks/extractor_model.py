@@ -6,54 +6,147 @@ python -m benchmarks.extractor_model [--folds]
 import argparse
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from unittest import mock
 
 import numpy as np
 
-from benchmarks.page_sets import Labelled, Score, read_labelled, score, summary
-from webtext.curate.document import Document
+from benchmarks.extraction import extracted, print_scores
+from benchmarks.page_sets import Labelled, Score, read_labelled
 from webtext.curate.extract import charset
-from webtext.curate.extract.engines.blocks import choose
-from webtext.curate.extract.extracted import Extracted, Medium
-from webtext.curate.extract.layout import lay_out
 from webtext.curate.extract.markup import nodes
 from webtext.curate.extract.markup.page import Page
 from webtext.curate.extract.selector import model
 from webtext.curate.extract.selector.features import Features
 from webtext.curate.extract.selector.labels import label_blocks
-from webtext.curate.extract.selector.training import Example, Recipe, fit, fold_of
+from webtext.curate.extract.selector.recombining import (
+    LabelledPage,
+    Part,
+    main_part,
+    only,
+    plain,
+    shortened,
+    side_parts,
+    with_part,
+)
+from webtext.curate.extract.selector.regions import Array
+from webtext.curate.extract.selector.training import INNER, Example, Recipe, fit, fold_of
 from webtext.curate.extract.titles import find_headline
-from webtext.curate.settings import Writing
 
 FOLDS = 3
-_PAGE_WEIGHTS = {"news": 4.0, "forum": 1.5}  # there are few of these, and they are what corpora are made of
+# There are few of these pages, and they are what corpora are made of.
+_PAGE_WEIGHTS = {"news": 4.0, "world, news": 3.0, "world, article": 2.0, "world, forum": 2.0, "training, forum": 1.5}
 _HEAVIEST_BLOCK, _HEAVIEST_PAGE = 0.25, 4.0
+_CUT_OFF_WEIGHT, _LONGEST_AFTERWORD = 0.1, 1500  # characters
+_NEW_ARTICLES, _NEW_MENUS, _NEW_PAGE_WEIGHT = 800, 80, 0.7
+_SHORTENED, _PLAIN, _UNNAMED = 0.7, 0.35, 0.25  # shares of the new articles
+_PART_SHARES = {"comments": 0.25, "thread": 0.17, "article": 0.08, "other": 0.5}  # of what is put below them
+
+Known = tuple[Labelled, LabelledPage]
 
 
 def training_pages() -> list[Labelled]:
-    return [page for name in ("training", "news", "legacy") for page in read_labelled(name) if page.is_for_training]
+    sets = ("training", "news", "legacy", "world")
+    return [page for name in sets for page in read_labelled(name) if page.is_for_training]
 
 
 def parse(labelled: Labelled) -> Page:
-    return Page(nodes.parse(charset.decode(labelled.body, "text/html")))
+    page = Page(nodes.parse(charset.decode(labelled.body, "text/html")))
+    page.headline = find_headline(page)
+    return page
 
 
-def examples(pages: Sequence[Labelled]) -> Iterator[Example]:
-    """A block weighs what it would cost its page's score, so a short page counts as much as a long one."""
+def label(pages: Sequence[Labelled]) -> Iterator[Known]:
     for labelled in pages:
         page = parse(labelled)
-        if page.outline.blocks:
-            features = Features(page)
-            labels = label_blocks([block.text for block in page.outline.blocks], labelled.text)
-            weights = np.minimum((features.size + 10) / (len(labelled.text) + 600), _HEAVIEST_BLOCK)
-            weights *= min(_HEAVIEST_PAGE / weights.sum(), 1) * _PAGE_WEIGHTS.get(
-                labelled.page_type or labelled.page_set, 1
-            )
-            if labels @ features.size < len(labelled.text) / 2:  # the reference is of another version of the page
-                weights /= 10
-            if labelled.page_type == "forum":  # a lost post costs more than a stray signature
-                weights, labels = weights * (1 + labels / 2), 1.5 * labels / (1 + labels / 2)
-            page_type = "article" if labelled.page_set == "news" else labelled.page_type
-            yield Example(features, labels, weights, labelled.site, page_type)
+        if page.outline.blocks and labelled.text:
+            yield labelled, LabelledPage(page, label_blocks([one.text for one in page.outline.blocks], labelled.text))
+
+
+def kind_of(labelled: Labelled) -> str | None:
+    return "news" if labelled.page_set == "news" else labelled.page_type
+
+
+def is_whole(labelled: Labelled, known: LabelledPage) -> bool:
+    """If not, the reference is of another version of the page."""
+    return bool(known.labels @ known.lengths() >= len(labelled.text) / 2)
+
+
+def cut_off(features: Features, labels: Array) -> Array:
+    """Many references stop in the middle of a long page. Return the blocks after that which stand as its text does."""
+    by_path = np.bincount(features.regions.paths, labels * features.size)
+    is_after = labels[::-1].cumsum()[::-1] < 1
+    return np.asarray(is_after & (by_path[features.regions.paths] > by_path.sum() / 5))
+
+
+def example(labelled: Labelled, known: LabelledPage, weight: float) -> Example:
+    """A block weighs what it would cost its page's score, so a short page counts as much as a long one."""
+    features, labels = Features(known.page), known.labels
+    weights = np.minimum((features.size + 10) / (labels @ features.size + 600), _HEAVIEST_BLOCK)
+    is_cut_off = cut_off(features, labels)
+    if labelled.page_type == "forum" or features.size @ is_cut_off > _LONGEST_AFTERWORD:
+        weights[is_cut_off] *= _CUT_OFF_WEIGHT
+    weights *= min(_HEAVIEST_PAGE / weights.sum(), 1) * weight
+    if labelled.page_type == "forum":  # a lost post costs more than a stray signature
+        weights, labels = weights * (1 + labels / 2), 1.5 * labels / (1 + labels / 2)
+    return Example(features, labels, weights, labelled.site, kind_of(labelled))
+
+
+def recombined(pages: Sequence[Known], random: np.random.Generator) -> Iterator[Known]:
+    """Yield new pages: threads and articles above parts of other pages, and menus without any text."""
+    pages = [(labelled, known) for labelled, known in pages if is_whole(labelled, known) and known.labels.max() > 0.5]
+    articles = [one for one in pages if kind_of(one[0]) in ("news", "article")]
+    threads = [one for one in pages if kind_of(one[0]) == "forum"]
+    parts = _parts(articles, threads)
+
+    def above(kind: str, labelled: Labelled, known: LabelledPage, steps_up: int) -> Known:
+        if choice := parts[kind, _folds(labelled)]:
+            part = choice[random.integers(len(choice))]
+            if random.random() < _UNNAMED:
+                known = with_part(known, part.unnamed(), steps_up)
+            else:
+                known = with_part(known, part, steps_up, "0div comments" if kind == "thread" else "")
+        return labelled, known
+
+    for labelled, known in threads:
+        yield above("other", labelled, known, int(random.integers(1, 3)))
+        yield labelled, plain(known)
+    chances = np.array([_PAGE_WEIGHTS.get(labelled.groups[-1], 1) for labelled, _ in articles])
+    for number in random.choice(len(articles), _NEW_ARTICLES, p=chances / chances.sum()):
+        labelled, known = articles[number]
+        known = shortened(known, int(random.integers(150, 1500))) if random.random() < _SHORTENED else known
+        known = plain(known) if random.random() < _PLAIN else known
+        kind = str(random.choice([*_PART_SHARES], p=[*_PART_SHARES.values()]))
+        yield above(kind, labelled, known, int(random.integers(3)) + (kind == "article"))
+    for number in random.choice(len(pages), _NEW_MENUS):
+        labelled, known = pages[number]
+        is_menu = np.array([one.links > 3 for one in known.page.outline.makeup]) & (known.labels == 0)
+        if is_menu.any():
+            yield labelled, only(known, is_menu & (is_menu.cumsum() <= random.integers(1, 4)))
+
+
+def _folds(labelled: Labelled) -> tuple[int, int]:
+    return fold_of(labelled.site, FOLDS), fold_of(labelled.site, Recipe().folds, INNER)
+
+
+def _parts(articles: Sequence[Known], threads: Sequence[Known]) -> dict[tuple[str, tuple[int, int]], list[Part]]:
+    """Sort parts of pages by their kind, and by their site's folds, so that none carries a site into another fold."""
+    parts = defaultdict[tuple[str, tuple[int, int]], list[Part]](list)
+    for labelled, known in articles:
+        parts["article", _folds(labelled)] += main_part(known, with_headline=True)
+        for part in side_parts(known):
+            has_comments = sum("comment" in box.name.lower() for box in part.boxes()) > 3
+            parts["comments" if has_comments else "other", _folds(labelled)].append(part)
+    for labelled, known in threads:
+        parts["thread", _folds(labelled)] += main_part(known, with_headline=False)
+    return parts
+
+
+def examples(pages: Sequence[Known]) -> Iterator[Example]:
+    for labelled, known in pages:
+        weight = _PAGE_WEIGHTS.get(labelled.groups[-1], 1) if is_whole(labelled, known) else 0.1
+        yield example(labelled, known, weight)
+    for labelled, known in recombined(pages, np.random.default_rng(0)):
+        yield example(labelled, known, _NEW_PAGE_WEIGHT)._replace(is_made=True)
 
 
 def fold_models(known: Sequence[Example], recipe: Recipe) -> list[model.Model]:
@@ -61,23 +154,21 @@ def fold_models(known: Sequence[Example], recipe: Recipe) -> list[model.Model]:
 
 
 def report_folds(pages: Sequence[Labelled], models: Sequence[model.Model]) -> None:
+    """Pages go the whole way, from their bytes, with the model of their fold in the place of ours."""
     scores = defaultdict[str, list[Score]](list)
     for labelled in pages:
-        page = parse(labelled)
-        page.headline = find_headline(page)
-        blocks = choose(page, models[fold_of(labelled.site, FOLDS)]) if page.outline.blocks else []
-        text = Extracted(lay_out(blocks), Medium.HTML).as_document(Document(), Writing()).text
-        for group in (labelled.page_set, *[f"training, {labelled.page_type}"] * bool(labelled.page_type)):
-            scores[group].append(score(text, labelled.text))
-    for group, own in sorted(scores.items()):
-        print("{:26} F1 {:.3f}, precision {:.3f}, recall {:.3f}".format(f"{group} ({len(own)})", *summary(own)))
+        with mock.patch.object(model, "load", return_value=models[fold_of(labelled.site, FOLDS)]):
+            own = labelled.score(extracted(labelled, "blocks").text)
+        for group in labelled.groups:
+            scores[group].append(own)
+    print_scores(scores)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folds", action="store_true", help="score each site by a model that never saw it")
     by_folds, pages = parser.parse_args().folds, training_pages()
-    known = list(examples(pages))
+    known = list(examples(list(label(pages))))
     if by_folds:
         report_folds(pages, fold_models(known, Recipe()))
     else:

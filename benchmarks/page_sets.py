@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from warcio.archiveiterator import ArchiveIterator
 
 from benchmarks.measure import data_folder
+from webtext.curate.extract.selector.labels import words_of
 from webtext.curate.extract.selector.training import fold_of
 
 _UNDER_A_COUNTRY = ("co", "com", "org", "net", "ac", "gov", "edu", "or", "ne", "go")  # as in example.co.uk
@@ -36,9 +37,17 @@ class Labelled(NamedTuple):
 
     @property
     def is_for_training(self) -> bool:
-        return self.page_set in ("training", "news") or (
+        return self.page_set in ("training", "news", "world") or (
             self.page_set == "legacy" and not fold_of(self.site, 2, "half")
         )
+
+    @property
+    def groups(self) -> list[str]:
+        """The rows of a report that this page counts in."""
+        return [self.page_set, f"{self.page_set}, {self.page_type}"] if self.page_type else [self.page_set]
+
+    def score(self, text: str) -> "Score":
+        return score(text, self.text, by_characters=self.page_set == "world")
 
 
 def read_pages(name: str) -> Iterator[tuple[str, bytes]]:
@@ -62,11 +71,11 @@ class Score(NamedTuple):
     recall: float | None
 
 
-def score(text: str, reference: str) -> Score:
-    """Compare multisets of word 4-grams."""
+def score(text: str, reference: str, by_characters: bool = False) -> Score:
+    """Compare multisets of word 4-grams. `by_characters` makes a word of each Han, kana, Thai or Lao character."""
 
     def grams(text: str) -> Counter[tuple[str, ...]]:
-        words = re.findall(r"\w+", text)
+        words = words_of(text) if by_characters else re.findall(r"\w+", text)
         return Counter(tuple(words[start : start + 4]) for start in range(max(len(words) - 3, bool(words))))
 
     found, wanted = grams(text), grams(reference)

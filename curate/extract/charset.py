@@ -1,18 +1,19 @@
-"""Decodes a page as browsers do: by its byte-order mark, then its HTTP header, its meta tag, and at last its bytes."""
+"""Decodes a page with chardet, which weighs what the page declares against what its bytes are."""
 
-import contextlib
-import re
+import chardet
 
-from turbohtml.detect import Detection, detect
-
-_STATED = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE | re.ASCII)
-# Without a hint at Western Europe, one "£" makes the detector take an English page for a Polish one.
-_WESTERN = Detection(tld="uk")
+# Browsers read no DOS, Mac or mainframe encoding but these two, and UTF-7 or HZ would misread plain ASCII.
+_WEB = frozenset(
+    """ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 big5hkscs cp932 shift_jis_2004 euc_jis_2004 iso2022_jp_2
+    gb18030 euc_kr cp949 cp874 tis-620 koi8-r koi8-u cp866 mac-cyrillic cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256
+    cp1257 cp1258 iso8859-1 iso8859-2 iso8859-4 iso8859-5 iso8859-6 iso8859-7 iso8859-8 iso8859-9 iso8859-13
+    iso8859-15""".split()  # noqa: SIM905
+)
 
 
 def decode(body: bytes, content_type: str = "") -> str:
-    found, stated = detect(body, _WESTERN), _STATED.search(content_type)
-    if stated and not found.bom:
-        with contextlib.suppress(LookupError):  # browsers ignore a name that they do not know
-            return body.decode(f"whatwg-{stated[1]}")
-    return body.decode(found.codec or "ascii").removeprefix("\ufeff")
+    """chardet takes no HTTP header, so it is shown the header as the first meta tag."""
+    header = f'<meta http-equiv=content-type content="{content_type}">' if "charset" in content_type.lower() else ""
+    shown = header.replace('charset="', "charset=").encode("ascii", "replace") + body
+    found = chardet.detect(shown, max_bytes=len(shown) + 1, include_encodings=_WEB, prefer_superset=True)
+    return body.decode(found["encoding"] or "utf-8", "replace").removeprefix("\ufeff")

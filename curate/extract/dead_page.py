@@ -7,6 +7,7 @@ as a whole title or heading, or at the start of a short text.
 import re
 from collections.abc import Iterable
 
+from webtext.curate.extract import walls
 from webtext.curate.links.urls import Url
 from webtext.curate.records import Drop, Reason
 
@@ -66,7 +67,7 @@ def check_page(title: str, headings: Iterable[str], text: str) -> Drop | None:
         for name, pattern in (("soft 404", _ERROR_SENTENCE), ("parked domain", _PARKED)):
             if found := pattern.search(opening):
                 return Drop(Reason.DEAD_PAGE, f"{name}: " + found[0].lstrip(".!:, \n")[:100])
-    return None
+    return walls.check_page([*map(_plain, labels)], text.lower().replace("’", "'"))
 
 
 def _beside_a_name(parts: list[str]) -> list[str]:

@@ -5,13 +5,14 @@ from enum import StrEnum
 
 from webtext.core.errors import WebtextError
 from webtext.curate.document import Document
-from webtext.curate.extract import wikipedia
+from webtext.curate.extract import garbled, wikipedia
 from webtext.curate.extract.block import Block
 from webtext.curate.extract.layout import in_format
 from webtext.curate.records import Drop, Reason
 from webtext.curate.settings import FilterSettings, Writing
 from webtext.curate.text.code import CODE_MARK
 from webtext.curate.text.repair import repair
+from webtext.curate.text.source_code import SOURCE_CODE
 
 
 class Medium(StrEnum):
@@ -20,6 +21,7 @@ class Medium(StrEnum):
     HTML = "html"
     PDF = "pdf"
     PLAIN = "plain"
+    SOURCE = "source"  # a source file, which stays as it is
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +36,14 @@ class Extracted:
     wikipedia: Drop | None = None
     dead_page: Drop | None = None
     blocks: list[Block] = field(default_factory=list, compare=False)  # kept and dropped, if they were asked for
+    address: str = ""  # the canonical one. It is the page's own claim, so it may label a document, and decide nothing
 
     def as_document(self, origin: Document, writing: Writing) -> Document:
         """Give a document this text, title and date."""
         text, title = self.text, self.title
         if self.medium is Medium.PLAIN:
             text = repair(text) if writing.repair else text
-        elif self.medium:
+        elif self.medium in (Medium.HTML, Medium.PDF):
             text = in_format(text, writing.format)
             text = repair(text, from_markup=True) if writing.repair else text.replace(CODE_MARK, "")
             title = " ".join(repair(title, from_markup=True).split()) if writing.repair else title
@@ -54,8 +57,9 @@ class Extracted:
     def check(self, settings: FilterSettings, text: str) -> Drop | None:
         """Apply what extraction found. `text` is the final one."""
         found = self.drop or (settings.wikipedia and self.wikipedia) or (settings.dead_pages and self.dead_page)
-        return found or (None if text and not text.isspace() else Drop(Reason.NO_TEXT, "no main text"))
+        return found or (garbled.check_text(text) if text.strip() else Drop(Reason.NO_TEXT, "no main text"))
 
 
-def from_plain_text(text: str) -> Extracted:
-    return Extracted(text, Medium.PLAIN, wikipedia=wikipedia.check_text(text), blocks=[Block(text, kept=True)])
+def from_plain_text(text: str, content_type: str = "") -> Extracted:
+    medium = Medium.SOURCE if content_type == SOURCE_CODE else Medium.PLAIN
+    return Extracted(text, medium, wikipedia=wikipedia.check_text(text), blocks=[Block(text, kept=True)])

@@ -7,10 +7,12 @@ from webtext.curate.extract.dates import find_date
 from webtext.curate.extract.engines import ENGINES
 from webtext.curate.extract.extracted import Extracted, Medium, from_plain_text
 from webtext.curate.extract.layout import in_format, lay_out
+from webtext.curate.extract.linked_article import linked_article
 from webtext.curate.extract.markup.nodes import parse
 from webtext.curate.extract.markup.page import Page
 from webtext.curate.extract.titles import find_headline, find_title
 from webtext.curate.extract.watchdog import limited_to
+from webtext.curate.links.urls import MalformedUrl, parse_url
 from webtext.curate.settings import Engine
 from webtext.curate.text.code import CODE_MARK
 
@@ -41,7 +43,17 @@ def _from_html(html: str, engine: Engine) -> Extracted:
     headline = page.headline = find_headline(page)
     title, date = find_title(page, headline), find_date(page, headline)  # before an engine can change the tree
     blocks = ENGINES[engine](page) if page.outline.blocks else []
+    if linked := linked_article(page, blocks):
+        blocks = [replace(block, kept=False) for block in blocks] + linked
     text = lay_out(blocks)
     headings = [block.text for block in page.outline.blocks if block.level == 1][:1]
     dead = dead_page.check_page(page.title, headings, in_format(text, "text").replace(CODE_MARK, ""))
-    return Extracted(text, Medium.HTML, title, date, None, copy, dead, blocks)
+    return Extracted(text, Medium.HTML, title, date, None, copy, dead, blocks, _web_address(page.address))
+
+
+def _web_address(stated: str) -> str:
+    """Only a whole address on the web counts, written as a link is: with no password, and nothing unescaped."""
+    try:
+        return str(parse_url(stated)) if stated.lower().startswith(("http://", "https://")) else ""
+    except MalformedUrl:
+        return ""

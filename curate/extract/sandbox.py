@@ -54,7 +54,7 @@ class Sandbox:
     def extract_record(self, record: Record, settings: ExtractSettings, with_blocks: bool = False) -> Extracted:
         """A ready text needs no child."""
         if record.kind is Kind.TEXT:
-            return from_plain_text(record.body.decode(errors="replace"))
+            return from_plain_text(record.body.decode(errors="replace"), record.content_type)
         return self.extract(record.body, record.content_type, settings, with_blocks)
 
     def close(self) -> None:

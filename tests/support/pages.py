@@ -5,6 +5,7 @@ from tests.support.texts import prose
 
 ENGINES = ["blocks", "trafilatura", "resiliparse"]
 BEFORE, AFTER = prose(1, 80), prose(2, 80)
+SENTENCE = "The keeper of the weir wrote {} in the book that lies beside the sluice."
 
 
 def article(markup, head="", headline="Notes from the valley"):
@@ -21,11 +22,17 @@ def middle(markup, engine="blocks", **settings):
     return text[text.index(BEFORE) + len(BEFORE) : text.index(AFTER)].strip("\n")
 
 
+def in_a_sentence(markup, engine="blocks", **settings):
+    before, after = SENTENCE.split("{}")
+    return middle(f"<p>{SENTENCE.format(markup)}</p>", engine, **settings).removeprefix(before).removesuffix(after)
+
+
 def pdf(pages, info=""):
-    """`pages` holds the lines of each page."""
+    """`pages` holds the lines of each page. A line that starts with "[" is taken as operators."""
     objects = ["<</Type/Catalog/Pages 2 0 R>>", "", "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>", f"<<{info}>>"]
     for lines in pages:
-        content = "BT /F 10 Tf 14 TL 50 780 Td " + "".join(f"({line}) Tj T* " for line in lines) + "ET"
+        shown = (line if line.startswith("[") else f"({line}) Tj" for line in lines)
+        content = "BT /F 10 Tf 14 TL 50 780 Td " + "".join(f"{line} T* " for line in shown) + "ET"
         objects.append(f"<</Length {len(content)}>>\nstream\n{content}\nendstream")
         page = f"/Parent 2 0 R/MediaBox[0 0 595 842]/Resources<</Font<</F 3 0 R>>>>/Contents {len(objects)} 0 R"
         objects.append(f"<</Type/Page{page}>>")

@@ -44,6 +44,11 @@ def test_it_prints_the_text_or_json(call, tmp_path, monkeypatch):
     assert (second["text"], third["text"], third["date"]) == ("Some words.", first["text"], None)
 
 
+def test_json_has_the_address_that_a_page_states(call, tmp_path):
+    (tmp_path / "c.html").write_text(article("", '<link rel="canonical" href="https://a.example/weir">'))
+    assert json.loads(call("extract", "c.html", "--json")[1])["url"] == "https://a.example/weir"
+
+
 def test_a_bad_file_is_named_and_the_others_are_printed(call, tmp_path):
     (tmp_path / "picture").write_bytes(b"\x89PNG\r\n")
     (tmp_path / "crawl").write_bytes(warc([("http://a.example/", "words")], gzip=False))

@@ -55,6 +55,8 @@ def run(args: argparse.Namespace) -> int:
             if args.json:
                 stated = {key: document.metadata.get(key) for key in ("title", "date")}
                 facts = {"file": name, "engine": settings.extract.engine, "language": detect_language(document.text)}
+                if found.address:
+                    stated["url"] = found.address
                 print(json.dumps(facts | stated | {"text": document.text}))
             else:
                 heading = f"==> {one_line(name)} <==\n" if len(args.files) > 1 else ""

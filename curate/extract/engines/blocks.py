@@ -9,10 +9,12 @@ from webtext.curate.extract.engines.others import with_trafilatura
 from webtext.curate.extract.engines.posts import mark_posts
 from webtext.curate.extract.markup.page import Page
 from webtext.curate.extract.selector import model as models
-from webtext.curate.extract.selector.features import Array, Features
+from webtext.curate.extract.selector.features import Features
+from webtext.curate.extract.selector.regions import Array
 
 _LEAST_SCORE, _SURE_SCORE = 0.12, 0.6
-_LEAST_IN_A_LIST = 0.2
+_LEAST_IN_A_LIST, _LEAST_IN_A_GAP, _SHORT = 0.2, 0.3, 40
+_COMMENT_SHARE = 0.25  # of its score that a comment keeps
 _NEAR, _NEAR_CODE = 3, 12  # blocks; tabs and buttons stand around code
 _TOO_LITTLE, _MUCH = 150, 500  # characters
 
@@ -21,8 +23,11 @@ def choose(page: Page, model: models.Model | None = None) -> list[Block]:
     outline = page.outline
     features = Features(page)
     scores = (model or models.load()).score(features)
-    kept = best_choice(scores.blocks, features.size)
-    for block, score, is_kept in zip(outline.blocks, scores.blocks.tolist(), kept.tolist(), strict=True):
+    chances = scores.blocks
+    if not scores.is_forum:  # on a plain page, the model cannot be sure that these are no replies
+        chances = np.where(features.is_under_an_article, chances * _COMMENT_SHARE, chances)
+    kept = best_choice(chances, features.size)
+    for block, score, is_kept in zip(outline.blocks, chances.tolist(), kept.tolist(), strict=True):
         block.score, block.kept = score, is_kept
     _keep_structure(page)
     mark_posts(outline, scores.is_forum)
@@ -63,3 +68,5 @@ def _keep_structure(page: Page) -> None:
         elif block.list_number and score > _LEAST_IN_A_LIST:
             beside = (at for at in (number - 1, number + 1) if 0 <= at < len(blocks))
             block.kept = any(kept[at] and blocks[at].list_number == block.list_number for at in beside)
+        elif score > _LEAST_IN_A_GAP and len(block.text) < _SHORT and 0 < number < len(blocks) - 1:
+            block.kept = kept[number - 1] and kept[number + 1]

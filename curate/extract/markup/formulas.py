@@ -1,18 +1,24 @@
 """Puts each formula into the text once: as $TeX$ where the page has it, and otherwise as read from its MathML."""
 
 import re
+from urllib.parse import unquote, unquote_plus
 
 from webtext.curate.extract.markup import mathml
-from webtext.curate.extract.markup.nodes import TEXT, Node, attribute, parse, replace_with_text
+from webtext.curate.extract.markup.nodes import TEXT, Node, attribute, is_inside, parse, replace_with_text
+from webtext.curate.extract.markup.renderings import read_rendering
 
 # KaTeX, MathJax and MediaWiki wrap several forms of one formula in these.
 _WRAPPERS = ".katex-display, .katex, mjx-container, .mwe-math-element, .MathJax_Display, .MathJax, .MathJax_CHTML"
+_WRAPPERS += ", .mjx-chtml, .MathJax_SVG"
 _SOURCE = "script[type^='math/' i]"  # MathJax 2 puts its renderings right before this
 _RENDERING = re.compile(r"MathJax|mjx-", re.IGNORECASE)
 _PICTURE_CLASS = re.compile(r"(?<![a-z])(?:(?:la)?tex|math|equation|formula|eqn|ql-img)(?![a-z])", re.IGNORECASE)
 _PICTURE_ADDRESS = re.compile(r"(?<![a-z-])(?:latex|mathtex|mimetex|tex)[./?]|codecogs|/math/|cht=tx|/equation[/?_]")
 _TEX = re.compile(r"\\[A-Za-z]+[{_^]|\\(?:displaystyle|alpha|beta|pi|sum|int|cdot|times|left)\b|^\$.*[^\d ].*\$$")
 _EQUATION = re.compile(r"(?:(?![^\W\d]{4})[\w +*/^=<>().,{}−×·-]){3,200}")  # without a real word
+_IN_A_PARAMETER = re.compile(r"(?:[?&](?:latex|tex|math|formula|chl)|math\.[\w.]+/?\?(?:from|inline))=([^&]+)")
+_AS_THE_QUERY = re.compile(r"(?:\.latex|\.image|tex\.cgi|/(?:mime|math)tex)\?(.+)|upmath\.me/(?:svg|png)/(.+)")
+_PICTURE_OPTIONS = re.compile(r"\\(?:dpi|bg|fg)\{\w+\}|\\(?:bg_|fn_)[a-z]+|\\(?:inline|tiny|small|large|LARGE|huge)\b")
 _DELIMITED = re.compile(r"\$\$(.*)\$\$|\$(.*)\$|\\\((.*)\\\)|\\\[(.*)\\\]|\{\\(?:display|text)style (.*)\}")
 
 
@@ -25,19 +31,37 @@ def normalize_formulas(body: Node) -> None:
         elif math := parse(source).css_first("math"):
             script.replace_with(f" {mathml.linear(math)} ")
     for node in body.css(f"{_WRAPPERS}, math"):
-        math = node.css_first("math")
+        math = node.css_first("math") or _stated_mathml(node)
         is_display = "isplay" in attribute(node, "class") or attribute(node, "display") in ("block", "true")
         is_display = is_display or (math is not None and attribute(math, "display") == "block")
         if tex := _tex_of(node, math):
             _replace(node, tex, is_display)
         elif math is not None:
             _put(node, mathml.linear(math), is_display)
-        else:  # only placed glyphs are left, and an exponent cannot be told from an index
-            for part in node.css(".vlist > span, mjx-script"):
-                part.insert_before(" ")
-    for picture in body.css("img[alt]"):
+        elif is_inside(node, "body") and (drawn := read_rendering(node)):  # else an outer wrapper has replaced it
+            _put(node, drawn, is_display)
+    for picture in body.css("img"):
         if _shows_formula(picture):
             _replace(picture, attribute(picture, "alt"), is_display=False)
+        elif tex := _tex_in_address(attribute(picture, "src")):
+            _replace(picture, tex, is_display=False)
+
+
+def _stated_mathml(node: Node) -> Node | None:
+    frame = node.css_first("[data-mathml]")
+    return None if frame is None else parse(attribute(frame, "data-mathml")).css_first("math")
+
+
+def _tex_in_address(address: str) -> str:
+    """Services that draw a formula get its TeX in the address."""
+    is_a_chart = "chl=" in address and "cht=tx" not in address
+    if is_a_chart or ("?" not in address and "upmath" not in address):
+        return ""
+    if found := _AS_THE_QUERY.search(address[:4000]):
+        tex = unquote(found[1] or found[2]).replace("&space;", " ").replace("&plus;", "+")
+    else:
+        tex = unquote_plus(found[1]) if (found := _IN_A_PARAMETER.search(address[:4000])) else ""
+    return _PICTURE_OPTIONS.sub("", tex)
 
 
 def _remove_renderings(script: Node) -> None:
@@ -71,7 +95,8 @@ def _shows_formula(picture: Node) -> bool:
     is_named = _PICTURE_CLASS.search(found.get("class") or "") or _PICTURE_ADDRESS.search(
         (found.get("src") or "")[:200]
     )
-    return bool(is_named) and (len(alt) <= 12 or any(mark in alt for mark in "\\^_=+<>{"))
+    is_short = len(alt) <= 12 and not _tex_in_address(found.get("src") or "")  # else it may only say "formula"
+    return bool(is_named) and (is_short or any(mark in alt for mark in "\\^_=+<>{"))
 
 
 def _replace(node: Node, tex: str, is_display: bool) -> None:

@@ -18,18 +18,50 @@ UNSEEN = frozenset(
     """-comment audio canvas datalist embed head iframe link map meta noembed noframes object rp rt script select style
     svg template textarea title video""".split()  # noqa: SIM905
 )
+SHADOW_ROOT = "shadow-root"  # our tag for a <template> whose content is shown
 _STEPS = 12
 _MATHML_PREFIX = re.compile(r"<(/?)(?:m|mml|mathml):")  # from XML, as in <mml:math>; HTML has no namespaces
+# To HTML, all that follows one of these is its text, until an end tag that these pages do not have.
+_SELF_CLOSED = re.compile(
+    r"""<(?<!["'`]<)"""  # after a quote, it is a string in a script
+    r"(script|style|title|textarea|iframe|select|object|video|audio|canvas)([\s/][^<>]*+)(?<=/)>(?![^<]*</\1)"
+)
+_UNCLOSED_FRAME = re.compile(r"<iframe\b[^<>]*+>(?=[^<]*</noscript)")
+_TEMPLATE = re.compile(r"<(/?)template(?=[\s>])([^<>]*)>", re.IGNORECASE)
 
 
 def parse(html: str) -> LexborHTMLParser:
     """With events, the time for a <select> would grow with the square of its options."""
     html = _MATHML_PREFIX.sub(r"<\1", html) if ":math" in html else html
+    html = _UNCLOSED_FRAME.sub("", _SELF_CLOSED.sub(r"<\1\2></\1>", html))
+    html = _with_shadow_roots(html) if "shadowroot" in html or "shadowRoot" in html else html
     return LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+
+
+def _with_shadow_roots(html: str) -> str:
+    """The parser keeps the content of a <template> out of the tree."""
+    are_shown: list[bool] = []
+
+    def renamed(tag: re.Match[str]) -> str:
+        if tag[1]:
+            return f"</{SHADOW_ROOT}>" if are_shown and are_shown.pop() else tag[0]
+        are_shown.append("shadowroot" in tag[2].lower())
+        return f"<{SHADOW_ROOT}>" if are_shown[-1] else tag[0]
+
+    return _TEMPLATE.sub(renamed, html)
+
+
+def select(node: Node, selectors: str) -> list[Node]:
+    """Unlike `css`, this gives an element once, however many of the selectors it matches."""
+    return node.css(f":is({selectors})")
 
 
 def attribute(node: Node, name: str) -> str:
     return node.attrs.get(name) or ""
+
+
+def names_of(node: Node) -> str:
+    return f"{attribute(node, 'class')} {attribute(node, 'id')}"
 
 
 def is_inside(node: Node, *tags: str) -> bool:

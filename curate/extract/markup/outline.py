@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from webtext.curate.extract.block import Block, Shape
-from webtext.curate.extract.markup import tables
+from webtext.curate.extract.markup import joints, tables
 from webtext.curate.extract.markup.code import LANGUAGE
+from webtext.curate.extract.markup.hidden import HIDING
 from webtext.curate.extract.markup.lists import Attributes, Markers
 from webtext.curate.extract.markup.nodes import BLOCKS, HEADINGS, UNSEEN, Node
 from webtext.curate.text.code import CODE_MARK
@@ -19,7 +20,7 @@ _PHRASING = frozenset(
 _BOLD, _CODE, _LISTS = ("b", "strong"), ("code", "kbd", "samp", "tt"), ("ul", "ol", "menu", "dir")
 _PICTURES, _CONTROLS = ("img", "picture", "iframe", "video"), ("input", "select", "textarea", "button")
 _ONLY_FOR_SCREEN_READERS = re.compile(r"sr-only|visually-?hidden|screen-reader|show-for-sr|material-(?:icons|symbols)")
-_HIDING = re.compile(r"display: ?none|visibility: ?hidden")
+_SHOWN_AGAIN = re.compile(r"(?<!\S)(?:(?:sm|md|lg|\d?xl):)?not-sr-only")  # by Tailwind, on a wide screen
 _OWN_LINE = re.compile(r"(?:^| )(?:d-)?block(?: |$)|display: ?(?:block|flex|grid|list-item)")
 _IN_LINE = re.compile(r"(?:^| |display: ?)(?:d-)?inline(?![\w-])")
 _OWN_MARK = re.compile(r"(?:\w+ )?\d+[.):](?!\d)|[-–•·*▪●✓✔] ")
@@ -28,8 +29,11 @@ _TELLING = frozenset({*_ROLES, "hidden", "aria-hidden", "style"})
 _MENU = re.compile("nav|menu|footer|header")
 _FEWEST_IN_A_MENU, _LINKED_IN_A_MENU, _LONGEST_LINK = 6, 0.7, 50
 _BREAK = "\x00"  # stands for <br>; the parser lets no such character through
+_CHINESE = "\u3001-\u30ff\u3400-\u9fff\uff01-\uff65"  # with kana, and the punctuation of both
+_BREAK_IN_CHINESE = re.compile(rf"([{_CHINESE}][”’]?)[ \t]*+\n[ \t\n]*+(?=[“‘]?[{_CHINESE}])")
+_HOLD_SENTENCES = frozenset({"p", *HEADINGS, *_PHRASING} - {"a", "span"})
 _new = tuple.__new__  # makes a named tuple in a third of the time
-_LONGEST_NAME = 160
+_LONGEST_NAME, _NEAR_NODES = 160, 8
 _LONGEST_HEADING, _LONGEST_SUBTITLE = 300, 100
 
 
@@ -83,7 +87,7 @@ def _describe(tag: str, attributes: Attributes) -> tuple[str, str, bool]:
     for key in _ROLES:
         if value := get(key):
             name += f" 0{value[:30]}" if key in ("role", "size") else f" {value[:30]}"
-    if "hidden" in attributes or get("aria-hidden") == "true" or _HIDING.search(get("style") or ""):
+    if "hidden" in attributes or get("aria-hidden") == "true" or HIDING.search(get("style") or ""):
         name += " 0hidden"
     return name, found[1], found[2] or get("role") == "navigation"
 
@@ -98,7 +102,7 @@ def _describe_plainly(tag: str, classes: str | None, own_id: str | None) -> tupl
 
 @functools.lru_cache(4096)
 def _display(classes: str, style: str) -> str:
-    if _ONLY_FOR_SCREEN_READERS.search(classes) or _HIDING.search(style):
+    if (_ONLY_FOR_SCREEN_READERS.search(classes) and not _SHOWN_AGAIN.search(classes)) or HIDING.search(style):
         return "none"
     return "block" if _OWN_LINE.search(classes) or _OWN_LINE.search(style) else "inline"
 
@@ -107,6 +111,7 @@ class _Walk:
     def __init__(self) -> None:
         self.outline = Outline()
         self._parts: list[str] = []  # of the block being read; it never starts with white space
+        self._gap = 0  # where among the parts a space was last put between two elements
         self._lead = ""
         self._box, self._level = -1, 0
         self._in_link = self._in_bold = self._in_code = False
@@ -213,15 +218,18 @@ class _Walk:
             self._children(node)
         if not parts:
             self._lead = ""
-        elif before is not None and before != classes and 0 < start < len(parts):
-            self._keep_apart(start)
+        elif 0 < start < len(parts) and not parts[start - 1][-1:].isspace():
+            self._keep_apart(start, before, classes)
         return classes
 
-    def _keep_apart(self, at: int) -> None:
-        """Two unlike elements that touch are usually set apart by a style sheet. But a word can change its style."""
-        last, first = self._parts[at - 1][-1:], self._parts[at][:1]
-        if (last.islower() and (first.isupper() or first.isdigit())) or (last.isdigit() and first.isalnum()):
-            self._parts[at] = f" {self._parts[at]}"
+    def _keep_apart(self, at: int, before: str | None, classes: str) -> None:
+        last, own = self._parts[at - 1], "".join(self._parts[at : at + 3])
+        if before is None:
+            is_apart = joints.is_apart_from_text(last, own)
+        else:
+            is_apart = joints.are_apart(last, own, (before, classes), 0 < self._gap == at - 1 and " " not in last[1:])
+        if is_apart:
+            self._parts[at], self._gap = f" {self._parts[at]}", at
 
     def _inline_code(self, node: Node) -> None:
         blocks, start, count = self.outline.blocks, len(self._parts), len(self.outline.blocks)
@@ -239,14 +247,28 @@ class _Walk:
             self._controls += 1
         if tag in UNSEEN or node.first_child is None:
             return
-        after = node.next
-        if (self._parts and not self._parts[-1].isspace()) or (
-            after is not None and (after.text_content or "").strip()
-        ):
-            self._parts += [" "] * (tag == "button" and bool(self._parts))
+        if self._is_in_a_sentence(node, tag):
+            if tag == "button" and self._parts:
+                self._parts.append(" ")
             self._children(node)
         else:
             self.box(node, tag)
+
+    def _is_in_a_sentence(self, node: Node, tag: str) -> bool:
+        parts, after = self._parts, node.next
+        if (parts and not parts[-1].isspace()) or (after is not None and (after.text_content or "").strip()):
+            return True
+        if tag == "button" or node.css_first("p, div, li") is not None:
+            return False
+        if parts or (node.parent is not None and node.parent.tag in _HOLD_SENTENCES):
+            return True
+        for _ in range(_NEAR_NODES):
+            if after is None or after.tag in BLOCKS:
+                break
+            if (after.text_content or "").strip():
+                return True
+            after = after.next
+        return False
 
     def _break(self, only_once: bool = False) -> None:
         """One <br> breaks a line, and two end a paragraph."""
@@ -261,10 +283,13 @@ class _Walk:
     def _end_block(self) -> None:
         text = "".join(self._parts).strip()
         if not text.isprintable() or "  " in text:
+            if "\n" in text and not text.isascii():
+                text = _BREAK_IN_CHINESE.sub(r"\1", text)
             text = " ".join(text.split())
             if _BREAK in text:
                 text = "\n".join(filter(None, map(str.strip, text.split(_BREAK))))
         self._parts.clear()
+        self._gap = 0
         if text.strip("\xad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff \n"):
             self._add(Block(text, Shape.HEADING, self._level) if self._level else Block(text))
 

@@ -1,7 +1,10 @@
 """A parsed page, as every engine gets it."""
 
+from urllib.parse import urljoin
+
 from selectolax.lexbor import LexborHTMLParser
 
+from webtext.curate.extract.markup.nodes import attribute
 from webtext.curate.extract.markup.outline import Outline, outline
 from webtext.curate.extract.markup.prepare import prepare
 
@@ -18,15 +21,26 @@ class Page:
                     self.meta.setdefault(tag[name].strip().lower(), content)
         title = tree.css_first("title:not(svg *)")
         self.title = "" if title is None else " ".join(title.text().split())
-        canonical = tree.css_first("link[rel=canonical]")
-        self.address = (canonical and canonical.attrs.get("href")) or self.meta.get("og:url", "")  # as it states it
-        self.linked_data = "\n".join(script.text() for script in tree.css("script[type*='ld+json']"))  # JSON-LD
+        self.address = self._stated_address()
+        self.linked_scripts = [script.text() for script in tree.css("script[type*='ld+json']")]  # JSON-LD
+        self.linked_data = "\n".join(self.linked_scripts)
         self.headline: int | None = None  # the number of its block, once it is found
         if tree.body is None:  # a frameset
             self.outline = Outline()
         else:
             prepare(tree.body)
             self.outline = outline(tree.body)
+
+    def _stated_address(self) -> str:
+        """Return the canonical address as the page states it, made absolute if the page says how."""
+        canonical, base = (self.tree.css_first(tag) for tag in ("link[rel~=canonical i][href]", "base[href]"))
+        shared = self.meta.get("og:url", "")
+        if canonical is None:
+            return shared
+        try:
+            return urljoin(shared if base is None else attribute(base, "href"), attribute(canonical, "href").strip())
+        except ValueError:
+            return shared
 
     @property
     def description(self) -> str:

@@ -22,7 +22,7 @@ def normalize_raised_text(body: Node) -> None:
     for node in reversed(body.css(_SHIFTED)):
         text = node.text()
         if (mark := " ".join(text.split())) and (kind := _kind(node, mark)):
-            written = _written(kind, mark, text_beside(node, before=True)[-20:])
+            written = write_shifted(kind, mark, text_beside(node, before=True)[-20:])
             gap = " " * (text[-1].isspace() or _would_join(written, text_beside(node, before=False)[:1]))
             node.replace_with(f"{' ' * (text[0].isspace() and written[0] not in '^_')}{written}{gap}")
 
@@ -49,7 +49,8 @@ def _is_numerator(node: Node) -> bool:
     return (slash.next.text_content or "").strip().isdecimal()
 
 
-def _written(kind: str, mark: str, before: str) -> str:
+def write_shifted(kind: str, mark: str, before: str) -> str:
+    """`kind` is "sup", "sub", "note" or "numerator", and `before` is the end of the text that the mark follows."""
     last = before[-1:]
     is_note = mark[0] == "[" or (mark[0] == "(" and not last.isdigit() and not _VARIABLE.search(before))
     if len(mark) > _LONGEST or is_note:

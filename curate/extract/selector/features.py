@@ -4,29 +4,44 @@ Only exact arithmetic and sums in a fixed order are used, so every machine compu
 Arrays of figures are [figure, block].
 """
 
+import functools
 import itertools
+import operator
+import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from webtext.curate.extract.block import Shape
 from webtext.curate.extract.markup.outline import Outline
 from webtext.curate.extract.markup.page import Page
 from webtext.curate.extract.selector import tokens
+from webtext.curate.extract.selector.regions import ELEMENTS, NEAREST_ELEMENTS, Array, Regions, since
 from webtext.curate.extract.selector.tokens import Characters, Words
-
-Array = NDArray[Any]
 
 REACHES = 3  # an element holds one block, a small part of the page, or a large part
 _LARGE_PART = 0.3
-_ANCESTORS = 5
-_WINDOWS = np.array([(-1, 0), (1, 2), (-4, 0), (1, 5), (-12, 13), (-(1 << 30), 0), (1, 1 << 30)])
 _PROSE = 80  # characters outside links that make a block look like prose
 _OPENING_WORDS = 24
 _TOPIC_BUCKETS = 1 << 13
+_CUT_OFF = ("...", "…", "…]", "...]", "»", "→")
+# What names in the markup say outright. The trees learn what each means on which kind of page.
+_ROLES = {
+    role: re.compile(names)
+    for role, names in {
+        "comment": r"comment(?!ary)|disqus|respond|repl[yi]|kommentar|comentario|discussion",
+        "teaser": r"relat|recommend|teaser|popular|trending|similar|promo|excerpt|preview|read-?more|latest|\bhot|rank",
+        "caption": r"caption|credit|0figure|copyright",
+        "quotation": r"quote|tweet|embed",
+        "author": r"signature|author|byline|\bbio|profile|user-?info",
+        "side": r"0aside|sidebar|widget|0footer",
+        "text": r"articlebody|(?:article|entry|story|post|message)[-_]*(?:body|content|text)",
+        "notice": r"0hidden|0noscript|modal|notice|banner|newsletter",
+        "article": r"0article",
+    }.items()
+}
 
 
 class Evidence(NamedTuple):
@@ -42,6 +57,17 @@ def _columns(rows: Iterable[tuple[int, ...]], count: int) -> Array:
     return np.fromiter(itertools.chain.from_iterable(rows), np.int64).reshape(count, -1).T
 
 
+@functools.lru_cache(1 << 14)
+def _roles_of(name: str) -> int:
+    """Return a bit for each. Names differ from page to page, but their words recur."""
+    return functools.reduce(operator.or_, map(_roles_of_word, name.lower().split()), 0)
+
+
+@functools.lru_cache(1 << 16)
+def _roles_of_word(word: str) -> int:
+    return sum(1 << number for number, role in enumerate(_ROLES.values()) if role.search(word))
+
+
 class Features:
     def __init__(self, page: Page) -> None:
         outline = page.outline
@@ -53,8 +79,8 @@ class Features:
         ends = words.texts.searchsorted(np.arange(count + 3))
         self._topics = Words(words.buckets[: ends[count]] % _TOPIC_BUCKETS, words.texts[: ends[count]])
         self._word_counts = np.maximum(np.diff(ends[: count + 1]), 1)
-        opening = np.arange(ends[count]) - ends[self._topics.texts] < _OPENING_WORDS
-        self.words = Words(words.buckets[: ends[count]][opening], self._topics.texts[opening])
+        is_opening = np.arange(ends[count]) - ends[self._topics.texts] < _OPENING_WORDS
+        self.words = Words(words.buckets[: ends[count]][is_opening], self._topics.texts[is_opening])
         self.word_scale = 1 / np.sqrt(np.minimum(self._word_counts, _OPENING_WORDS))
 
         box, linked, bold, links, pictures, controls = _columns(outline.makeup, count)
@@ -64,87 +90,103 @@ class Features:
         self.plain = plain = size * (1 - link_share)
         self._prose = prose = np.where(plain >= _PROSE, plain, 0)
         shape, level, in_list = _columns(((block.shape, block.level, block.list_number > 0) for block in blocks), count)
-        self._is_heading = shape == Shape.HEADING
-        self._read_boxes(outline, box)
+        is_heading = shape == Shape.HEADING
+        self.regions = regions = Regions(outline, box, is_heading)
+        self._read_names(outline)
 
         seen, firsts = Counter(texts), {text: number for number, text in reversed([*enumerate(texts)])}
-        copies = _columns(((seen[text], firsts[text]) for text in texts), count)
+        copies, first_copy = _columns(((seen[text], firsts[text]) for text in texts), count)
         in_title, in_description = (
             self._share_among(words.buckets[ends[at] : ends[at + 1]]) for at in (count, count + 1)
         )
-        title_words = in_title * self._word_counts
-        headline = np.argmax(np.where(in_title > 0.6, title_words, 0) + (level == 1) * 4 + self._is_heading * in_title)
+        on_topic = self._topic_share(words.buckets[ends[count] :])
+        title_words = np.where(in_title > 0.6, in_title * self._word_counts, 0)
+        like_title = title_words + (level == 1) * 4 + is_heading * in_title
+        self._headline = headline = int(np.argmax(like_title)) if page.headline is None else page.headline
+        is_title_link = (link_share > 0.8) & (size > 25 * np.maximum(links, 1))
+        is_cut_off = np.array([text.endswith(_CUT_OFF) for text in texts])
+        before = size.cumsum()
 
-        amounts = np.stack(
-            [np.ones(count), size, size - plain, prose, kinds[tokens.STOP], pictures, size * (copies[0] > 1)]
-        )
-        blocks_in, size_in, linked_in, prose_in, stops_in, pictures_in, copied_in = self._sums(amounts)
-        blocks_in, size_in = np.maximum(blocks_in, 1), np.maximum(size_in, 1)
-        all_prose, before = prose.cumsum()[-1] + 1, size.cumsum()
-        self._size_in = size_in
-        own = [
+        of_the_block = [
             *(size, plain, link_share, bold / length, links, pictures, controls, shape, level, in_list),
             *(kinds[kind] / size for kind in range(tokens.UPPER, tokens.END) if kind != tokens.WIDE),
-            *(characters.last_kinds()[:count], characters.first_kinds()[:count], copies[0], copies[1] < self._index),
-            *(in_title, in_description, self._index - headline, before - before[headline], before / before[-1]),
-            *(
-                self._depth,
-                self._depth - self._depth[np.argmax(prose)],
-                np.full(count, all_prose),
-                np.full(count, count),
-            ),
-            self._holds(int(headline)).sum(axis=0),
+            *(characters.last_kinds()[:count], characters.first_kinds()[:count], copies, first_copy < self._index),
+            *(in_title, in_description, on_topic, is_cut_off),
         ]
-        wide = slice(len(_WINDOWS), None)
+        of_its_place = [
+            *(self._index - headline, before - before[headline], before / before[-1], regions.cards_alike),
+            *(regions.depth, regions.depth - regions.depth[np.argmax(prose)]),
+            *(since(headline, amount) for amount in (prose, is_title_link, level == 1, controls, size - plain)),
+            *self._ways(in_description),
+            *self._roles(outline),
+        ]
+        is_article, is_dated = page.meta.get("og:type") == "article", "article:published_time" in page.meta
+        of_the_page = np.array([prose.cumsum()[-1] + 1, count, page.headline is None, is_article, is_dated])
+        is_stamp = (size < _PROSE) & (kinds[tokens.DIGIT] > 0)  # such as a date, or a count of replies
         self._fixed = [
-            np.stack(own),
-            size_in / blocks_in,
-            linked_in / size_in,
-            prose_in[2:] / all_prose,
-            blocks_in[wide],
-            (prose_in / size_in)[wide],
-            (stops_in / size_in)[wide],
-            (pictures_in / blocks_in)[wide],
-            (copied_in / size_in)[wide],
+            np.stack([*of_the_block, *of_its_place]),
+            np.repeat(of_the_page[:, None], count, axis=1),
+            *self._of_regions(kinds[tokens.STOP], pictures, size * (copies > 1), on_topic * size),
+            *self._per_paragraph(is_title_link, is_stamp, is_cut_off),
         ]
 
-    def _read_boxes(self, outline: Outline, box: Array) -> None:
-        parents, starts, ends, names, styles = zip(*outline.boxes, strict=True)
-        # Wrappers that hold the same blocks count as one element, the outermost.
-        outermost, above, depths, paths, path_numbers = [0], [0], [0], [0], dict[tuple[int, str], int]()
-        for number in range(1, len(parents)):
-            parent = parents[number]
-            is_wrapped = starts[number] == starts[parent] and ends[number] == ends[parent]
-            outermost.append(outermost[parent] if is_wrapped else number)
-            above.append(above[parent] if is_wrapped else outermost[parent])
-            depths.append(depths[parent] + (not is_wrapped))
-            paths.append(path_numbers.setdefault((paths[parent], styles[number]), len(path_numbers) + 1))
-        self.starts, self.ends, outer, up, depth, path = np.array([starts, ends, outermost, above, depths, paths])
-        self._outermost, self._depth, self._paths = outer, depth[box], path[box]
-        self._own = own = outer[box]
-        chain = [np.where(self.ends[own] - self.starts[own] > 1, own, up[own])]
-        for _ in range(_ANCESTORS - 1):
-            chain.append(up[chain[-1]])
-        self._ancestors, self._up = np.stack(chain), up
-
-        headings = np.flatnonzero(self._is_heading)
-        borders = np.concatenate([[0], headings, [self.count]])
-        section = headings.searchsorted(self._index, "right")
-        self._heading = borders[section]
-        first, end = np.minimum(np.maximum(self._index + _WINDOWS.T[:, :, None], 0), self.count)
-        self._first = np.concatenate([first, self.starts[self._ancestors], [self._heading]])
-        self._end = np.concatenate([end, self.ends[self._ancestors], [borders[section + 1]]])
-
-        sizes = np.concatenate([[0], self.size.cumsum()])
-        is_large = sizes[self.ends] - sizes[self.starts] > _LARGE_PART * sizes[-1]
-        self.reach = np.where(self.ends - self.starts == 1, 0, 1 + is_large)
-        numbers: dict[str, int] = {}
-        self.name_numbers = np.array([numbers.setdefault(name, len(numbers)) for name in (*names, *outline.leads)])
+    def _read_names(self, outline: Outline) -> None:
+        starts, ends, sizes = self.regions.starts, self.regions.ends, np.concatenate([[0], self.size.cumsum()])
+        self.reach = np.where(ends - starts == 1, 0, 1 + (sizes[ends] - sizes[starts] > _LARGE_PART * sizes[-1]))
+        names, numbers = [*(box.name for box in outline.boxes), *outline.leads], dict[str, int]()
+        self.name_numbers = np.array([numbers.setdefault(name, len(numbers)) for name in names])
         self.names, self.name_count = Characters([*numbers]).words(split_camel_case=True), len(numbers)
         self.name_scale = 1 / np.sqrt(np.maximum(np.bincount(self.names.texts, minlength=len(numbers)), 4))
 
-    def _holds(self, block: int) -> Array:
-        return (self.starts[self._ancestors] <= block) & (block < self.ends[self._ancestors])
+    def _ways(self, in_description: Array) -> list[Array]:
+        """Relate each block to the headline, to the first prose after it, and to the prose most like the summary."""
+        regions, is_after = self.regions, self._index > self._headline
+        opening = np.argmax((self._prose > 0) & is_after)
+        summary = np.argmax(in_description * np.minimum(self.plain, 2 * _PROSE) * is_after)
+        ways = [way for block in (self._headline, opening, summary) for way in regions.ways_from(int(block))]
+        # In a thread, the first prose is itself in one of many like elements.
+        ways += [np.full(self.count, figure) for figure in (regions.cards_alike[opening], self._prose[opening])]
+        return [*ways, regions.holding(self._headline)[regions.ancestors].sum(axis=0)]
+
+    def _roles(self, outline: Outline) -> list[Array]:
+        """Count the elements of each role around a block. Those that hold the headline too say nothing of it."""
+        regions, holds_headline = self.regions, self.regions.holding(self._headline)
+        roles = np.array([_roles_of(box.name) for box in outline.boxes])
+        around = {name: regions.over_ancestors((roles >> bit & 1) * ~holds_headline) for bit, name in enumerate(_ROLES)}
+        # How much prose the page's own text has, for the blocks that seem to be no part of it.
+        is_comment, is_article = around["comment"] > 0, roles >> [*_ROLES].index("article") & 1
+        own_prose = self._prose * ~is_comment * (self._index > self._headline)
+        in_article = regions.over_ancestors(is_article * holds_headline) > 0
+        is_html5 = any(box.name.startswith(("0article", "0main", "0nav", "0section")) for box in outline.boxes)
+        above_comment = is_comment * own_prose.cumsum()
+        beside_article = ~in_article * (own_prose * in_article).cumsum()
+        beside_cards = beside_article * (regions.cards_alike > 2)
+        self.is_under_an_article = is_comment & ((own_prose * in_article).cumsum() > 0)  # and named a comment
+        return [*around.values(), above_comment, above_comment * is_html5, beside_article, beside_cards]
+
+    def _of_regions(self, stops: Array, pictures: Array, copied: Array, on_topic: Array) -> list[Array]:
+        amounts = [np.ones(self.count), self.size, self.size - self.plain, self._prose, stops, pictures, copied]
+        sums = self.regions.sums(np.stack([*amounts, on_topic]))
+        blocks, size, linked, prose, stops, pictures, copied, on_topic = sums
+        blocks, size = np.maximum(blocks, 1), np.maximum(size, 1)
+        self._size_in = size
+        return [
+            *(size / blocks, linked / size, prose[2:] / (self._prose.cumsum()[-1] + 1)),
+            *(figure[ELEMENTS] for figure in (blocks, prose / size, stops / size, pictures / blocks, copied / size)),
+            (on_topic / size)[NEAREST_ELEMENTS],
+        ]
+
+    def _per_paragraph(self, *signs: Array) -> list[Array]:
+        """Comments and teasers have a date, a link or a text that is cut off for each paragraph or two."""
+        paragraphs, *counts = self.regions.sums(np.stack([self._prose > 0, *signs]))[:, [2, 3, *NEAREST_ELEMENTS]]
+        return [paragraphs[2:], *(count / (paragraphs + 1) for count in counts)]
+
+    def _topic_share(self, stated: Array) -> Array:
+        """Return each block's share of words from the title or the description, where a rare word counts for more."""
+        weights = np.zeros(_TOPIC_BUCKETS)
+        weights[stated % _TOPIC_BUCKETS] = 1
+        weights /= 1 + np.bincount(self._topics.buckets, minlength=_TOPIC_BUCKETS) / 8
+        return self._mean_over_words(weights[self._topics.buckets])
 
     def _share_among(self, buckets: Array) -> Array:
         """Return the share of each block's words that are among these."""
@@ -154,18 +196,6 @@ class Features:
 
     def _mean_over_words(self, values: Array) -> Array:
         return np.bincount(self._topics.texts, values, self.count) / self._word_counts
-
-    def _sums(self, amounts: Array) -> Array:
-        """[amount, block] -> [amount, region, block]. The regions are windows, ancestors, the section and the path."""
-        running = np.zeros((len(amounts), self.count + 1))
-        np.cumsum(amounts, axis=1, out=running[:, 1:])
-        alike = np.stack([np.bincount(self._paths, amount)[self._paths] for amount in amounts])
-        return np.concatenate([running.take(self._end, 1) - running.take(self._first, 1), alike[:, None]], axis=1)
-
-    def over_ancestors(self, values: Array) -> Array:
-        """Give each block the sum of the values of all elements around it."""
-        steps = np.bincount(self.starts, values, self.count + 1) - np.bincount(self.ends, values, self.count + 1)
-        return steps.cumsum()[:-1]
 
     def evidence(self, names: Array, words: Array, page_types: Array) -> Evidence:
         """Apply the weights of the linear models: [reach or lead, bucket], [bucket] and [type, bucket]."""
@@ -181,36 +211,43 @@ class Features:
         )
 
     def first_pass(self, evidence: Evidence) -> Array:
-        small = evidence.boxes * (self.reach < 2)
-        markup, near = self.over_ancestors(evidence.boxes) + evidence.leads, self.over_ancestors(small)
-        by_element = np.bincount(self._outermost, evidence.boxes, len(self.reach))
-        chain = by_element[np.concatenate([[self._own], self._ancestors])]
-        markup_in, words_in = self._sums(np.stack([markup, evidence.words]) * self.size) / self._size_in
+        regions, small = self.regions, evidence.boxes * (self.reach < 2)
+        markup, near = regions.over_ancestors(evidence.boxes) + evidence.leads, regions.over_ancestors(small)
+        by_element = np.bincount(regions.outermost, evidence.boxes, len(self.reach))
+        chain = by_element[np.concatenate([[regions.own], regions.ancestors])]
+        markup_in, words_in = regions.sums(np.stack([markup, evidence.words]) * self.size) / self._size_in
         page_markup = (markup * self._prose).cumsum()[-1] / (self._prose.cumsum()[-1] + 1)
         scores = [
             *(markup, near, markup - page_markup, evidence.leads, chain[0], chain[1], chain.min(0), chain.max(0)),
-            *(evidence.words, evidence.words[self._heading], evidence.words[self.starts[self._ancestors[1]]]),
+            *(evidence.words, evidence.words[regions.heading], evidence.words[regions.starts[regions.ancestors[1]]]),
             *(np.full(self.count, value) for value in evidence.page_types),
         ]
         return np.concatenate([*self._fixed, np.stack(scores), markup_in[:4], words_in], dtype=np.float32)
 
     def next_pass(self, scores: Array) -> Array:
         """Return more figures, from the scores that the pass before gave."""
-        kept = scores * self.size
-        kept_in, scores_in, blocks_in = self._sums(np.stack([kept, scores, np.ones(self.count)]))
+        regions, kept = self.regions, scores * self.size
+        kept_in, scores_in, blocks_in = regions.sums(np.stack([kept, scores, np.ones(self.count)]))
         total, is_sure = kept.cumsum()[-1] + 1, (scores > 0.6) & (self.size > 40)
         last = np.maximum.accumulate(np.where(is_sure, self._index, -1000))
         following = np.minimum.accumulate(np.where(is_sure, self._index, self.count + 1000)[::-1])[::-1]
         # The smallest element that holds most of what was kept.
         running = np.concatenate([[0], kept.cumsum()])
-        held = running[self.ends] - running[self.starts]
+        held = running[regions.ends] - running[regions.starts]
         cores = [np.flatnonzero(held >= share * (total - 1)).max(initial=0) for share in (0.55, 0.9)]
         of_word = np.bincount(self._topics.buckets, scores[self._topics.texts], _TOPIC_BUCKETS)
         elsewhere = of_word[self._topics.buckets] - scores[self._topics.texts]
+        # The text most often starts soon after the headline, whatever else looks like text further down.
+        start = int(np.argmax(kept * is_sure / (4 + np.abs(since(self._headline, np.ones(self.count))))))
+        dropped, by_path = self.size - kept, np.bincount(regions.paths, kept)
         own = [
-            *(scores, scores[self._heading], np.full(self.count, total), self._index - last, following - self._index),
-            *(np.maximum(self.starts[core] - self._index, self._index + 1 - self.ends[core]) for core in cores),
-            *(self._depth - self._depth[np.argmax(kept)], self._mean_over_words(elsewhere > 0.7)),
+            *regions.ways_from(start),
+            *(since(start, amount) for amount in (kept, dropped, scores < 0.3)),
+            *(since(start, kept) / total, kept_in[-1] / (by_path.max() + 1), np.full(self.count, scores.max())),
+            np.full(self.count, by_path[regions.paths[start]] / total),
+            *(scores, scores[regions.heading], np.full(self.count, total), self._index - last, following - self._index),
+            *(np.maximum(regions.starts[core] - self._index, self._index + 1 - regions.ends[core]) for core in cores),
+            *(regions.depth - regions.depth[np.argmax(kept)], self._mean_over_words(elsewhere > 0.7)),
             kept_in[-1] - kept,
         ]
         shares = kept_in / self._size_in

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from webtext.curate.extract.selector.features import Array
+from webtext.curate.extract.selector.regions import Array
 
 GRAM = 4
-words_of = re.compile(r"\w+").findall
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Han: each character counts as a word
+words_of = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+").findall
 
 
 def grams(words: Sequence[str]) -> list[tuple[str, ...]]:

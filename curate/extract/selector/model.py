@@ -6,12 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webtext.curate.extract.selector.features import Array, Features
+from webtext.curate.extract.selector.features import Features
+from webtext.curate.extract.selector.regions import Array
 from webtext.curate.extract.selector.tokens import BUCKET_BITS
 from webtext.curate.extract.selector.trees import Trees, squash
 
 FILE = Path(__file__).with_name("model.npz")
-PAGE_TYPES = ("forum", "article")
+# The kinds of page that the linear models tell apart, and the labels that each covers.
+PAGE_TYPES = {
+    "forum": ["forum"],
+    "article": ["article", "news"],
+    "news": ["news"],
+    "shop": ["product", "collection"],
+    "list": ["listing", "collection"],
+    "service": ["service"],
+    "documentation": ["documentation"],
+}
+FORUM = list(PAGE_TYPES).index("forum")
 
 
 class Linear(NamedTuple):
@@ -35,10 +46,11 @@ class Model(NamedTuple):
     def score(self, features: Features) -> Scores:
         evidence = features.evidence(*self.linear)
         figures = features.first_pass(evidence)
-        scores = squash(self.passes[0].margins(figures))
+        scores = [squash(self.passes[0].margins(figures))]
         for trees in self.passes[1:]:
-            scores = squash(trees.margins(np.concatenate([figures, features.next_pass(scores)])))
-        return Scores(scores, bool(evidence.page_types[PAGE_TYPES.index("forum")] > self.forum_border))
+            scores.append(squash(trees.margins(np.concatenate([figures, features.next_pass(scores[-1])]))))
+        # Alone, the last pass is too sure of itself where the first was wrong.
+        return Scores(np.mean(scores, axis=0), bool(evidence.page_types[FORUM] > self.forum_border))
 
     def save(self, file: Path) -> None:
         """Most buckets have no weight, so only the others are stored."""

@@ -15,11 +15,13 @@ import numpy as np
 from scipy import optimize, sparse, special
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from webtext.curate.extract.selector.features import REACHES, Array, Features
-from webtext.curate.extract.selector.model import PAGE_TYPES, Linear, Model
+from webtext.curate.extract.selector.features import REACHES, Evidence, Features
+from webtext.curate.extract.selector.model import FORUM, PAGE_TYPES, Linear, Model
+from webtext.curate.extract.selector.regions import Array
 from webtext.curate.extract.selector.tokens import BUCKET_BITS
 from webtext.curate.extract.selector.trees import LEAF_UNIT, Trees, squash
 
+INNER = "inner"  # sets the folds of training apart from those of a test
 _BUCKETS = 1 << BUCKET_BITS
 _WEIGHT_UNIT = 256
 
@@ -30,8 +32,9 @@ class Recipe(NamedTuple):
     names_penalty: float = 0.1
     words_penalty: float = 0.1
     without_words: float = 0.3  # the share of pages on which the trees see no known word, as in another language
-    rows: int = 120_000  # blocks that the trees learn from, drawn by their weight
-    trees: tuple[int, ...] = (150, 200)
+    without_names: float = 0.15  # and no known name in the markup, as where a program made them up
+    rows: int = 150_000  # blocks that the trees learn from, drawn by their weight
+    trees: tuple[int, ...] = (200, 400)
     depth: int = 6
     rate: float = 0.1
     leaf_penalty: float = 30.0
@@ -44,6 +47,7 @@ class Example(NamedTuple):
     weights: Array
     site: str
     page_type: str | None
+    is_made: bool = False  # of other pages, so that its words teach the linear models nothing new
 
 
 def fold_of(site: str, folds: int, salt: str = "") -> int:
@@ -52,17 +56,15 @@ def fold_of(site: str, folds: int, salt: str = "") -> int:
 
 def fit(examples: Sequence[Example], recipe: Recipe) -> Model:
     random = np.random.default_rng(recipe.seed)
-    folds = np.array([fold_of(example.site, recipe.folds, "inner") for example in examples])
-    fit_linear = _linear_learner(examples, recipe)
+    folds = np.array([fold_of(example.site, recipe.folds, INNER) for example in examples])
+    is_real = np.array([not example.is_made for example in examples])
+    fit_linear = _linear_learner([example for example in examples if not example.is_made], recipe)
     figures: list[Array] = [np.empty(0)] * len(examples)
     for fold in range(recipe.folds):
-        linear, _ = fit_linear(folds != fold)
+        linear, _ = fit_linear(folds[is_real] != fold)
         for number in np.flatnonzero(folds == fold).tolist():
             features = examples[number].features
-            evidence = features.evidence(*linear)
-            if random.random() < recipe.without_words:
-                evidence = evidence._replace(words=0 * evidence.words)
-            figures[number] = features.first_pass(evidence)
+            figures[number] = features.first_pass(_blinded(features.evidence(*linear), recipe, random))
 
     sizes = [example.features.count for example in examples]
     labels, weights = (np.concatenate([getattr(one, name) for one in examples]) for name in ("labels", "weights"))
@@ -80,7 +82,15 @@ def fit(examples: Sequence[Example], recipe: Recipe) -> Model:
                 scores[block_folds == fold] = squash(trees.margins(matrix[:, block_folds == fold]))
             by_page = zip(examples, np.split(scores, np.cumsum(sizes)[:-1]), strict=True)
             matrix = np.concatenate([first, np.concatenate([one.features.next_pass(own) for one, own in by_page], 1)])
-    return Model(*fit_linear(np.ones(len(examples), bool)), tuple(passes))
+    return Model(*fit_linear(np.ones(is_real.sum(), bool)), tuple(passes))
+
+
+def _blinded(evidence: Evidence, recipe: Recipe, random: np.random.Generator) -> Evidence:
+    if random.random() < recipe.without_words:
+        evidence = evidence._replace(words=0 * evidence.words)
+    if random.random() < recipe.without_names:
+        evidence = evidence._replace(boxes=0 * evidence.boxes, leads=0 * evidence.leads)
+    return evidence
 
 
 def _fit_trees(matrix: Array, labels: Array, weights: Array, rows: Array, count: int, recipe: Recipe) -> Trees:
@@ -155,10 +165,13 @@ def _linear_learner(examples: Sequence[Example], recipe: Recipe) -> Callable[[Ar
         of_words, _ = learn(words, block_pages, chosen, labels, own, recipe.words_penalty)
         typed = chosen & (types != "")
         of_types, biases = zip(
-            *(learn(all_names, np.arange(len(pages)), typed, types == name, typed, 0.01) for name in PAGE_TYPES),
+            *(
+                learn(all_names, np.arange(len(pages)), typed, np.isin(types, names), typed, 0.01)
+                for names in PAGE_TYPES.values()
+            ),
             strict=True,
         )
-        forum_border = -biases[PAGE_TYPES.index("forum")] * _WEIGHT_UNIT
+        forum_border = -biases[FORUM] * _WEIGHT_UNIT
         return Linear(of_names.reshape(-1, _BUCKETS), of_words, np.stack(of_types)), forum_border
 
     return fit_linear
@@ -166,7 +179,8 @@ def _linear_learner(examples: Sequence[Example], recipe: Recipe) -> Callable[[Ar
 
 def _holders(page: Features) -> sparse.coo_array:
     """[block, name]: the elements around each block, and its lead."""
-    starts, lengths = np.append(page.starts, range(page.count)), np.append(page.ends - page.starts, [1] * page.count)
+    starts = np.append(page.regions.starts, range(page.count))
+    lengths = np.append(page.regions.ends - page.regions.starts, [1] * page.count)
     columns = np.repeat(np.arange(len(starts)), lengths)
     rows = np.arange(len(columns)) - np.repeat(lengths.cumsum() - lengths - starts, lengths)
     return sparse.coo_array((np.ones(len(rows), np.float32), (rows, columns)))

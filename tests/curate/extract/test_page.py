@@ -4,10 +4,11 @@ import signal
 import pytest
 
 from tests.support.texts import page, prose
+from webtext.curate.document import Document
 from webtext.curate.extract.charset import decode
 from webtext.curate.extract.page import extract_page
 from webtext.curate.extract.sandbox import Sandbox
-from webtext.curate.settings import ExtractSettings
+from webtext.curate.settings import ExtractSettings, FilterSettings, Writing
 
 RUSSIAN = "Утром над рекой ещё лежал туман, когда первые торговцы вышли на площадь. " * 4
 ARTICLE = page(f"{prose(1)}\n{prose(2)}")
@@ -46,13 +47,58 @@ def test_detection(text, encoding):
     assert decode(text.encode(encoding)) == text
 
 
-@pytest.mark.parametrize("head, header", [("<meta charset=euc-jp>", ""), ("", "text/html; charset=EUC-JP")])
-def test_the_web_s_encodings_are_wider_than_python_s(head, header):
-    assert decode(head.encode() + b"\xad\xa1" + "朝早く".encode("euc_jp"), header) == f"{head}①朝早く"
+POLISH = "Żółta łódź płynęła wzdłuż brzegu, a śluzę otwierano już o świcie, gdy mgła leżała nad łąką."
+TURKISH = "Değirmenin çarkı ilkbaharda onarıldı ve köylüler buğdaylarını öğütmek için sıraya girdi."
+FRENCH = "L’écluse a été réparée à Noël, et le meunier a payé 20 € pour la clé."
 
 
-def test_one_stray_byte_spoils_no_other_letter():
-    assert decode(RUSSIAN.encode() + b"\xd0<p>", "text/html; charset=utf-8") == f"{RUSSIAN}\ufffd<p>"
+@pytest.mark.parametrize(
+    ("head", "text", "encoding", "header"),
+    [
+        (f"<style>{'p {} ' * 400}</style><meta charset=iso-8859-2>", POLISH, "iso-8859-2", ""),
+        (f"<style>{'p {} ' * 9000}</style><meta charset=windows-1250>", POLISH, "cp1250", ""),
+        ("<?xml version='1.0' encoding='windows-1254'?>", TURKISH, "cp1254", ""),
+        ("<meta charset=shift_jis>", "朝早く、川の上にはまだ霧がかかっていました。", "utf-8", ""),
+        ("", FRENCH, "utf-8", "text/html; charset=iso-8859-1"),
+        ("<meta charset=utf-8>", FRENCH, "cp1252", "text/html; charset=utf-8"),
+        ("<meta charset=utf-8>", RUSSIAN, "cp1251", ""),
+        ("<meta charset=iso-8859-1>", FRENCH, "cp1252", ""),
+        ("<meta charset=gb2312>", "清晨河面上还笼罩着一层薄雾，朱镕基来到了广场。", "gbk", ""),
+        ("<p>", POLISH, "cp1250", ""),
+        ("<p>", TURKISH, "cp1254", ""),
+        (f"<p>{prose(1, 50_000)}", FRENCH, "utf-8", ""),
+        ("<p>", "1 +AGE- ~{<:Ky2;S{#,NpJ)l6HK!#~}", "ascii", ""),
+        ("<p>", "Ёж", "koi8-r", "text/html; charset=koi8-r"),
+        ("\ufeff<p>", RUSSIAN, "utf-16-le", "text/html; charset=utf-16"),
+        ("\ufeff<p>", RUSSIAN, "utf-16-be", "text/html; charset=UTF-16BE"),
+    ],
+    ids=range(16),
+)
+def test_labels_that_are_late_stale_or_missing(head, text, encoding, header):
+    assert decode((head + text).encode(encoding), header) == head.removeprefix("\ufeff") + text
+
+
+def test_a_page_that_is_cut_inside_a_letter_loses_only_that():
+    assert decode(RUSSIAN.encode() + b"\xd0", "text/html; charset=utf-8") == f"{RUSSIAN}\ufffd"
+
+
+@pytest.mark.parametrize(
+    ("text", "is_garbled"),
+    [
+        (RUSSIAN.encode("cp1251").decode("utf-8", "replace"), True),
+        (RUSSIAN.encode("cp1251").decode("cp1252"), True),
+        (FRENCH.encode("cp1252").decode("utf-8", "replace") * 3, True),
+        (("清晨河面上还笼罩着一层薄雾，商人们已经来到了广场上。" * 4).encode().decode("cp1256"), True),
+        (RUSSIAN.encode().decode("latin-1"), False),  # the repair mends this
+        (f"{prose(1)} The sign \ufffd stands for a lost letter, as in caf\ufffd.", False),
+        (RUSSIAN + POLISH + TURKISH + FRENCH, False),
+    ],
+    ids=range(7),
+)
+def test_a_text_that_stays_garbled_is_dropped(text, is_garbled):
+    found = extract(text, "text/plain")
+    drop = found.check(FilterSettings(), found.as_document(Document(), Writing()).text)
+    assert (drop and (drop.reason, drop.detail[:7])) == (("not_text", "garbled") if is_garbled else None)
 
 
 def extract(html, content_type="text/html", engine="blocks"):

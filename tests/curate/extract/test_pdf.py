@@ -27,6 +27,57 @@ def test_a_word_that_a_line_breaks_is_whole_again():
     assert (found.text, found.title) == ("The keeper of the weir remembered the flood of that year.", "")
 
 
+def text_of(*pages):
+    return pdfs.extract_pdf(pdf(pages)).text
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "word"),
+    [
+        ("A by-law is one thing, but this by-", "law is another.", "this by-law is"),
+        ("Long-term plans need a long-", "term keeper.", "a long-term keeper"),
+        ("The weir dates from the Anglo-", "Saxon age.", "Anglo-Saxon"),
+        ("It was shut in the years 1914-", "1918 and later.", "1914-1918"),
+        ("It was used in both pre-", "and post-war years.", "pre- and post-war"),
+        ("Old McAdam built it, and Mc-", "Adam mended it.", "and McAdam mended"),
+    ],
+)
+def test_a_hyphen_of_the_word_s_own_stays(first, second, word):
+    assert word in text_of([first, second])
+    assert word in text_of([first], [second])
+
+
+SMALL = "/F 7 Tf {} Ts ({}) Tj /F 10 Tf 0 Ts"
+
+
+@pytest.mark.parametrize(
+    ("line", "text"),
+    [
+        (f"[(It holds 10)] TJ {SMALL.format(4, 12)} ( drops of water.) Tj", "It holds 10^12 drops of water."),
+        (f"[(It leaks 2 x 10)] TJ {SMALL.format(3.5, -3)} (, or less.) Tj", "It leaks 2 x 10^-3, or less."),
+        (f"[(It was built in 1802.)] TJ {SMALL.format(4, 3)} ( It stands.) Tj", "It was built in 1802.[3] It stands."),
+        (f"[(It is the 21)] TJ {SMALL.format(4, 'st')} ( weir.) Tj", "It is the 21st weir."),
+        (f"[(It holds H)] TJ {SMALL.format(-2, 2)} (O and mud.) Tj", "It holds H₂O and mud."),
+        ("[(It holds 10)] TJ /F 7 Tf (6) Tj /F 10 Tf ( eels.) Tj", "It holds 106 eels."),
+        (r"[(The ch) -111 (\303) 444 (ateau of Fran) -83 (\313) 416 (cois)] TJ", "The château of François"),
+        (r"[(The Dvor) 333 (\317) (ak family)] TJ", "The Dvořak family"),
+        (r"[(A na) 28 (\310) 305 (\365ve plan)] TJ", "A naïve plan"),
+        (r"[(To ) -167] TJ 2.5 Ts (\302) Tj 0 Ts [500 (Etienne)] TJ", "To Étienne"),
+        (r"[(The Ecole is shut)] TJ [5590] TJ 2.5 Ts (\302) Tj 0 Ts", "The École is shut"),
+        (r"[(It\302s x^y)] TJ", "It´s x^y"),
+    ],
+)
+def test_the_places_of_the_glyphs_decide(line, text):
+    assert text_of([line]) == text
+
+
+@pytest.mark.parametrize("row", ["{} 12.5 {}", "Gate {} opened {} times", "{}{}"])
+def test_rows_of_figures_stay_where_running_heads_go(row):
+    rows = [row.format(1800 + n, 3 * n) for n in range(25)]
+    pages = [[f"Chapter {n // 2} of the report, page {n + 7}", *rows[5 * n : 5 * n + 5], str(n + 7)] for n in range(5)]
+    assert text_of(*pages).split() == " ".join(rows).split()
+
+
 @pytest.mark.parametrize(
     ("body", "reason", "detail"),
     [

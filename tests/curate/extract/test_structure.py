@@ -5,19 +5,13 @@ import html
 import pytest
 
 import webtext
-from tests.support.pages import AFTER, BEFORE, ENGINES, article, middle
+from tests.support.pages import AFTER, BEFORE, ENGINES, article, in_a_sentence, middle
 from tests.support.texts import prose
 from webtext.curate.extract.page import extract_page
 
 every_engine = pytest.mark.parametrize("engine", ENGINES)
-SENTENCE = "The keeper of the weir wrote {} in the book that lies beside the sluice."
 CODE = 'for sack in barn:\n    weigh(sack, "kg")\n\n    label(sack)'
 LINES = html.escape(CODE).split("\n")
-
-
-def in_a_sentence(markup, engine="blocks", **settings):
-    before, after = SENTENCE.split("{}")
-    return middle(f"<p>{SENTENCE.format(markup)}</p>", engine, **settings).removeprefix(before).removesuffix(after)
 
 
 @every_engine

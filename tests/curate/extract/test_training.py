@@ -4,7 +4,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from tests.support.texts import prose
 from webtext.curate.extract.markup.page import Page
-from webtext.curate.extract.selector import model, training
+from webtext.curate.extract.selector import model, recombining, training
 from webtext.curate.extract.selector.features import Features
 from webtext.curate.extract.selector.labels import label_blocks
 
@@ -13,6 +13,26 @@ def test_a_block_is_labelled_by_the_share_of_it_that_the_reference_has():
     first, second = "one two three four five six", "seven eight nine ten eleven twelve"
     blocks = ["Home", first, "Heading", f"{second} then six more words come here", "Imprint", first]
     assert label_blocks(blocks, f"{first}\nHeading\n{second}").tolist() == [0, 1, 1, 0.5, 0, 0]
+
+
+def test_chinese_is_labelled_by_characters():
+    assert label_blocks(["清晨河面上有雾商人们来到广场", "首页"], "清晨河面上有雾").tolist() == [0.5, 0]
+
+
+def test_a_recombined_page_is_the_page_that_its_markup_would_give():
+    def labelled(paragraphs, after=""):
+        text = "".join(f"<p>{one}</p>" for one in paragraphs)
+        markup = f"<nav>Home</nav><main><article><h1>Weirs</h1>{text}</article>{after}</main><footer><p>Us</p></footer>"
+        page = Page(LexborHTMLParser(markup))
+        return recombining.LabelledPage(page, np.array([one.text in paragraphs for one in page.outline.blocks]) * 1.0)
+
+    paragraphs = [prose(n, 20) for n in range(5)]
+    comments = "".join(f"<div><a href=/mara>Mara</a><p>{prose(n, 20)}</p></div>" for n in range(10, 13))
+    comments = f'<section class="comments">{comments}</section>'
+    [part] = recombining.side_parts(labelled([prose(9, 20)], comments))
+    made = recombining.with_part(recombining.shortened(labelled(paragraphs), 200), part, steps_up=0)
+    wanted = labelled(paragraphs[:2], comments)
+    assert (made.page.outline, made.labels.tolist()) == (wanted.page.outline, wanted.labels.tolist())
 
 
 def test_our_trees_give_what_catboost_gives(monkeypatch):

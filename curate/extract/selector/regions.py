@@ -1,0 +1,81 @@
+"""The parts of a page around each block, over which its figures are summed, and the ways through the page's tree."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from webtext.curate.extract.markup.outline import Outline
+
+Array = NDArray[Any]
+
+_ANCESTORS = 5
+_WINDOWS = np.array([(-1, 0), (1, 2), (-4, 0), (1, 5), (-12, 13), (-(1 << 30), 0), (1, 1 << 30)])
+_FEWEST_CARDS = 3  # elements of one kind, as posts, comments and teasers are
+# The regions come in this order: windows, ancestors, the card, the section, and all blocks with the same path.
+ELEMENTS = slice(len(_WINDOWS), None)
+NEAREST_ELEMENTS = [*range(len(_WINDOWS), len(_WINDOWS) + 3), -3, -2, -1]
+
+
+class Regions:
+    """`box` is the number of each block's element. Wrappers that hold the same blocks count as one, the outermost."""
+
+    def __init__(self, outline: Outline, box: Array, is_heading: Array) -> None:
+        parents, starts, ends, _, styles = zip(*outline.boxes, strict=True)
+        outermost, above, depths, paths, path_numbers = [0], [0], [0], [0], dict[tuple[int, str], int]()
+        for number in range(1, len(parents)):
+            parent = parents[number]
+            is_wrapped = starts[number] == starts[parent] and ends[number] == ends[parent]
+            outermost.append(outermost[parent] if is_wrapped else number)
+            above.append(above[parent] if is_wrapped else outermost[parent])
+            depths.append(depths[parent] + (not is_wrapped))
+            paths.append(path_numbers.setdefault((paths[parent], styles[number]), len(path_numbers) + 1))
+        self.starts, self.ends, outer, up, depth, path = np.array([starts, ends, outermost, above, depths, paths])
+        self.outermost, self._is_outermost = outer, outer == np.arange(len(outer))
+        self.depth, self.paths, self.own = depth[box], path[box], outer[box]
+        self._count, index = len(box), np.arange(len(box))
+
+        chain = [np.where(self.ends[self.own] - self.starts[self.own] > 1, self.own, up[self.own])]
+        for _ in range(_ANCESTORS - 1):
+            chain.append(up[chain[-1]])
+        self.ancestors = np.stack(chain)
+
+        # A block's card is the nearest element around it that is one of several alike.
+        alike = np.bincount(path, self._is_outermost & (self.ends - self.starts > 1))[path][self.ancestors]
+        nearest = np.argmax(alike >= _FEWEST_CARDS, axis=0)
+        self.cards_alike = alike[nearest, index]
+        card = np.where(self.cards_alike >= _FEWEST_CARDS, self.ancestors[nearest, index], self.own)
+
+        headings = np.flatnonzero(is_heading)
+        borders, section = np.concatenate([[0], headings, [self._count]]), headings.searchsorted(index, "right")
+        self.heading = borders[section]
+        first, end = np.minimum(np.maximum(index + _WINDOWS.T[:, :, None], 0), self._count)
+        self._first = np.concatenate([first, self.starts[self.ancestors], [self.starts[card], self.heading]])
+        self._end = np.concatenate([end, self.ends[self.ancestors], [self.ends[card], borders[section + 1]]])
+
+    def sums(self, amounts: Array) -> Array:
+        """[amount, block] -> [amount, region, block]"""
+        running = np.zeros((len(amounts), self._count + 1))
+        np.cumsum(amounts, axis=1, out=running[:, 1:])
+        alike = np.stack([np.bincount(self.paths, amount)[self.paths] for amount in amounts])
+        return np.concatenate([running.take(self._end, 1) - running.take(self._first, 1), alike[:, None]], axis=1)
+
+    def over_ancestors(self, values: Array) -> Array:
+        """Give each block the sum of the values of all elements around it."""
+        steps = np.bincount(self.starts, values, self._count + 1) - np.bincount(self.ends, values, self._count + 1)
+        return steps.cumsum()[:-1]
+
+    def holding(self, block: int) -> Array:
+        """Return which elements hold this block."""
+        return np.asarray((self.starts <= block) & (block < self.ends))
+
+    def ways_from(self, block: int) -> list[Array]:
+        """Return the steps up the tree from this block and from each other to where they meet, and which are alike."""
+        shared = self.over_ancestors(self._is_outermost & self.holding(block)) - 1
+        return [self.depth[block] - shared, self.depth - shared, self.paths == self.paths[block]]
+
+
+def since(block: int, amounts: Array) -> Array:
+    """Return how much lies between this block and each other one. Before it, that is negative."""
+    running = amounts.cumsum()
+    return np.asarray(running - amounts - running[block])

@@ -44,6 +44,17 @@ class Writer:
         template = self.text(WORDS_PER_TEXT - own_words)
         return (f"{template} item{number} {self.text(own_words - 1)}" for number in range(count))
 
+    def forms(self, count: int) -> Iterator[str]:
+        """Ten slots take one of five values each, so no 5-gram is rare."""
+        words = self.text().split()
+        for _ in range(count):
+            words[5::20] = (f"value{self._random.randrange(5)}" for _ in words[5::20])
+            yield " ".join(words)
+
+    def chain(self, count: int) -> Iterator[str]:
+        words = self.text(8 * count + WORDS_PER_TEXT).split()
+        return (" ".join(words[8 * number : 8 * number + WORDS_PER_TEXT]) for number in range(count))
+
 
 def write_texts(path: Path, texts: Iterable[str], first_id: int = 0) -> Path:
     with path.open("w") as file:

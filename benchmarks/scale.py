@@ -1,10 +1,11 @@
 """How curation grows with the input, with skew and with workers. All but `workers` use two workers.
 
-python -m benchmarks.scale documents|files|links|skew|workers|select|against|paragraphs [--set KEY=VALUE]
+python -m benchmarks.scale documents|files|links|skew|workers|select|against|paragraphs|remove [--set KEY=VALUE]
 """
 
 import itertools
 import json
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -63,6 +64,8 @@ def skew(scratch: Path) -> None:
         "100,000 identical": (texts("identical", itertools.repeat(writer.text(), 100_000)), even),
         "50,000 near-copies that match": (texts("matching", writer.near_copies(50_000, 4)), half),
         "50,000 near-copies that do not": (texts("not matching", writer.near_copies(50_000, 16)), half),
+        "50,000 that fill in a form with a few values each": (texts("forms", writer.forms(50_000)), half),
+        "100,000 in a chain, each 0.92 like the next": (texts("chain", writer.chain(100_000)), even),
         "one file of 100,000": (run(scratch, "one file", scratch / "whole.jsonl"), even),
         "half of 1,000,000 links on one host": (
             run(scratch, "one host", write_links(scratch / "skewed.txt", 10**6, one_host=0.5), *until_links),
@@ -118,6 +121,25 @@ def paragraphs(scratch: Path) -> None:
     )
 
 
+def remove(scratch: Path) -> None:
+    """A million documents go. Each command is one process, which is the driver and its worker."""
+    writer, corpus, in_one_process = Writer(), scratch / "corpus", ("--", "--direct_running_mode=in_memory")
+    with (scratch / "texts.jsonl").open("w") as file:
+        for number in range(1_010_000):
+            url = f"https://{'gone' if number < 1_000_000 else 'other'}.example/2015/a-story-about-{number}.html"
+            file.write(json.dumps({"url": url, "text": writer.text()}) + "\n")
+    unfiltered = "--set=filter.languages=[]", "--set=repair.enabled=false"
+    run(scratch, corpus.name, scratch / "texts.jsonl", *unfiltered, "--set=output.shard_bytes=64000000")
+    shutil.rmtree(corpus / "work")
+    (scratch / "list").write_text("gone.example\n")
+    cost = measure([*_WEBTEXT, "remove", corpus, "--list", scratch / "list", "--workers", 1, *in_one_process])
+    size = (corpus / "removed.parquet").stat().st_size
+    print(f"removing a million: {cost}; removed.parquet has {size / 1e6:,.0f} MB")
+    later = write_texts(scratch / "later.jsonl", writer.distinct(20_000)), "--workers", 1
+    for name, flags in (("without them", ()), ("with them", ("--against", corpus))):
+        print(f"20,000 more {name}: {measure_dataset(scratch / name, *later, *flags, *in_one_process)[0]}")
+
+
 def _ratios(cost: Cost, other: Cost) -> str:
     return f"{cost.wall / other.wall:.3f} times the time, {cost.cpu / other.cpu:.3f} times the CPU"
 
@@ -125,7 +147,7 @@ def _ratios(cost: Cost, other: Cost) -> str:
 if __name__ == "__main__":
     benchmarks = {
         benchmark.__name__: benchmark
-        for benchmark in (documents, files, links, skew, workers, select, against, paragraphs)
+        for benchmark in (documents, files, links, skew, workers, select, against, paragraphs, remove)
     }
     if len(sys.argv) < 2 or sys.argv[1] not in benchmarks:
         sys.exit(__doc__)

@@ -102,11 +102,13 @@ def read_ledger(file: Location, columns: Sequence[str], only: Sequence[int] | No
 
 
 def _read(file: pq.ParquetFile, group: int, columns: Sequence[str]) -> pa.Table:
-    """The first release wrote a rule only at the start of the ledger's detail."""
+    """The first release wrote a rule only at the start of the ledger's detail. Any other new column is null."""
     table = file.read_row_group(group, columns)
     if "rule" in columns and "rule" not in table.column_names:
         reason, detail = file.read_row_group(group, ["reason", "detail"]).columns
         has_rules = pc.is_in(reason, pa.array([Reason.LOW_QUALITY, Reason.CONTAMINATED, Reason.BLOCKED_DOMAIN]))
         named = pc.struct_field(pc.extract_regex(pc.if_else(has_rules, detail, None), r"^(?P<rule>\S+): "), "rule")
         table = table.append_column("rule", pc.if_else(pc.equal(reason, Reason.DUPLICATE), detail, named))
+    for name in (name for name in columns if name not in table.column_names):
+        table = table.append_column(name, pa.nulls(len(table), LEDGER.field(name).type))
     return table

@@ -12,6 +12,7 @@ from webtext.curate.records import valid_unicode
 
 CAPTURED = "captured"
 OF_A_PAGE = ("title", "date", CAPTURED)
+MAX_DEPTH = 250  # orjson stops at 254, and whatever walks through metadata must stay within Python's stack
 _HUGE = re.compile(r"\de\+?(?:1[89]|[2-9]\d|\d{3})[,}\]]")
 
 
@@ -25,6 +26,15 @@ def from_fields(fields: Mapping[str, Any]) -> str | None:
         text = json.dumps(fields, default=_as_string, ensure_ascii=False, separators=(",", ":"))
         without_nan = json.loads(text, parse_constant=lambda _: None)
         return valid_unicode(json.dumps(without_nan, ensure_ascii=False, separators=(",", ":")))
+
+
+def is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        if not (holders := [own for own in level if isinstance(own, dict | list | tuple)]):
+            return False
+        level = [item for own in holders for item in (own.values() if isinstance(own, dict) else own)]
+    return True
 
 
 def _as_string(value: Any) -> str:

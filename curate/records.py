@@ -35,6 +35,7 @@ class Reason(StrEnum):
     CONTAMINATED = "contaminated"
     TOO_SHORT = "too_short"
     DUPLICATE = "duplicate"
+    COPY_OF_DROPPED = "copy_of_dropped"
     REMOVED = "removed"
 
 

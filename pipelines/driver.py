@@ -17,7 +17,7 @@ from webtext.curate.scores.choice import for_manifest as scores_for_manifest
 from webtext.curate.sources.inputs import InputFile
 from webtext.curate.sources.overview import some_of
 from webtext.pipelines.cache.state import State, Workspace
-from webtext.pipelines.folders import claim_folders, keeping_engine
+from webtext.pipelines.folders import Need, claim_folders, keeping_engine
 from webtext.pipelines.forecast import Forecast, forecast
 from webtext.pipelines.graph.stage import Stage
 from webtext.pipelines.jobs import DamagedCache, run_job
@@ -25,15 +25,18 @@ from webtext.pipelines.origins import note_inputs
 from webtext.pipelines.publish import publish_corpus, publish_ledger
 from webtext.pipelines.purge import purge_if_pending, save_removals
 from webtext.pipelines.recipe import Plan, Shared, recipe
+from webtext.pipelines.replacing import corpus_inputs, file_inputs, is_finished, refuse_to_leave_out, remember_inputs
 from webtext.pipelines.runners.flags import make_runner
 from webtext.pipelines.runners.runner import Runner
 from webtext.pipelines.stages.facts import Columns, Inputs, Report
 from webtext.pipelines.stages.fetch import Download, Fetch
 from webtext.pipelines.stages.index import Indexes
+from webtext.pipelines.stages.listed import unused_lines
 from webtext.pipelines.stages.product import Product, Recorded, product_of
-from webtext.pipelines.stages.remove import Marked, taken
+from webtext.pipelines.stages.remove import taken
 from webtext.pipelines.stages.score import SharedScorer
 from webtext.pipelines.stages.shared_filters import SharedFilters
+from webtext.pipelines.stages.shared_removals import share_removals
 from webtext.pipelines.stages.tokenizer import share_tokenizer
 from webtext.pipelines.status import JobStatus, Timing
 
@@ -58,6 +61,9 @@ def curate_into(
     """`inputs` are in the order of their priority. With none, this is the demo."""
     with contextlib.ExitStack() as stack:
         runner, space = stack.enter_context(started(out, work_dir, workers, beam_flags))
+        made_from, is_trial = file_inputs(inputs) + corpus_inputs(plan.input_corpora), plan.sample and is_finished(out)
+        if not (plan.replace or plan.until or plan.sample):
+            refuse_to_leave_out(out, made_from, inputs)
         settings, removals = keeping_engine(plan.settings, out, space.work), Removals.of_corpus(out) | plan.removals
         plan = dataclasses.replace(plan, settings=settings, removals=removals)
         purge_if_pending(out, space.work)
@@ -65,8 +71,9 @@ def curate_into(
             display.say("No input was given, so this is the demo: a small web, served on loopback.")
             inputs, settings = stack.enter_context(serve_demo(space.work / "demo", plan.settings))
             plan = dataclasses.replace(plan, settings=settings)
-        (out / "work" / "settings.json").write_json(plan.filters.for_manifest(plan.settings))
-        note_inputs(out, inputs)
+        if not is_trial:
+            (out / "work" / "settings.json").write_json(plan.filters.for_manifest(plan.settings))
+        note_inputs(out, inputs, beside_earlier=bool(plan.sample or plan.until))
 
         start = State(space, JobStatus(space.folder), runner.bundles)
         sources, shared, recorded = _prepare(start, inputs, plan)
@@ -78,7 +85,8 @@ def curate_into(
             runner, list(recipe(plan, sources, shared, recorded, runner.is_local)), start, display, download
         )
         new = taken(state)
-        save_removals(removals | new.removals, out, purge=bool(new.rows))
+        if not is_trial:
+            save_removals(removals | new.removals, out, purge=bool(len(new.rows)))
         if plan.reaches("dedup") and not plan.sample:
             warn_of_unused(state, removals, display)
 
@@ -86,25 +94,28 @@ def curate_into(
         (out / "work" / "counts.json").write_json(product.counts)
         (out / "work" / "timings.json").write_json([{key: getattr(t, key) for key in _TIMING_FIELDS} for t in timings])
         predicted = forecast(space, product, timings, runner.workers, plan.settings.fetch) if plan.sample else None
-        if product.manifest is None:
-            ledger = publish_ledger(out, space.store, product.files)
+        indexed = {str(folder): folder for folder, _ in plan.against}
+        if product.manifest is None or is_trial:
+            report = state.get(Report).html if product.manifest else None
+            ledger = publish_ledger(out, space.store, product.files, report)
         else:
-            publish_corpus(out, space.store, product.files, product.manifest, state.get(Report).html)
-            ledger = out / "ledger"
-        _publish_indexes(state, {"": out} | {str(folder): folder for folder, _ in plan.against}, display)
+            publish_corpus(out, space.store, product.files, product.manifest, state.get(Report).html, display.say)
+            remember_inputs(out, made_from)
+            ledger, indexed[""] = out / "ledger", out
+        _publish_indexes(state, indexed, display)
         purge_if_pending(out, space.work)
         return Outcome(product, ledger, predicted)
 
 
 @contextlib.contextmanager
 def started(
-    out: Location, work_dir: Location | None, workers: int | None, beam_flags: Sequence[str]
+    out: Location, work_dir: Location | None, workers: int | None, beam_flags: Sequence[str], need: Need = Need.PAGES
 ) -> Iterator[tuple[Runner, Workspace]]:
     with contextlib.ExitStack() as stack:
         stack.callback(close_idle_sandboxes)  # those of workers that are threads of this process
         runner = make_runner(beam_flags, workers)
         try:
-            space = Workspace(stack.enter_context(claim_folders(out, work_dir)), uuid.uuid4().hex)
+            space = Workspace(stack.enter_context(claim_folders(out, work_dir, need)), uuid.uuid4().hex)
             stack.callback(_delete_if_possible, space.folder)
         finally:
             stack.callback(runner.close)  # the workers stop before the folders are free
@@ -120,20 +131,21 @@ def _prepare(state: State, inputs: list[InputFile], plan: Plan) -> tuple[tuple[s
         scorers = [SharedScorer.share(state, scorer, plan.filters.files) for scorer in plan.scorers]
     state.put(Inputs(inputs))
     state.put(Columns(columns := [column for scorer in plan.scorers for column in scorer.columns]))
-    shared = Shared(filters, scorers, state.share(plan.removals.to_bytes()) if plan.removals else None)
-    settings = plan.filters.for_manifest(plan.settings) | (
-        {"score": own} if (own := scores_for_manifest(plan.settings)) else {}
-    )
-    recorded = Recorded(
-        settings, plan.filters.benchmarks, columns, [manifest.as_parent("against") for _, manifest in plan.against]
-    )
+    shared = Shared(filters, scorers, share_removals(state, plan.removals))
+    settings, hashes = plan.filters.for_manifest(plan.settings), {own.scorer.columns[0]: own.sha256 for own in scorers}
+    if scores := scores_for_manifest(plan.settings):
+        settings["score"] = {name: own | {"sha256": hashes.get(name)} for name, own in scores.items()}
+    lineage = [manifest.as_parent("input") for _, manifest in plan.input_corpora]
+    lineage += [manifest.as_parent("against") for _, manifest in plan.against]
+    recorded = Recorded(settings, plan.filters.benchmarks, columns, lineage)
     return tuple(dict.fromkeys(file.source for file in inputs)), shared, recorded
 
 
 def _publish_indexes(state: State, folders: dict[str, Location], display: Display) -> None:
-    for name, index in state.get(Indexes).built.items():
+    built = state.get(Indexes).built
+    for name in built.keys() & folders.keys():
         try:
-            index.publish(state.space.store, folders[name])
+            built[name].publish(state.space.store, folders[name])
         except OSError as error:
             display.say(
                 f"Warning: the index of {folders[name]} cannot be stored there ({error}). It is built when needed."
@@ -141,7 +153,7 @@ def _publish_indexes(state: State, folders: dict[str, Location], display: Displa
 
 
 def warn_of_unused(state: State, removals: Removals, display: Display) -> None:
-    if unused := sorted(removals.given.difference(state.get(Marked).entries)):
+    if unused := unused_lines(state, removals):
         display.say(f"Warning: no record matches {some_of(unused)}.")
 
 

@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import replace
+from enum import Enum, auto
 from typing import Any, get_args
 
 from webtext.core.errors import UsageError, WebtextError, check_version, require
@@ -13,18 +15,25 @@ from webtext.corpus.manifest import FORMAT_VERSION as CORPUS_VERSION
 from webtext.corpus.manifest import MANIFEST
 from webtext.curate.fetch.store import PageStore
 from webtext.curate.settings import CurationSettings, Engine
-from webtext.pipelines.cache.state import RUNS
+from webtext.pipelines.cache.state import REMOVING, RUNS
 from webtext.pipelines.leases import lease
 
 FORMAT_VERSION = 1
-REMOVING = "removing"  # the cache of a `webtext remove`
 MARKER = "webtext.json"
 _LOCKS = ("lock", "claims")
 _MARKER_START = b'{\n  "format_version"'
 
 
+class Need(Enum):
+    """What a command wants of the work folder that a corpus remembers."""
+
+    PAGES = auto()
+    TO_CLEAR = auto()  # of removed text
+    NOTHING = auto()
+
+
 @contextlib.contextmanager
-def claim_folders(out: Location, work_dir: Location | None) -> Iterator[Location]:
+def claim_folders(out: Location, work_dir: Location | None, need: Need = Need.PAGES) -> Iterator[Location]:
     """Hold both folders for one run, and yield the work folder. A --work-dir is remembered for later runs."""
     own_work = out / "work"
     marker = _marker(own_work)
@@ -37,24 +46,57 @@ def claim_folders(out: Location, work_dir: Location | None) -> Iterator[Location
         lost = f"{own_work / MARKER} is incomplete, so it no longer names the work folder."
         raise UsageError(f"{lost} Give --work-dir again, or delete that file to start without the old work.")
     remembered = work_folder(out)
-    work = work_dir or remembered
-    if not work_dir and work != own_work and _marker(work) is None:
-        raise UsageError(f"The work folder of {out} is missing from {work}. Bring it back, or give --work-dir again.")
+    work = work_dir or (remembered if remembered == own_work else _remembered_if_ours(out, remembered, need))
     if work != own_work:
         require(work != out and not f"{out}/".startswith(f"{work}/"), "--work-dir cannot be --out, or hold it.")
         if _marker(work) is None:
             require_empty(work, but=_LOCKS)
-    if work != remembered and (remembered / "pages").entries() and not (work / "pages").entries():
+    is_new = work_dir and work != remembered and not _original_of(out, remembered)
+    if is_new and need is Need.TO_CLEAR and (remembered / "blobs").exists():
+        raise UsageError(f"The work folder of {out} is {remembered}, and it is still there. Leave out --work-dir.")
+    if is_new and (remembered / "pages").entries() and not (work / "pages").entries():
         raise UsageError(f"The pages of {out} are in {remembered}. Move its pages/ to {work}, or leave out --work-dir.")
 
     with lock(own_work), lock(work) if work != own_work else contextlib.nullcontext():
-        (work / MARKER).write_json({"format_version": FORMAT_VERSION})
-        if work != own_work:
+        if work != own_work and (work_dir or "corpora" in (_marker(work) or {})):  # else `out` may be a copy
+            users = [vars(user) for user in dict.fromkeys([*_users(work), _real(out)])]
+            (work / MARKER).write_json({"format_version": FORMAT_VERSION, "corpora": users})
             (own_work / MARKER).write_json({"format_version": FORMAT_VERSION, "work_dir": vars(work)})
+        elif work == own_work and (work_dir or remembered == own_work):
+            (work / MARKER).write_json({"format_version": FORMAT_VERSION})
         _clear_leftovers(work)
         if not work.is_local:
             _delete_empty_files(work / "pages")
         yield work
+
+
+def _remembered_if_ours(out: Location, work: Location, need: Need) -> Location:
+    """A copy of a corpus remembers the work folder of its original, and must leave that alone."""
+    if (marker := _marker(work)) is None:
+        remedy = "Bring it back, or give --work-dir: its new place, or an empty folder."
+        require(need is Need.NOTHING, f"The work folder of {out} is missing from {work}. {remedy}")
+        return out / "work"
+    if original := _original_of(out, work):
+        remedy = "Give --work-dir: that folder to share it, or another one."
+        require(need is not Need.PAGES, f"{out} is a copy of {original}, whose work folder is {work}. {remedy}")
+        return out / "work"
+    # An earlier release did not note whose it is.
+    return work if need is Need.PAGES or "corpora" in marker else out / "work"
+
+
+def _original_of(out: Location, work: Location) -> Location | None:
+    """Return the corpus that uses this work folder, if `out` never has. One that was moved has no original."""
+    users = _users(work)
+    return None if _real(out) in users else next(iter(users), None)
+
+
+def _users(work: Location) -> list[Location]:
+    noted = (Location(**user) for user in (_marker(work) or {}).get("corpora", ()))
+    return [user for user in noted if work_folder(user) == work]
+
+
+def _real(folder: Location) -> Location:
+    return Location(os.path.realpath(folder.path)) if folder.is_local else folder
 
 
 def work_folder(out: Location) -> Location:

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 
 from webtext.curate.fetch.pacing import PARALLEL_WITHOUT_PAUSE
 from webtext.curate.fetch.store import PageStore
+from webtext.curate.links.secrets import public_url
 from webtext.curate.links.urls import parse_url
 from webtext.curate.records import Skipped
 from webtext.curate.settings import FetchSettings
@@ -61,7 +62,9 @@ def _downloads(
     urls = {url for file in ledger for url in pq.read_table(file.open(), columns=["url"])["url"].to_pylist()}
     store = PageStore(space.work / "pages")
     segments = store.segments()
-    downloads = {d.url: d for segment in segments for d in store.downloads(segment) if d.url in urls}.values()
+    downloads = {
+        d.url: d for segment in segments for d in store.downloads(segment) if public_url(d.url) in urls
+    }.values()
     if not downloads:
         return 0.0, 0.0
     seconds = sum(download.seconds for download in downloads) / len(downloads)

@@ -15,7 +15,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from webtext.core.display import Bar, Display
 from webtext.core.errors import WebtextError
-from webtext.pipelines.cache.state import State
+from webtext.pipelines.cache.state import REMOVING, State
 from webtext.pipelines.graph.failures import MARK, Failure, enclosed_failure, posted_failure, reporting
 from webtext.pipelines.graph.stage import Stage
 from webtext.pipelines.runners.patches import replaced, without_printed_failures
@@ -57,7 +57,8 @@ def run_job(runner: Runner, stages: Sequence[Stage], state: State, display: Disp
                 monitor.show(News(state.log, None))
                 return state
             if failure.traceback:
-                (log := state.space.work / "failure.txt").write_bytes(failure.traceback.encode(errors="replace"))
+                work = state.space.work.parent if state.space.work.name == REMOVING else state.space.work
+                (log := work / "failure.txt").write_bytes(failure.traceback.encode(errors="replace"))
                 raise WebtextError(f"{failure.message} The traceback is in {log}.")
             raise DamagedCache(failure.message) if failure.is_damage else failure.as_error()
     finally:

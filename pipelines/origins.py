@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from webtext.core.errors import WebtextError
@@ -11,7 +11,8 @@ from webtext.core.storage import Location
 from webtext.corpus.manifest import MANIFEST, Manifest
 from webtext.curate.fetch.archive import Archive
 from webtext.curate.fetch.store import PageStore
-from webtext.curate.links.urls import normal_form
+from webtext.curate.filters.mask import Mask
+from webtext.curate.links.secrets import public_form
 from webtext.curate.records import Kind, Record
 from webtext.curate.settings import SECTIONS, CurationSettings
 from webtext.curate.sources.inputs import InputFile, input_file
@@ -22,23 +23,43 @@ from webtext.pipelines.folders import work_folder
 _INPUTS = "inputs.json"
 
 
-def note_inputs(out: Location, inputs: Iterable[InputFile]) -> None:
+def note_inputs(out: Location, inputs: Iterable[InputFile], beside_earlier: bool) -> None:
     """A folder is noted in the place of its files, which can be millions. Options of a store can hold secrets."""
     at_hand = (file for file in inputs if not file.location.is_web)
     places = (str(file.location).removesuffix(file.relative_path if file.in_folder else "") for file in at_hand)
-    (out / "work" / _INPUTS).write_json([*dict.fromkeys(places)])
+    earlier = map(str, noted_places(out)) if beside_earlier else ()
+    (out / "work" / _INPUTS).write_json([*dict.fromkeys([*earlier, *places])])
+
+
+def noted_places(out: Location) -> list[Location]:
+    noted = out / "work" / _INPUTS
+    return list(map(Location.parse, noted.read_json())) if noted.exists() else []
 
 
 def recorded_settings(out: Location) -> CurationSettings:
     """Return those that decide how a record was read and extracted."""
-    file = out / "work" / "settings.json"
-    saved = Manifest.read(out).settings if (out / MANIFEST).exists() else file.read_json()
+    saved = _saved_settings(out)
     names = ("input", "fetch", "extract", "repair")
     values = {f"{name}.{key}": value for name in names for key, value in saved.get(name, {}).items()}
     own = {
         f"sources.{name}.{key}": value for name, keys in saved.get("sources", {}).items() for key, value in keys.items()
     }
     return CurationSettings(**{name: build_section(SECTIONS[name], name, values) for name in names}, filters=own)
+
+
+def recorded_mask(out: Location, source: str) -> Callable[[str], str]:
+    """Return what masks a text of this source, as its run did. The user's own masks are not stored."""
+    saved = _saved_settings(out)
+    if names := saved.get("custom_masks"):
+        raise WebtextError(f"The text is not shown, since only a run can apply your mask {', '.join(names)}.")
+    values = {f"mask.{key}": value for key, value in saved.get("mask", {}).items()}
+    return Mask(build_section(Mask.Settings, "mask", values | saved.get("sources", {}).get(source, {}))).masked
+
+
+def _saved_settings(out: Location) -> dict[str, Any]:
+    return dict(
+        Manifest.read(out).settings if (out / MANIFEST).exists() else (out / "work" / "settings.json").read_json()
+    )
 
 
 def find_origin(out: Location, row: Mapping[str, Any], settings: CurationSettings) -> Record:
@@ -52,11 +73,11 @@ def find_origin(out: Location, row: Mapping[str, Any], settings: CurationSetting
 
 
 def _downloaded(out: Location, url: str, settings: CurationSettings) -> Iterator[Record]:
-    store, wanted = PageStore(work_folder(out) / "pages"), normal_form(url)
+    store, wanted = PageStore(work_folder(out) / "pages"), public_form(url)
     archive = Archive(settings.fetch.archive)
     for segment in (segment for segment in store.segments() if segment.warc_bytes):
         stored = (one for one in store.downloads(segment) if one.page)
-        if hashes := {one.page for one in stored if wanted in map(normal_form, (one.url, archive.original(one.url)))}:
+        if hashes := {one.page for one in stored if wanted in map(public_form, (one.url, archive.original(one.url)))}:
             with contextlib.closing(store.pages(segment)) as pages:
                 yield from (record for key, record in pages if key in hashes)
 
@@ -65,14 +86,12 @@ def _read(out: Location, row: Mapping[str, Any], settings: CurationSettings) -> 
     wanted = row["id"].partition("-")[0]  # a repeated record has a number after its id
     for file in _files_named(out, row["input"]):
         for record in Reader(settings.input_of(row["source"]), 0, 1 << 30, pdf=True).read(file):
-            if isinstance(record, Record) and record.source_id == row["source_id"] and record.id() == wanted:
+            if isinstance(record, Record) and record.id() == wanted:
                 yield from [record] * (record.kind is not Kind.LINK and not record.drop)
 
 
 def _files_named(out: Location, name: str) -> Iterator[InputFile]:
-    noted = out / "work" / _INPUTS
-    for place in noted.read_json() if noted.exists() else ():
-        location = Location.parse(place)
+    for location in noted_places(out):
         if (entry := location.stat()) and entry.is_folder:
             for file in (file for file, *_ in files_under(location) if file.name == name):
                 yield dataclasses.replace(input_file(file), relative_path=file.relative_to(location), in_folder=True)

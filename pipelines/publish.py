@@ -5,33 +5,57 @@ import os
 import re
 import signal
 import threading
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 
+from webtext.core.errors import WebtextError
 from webtext.core.html.frame import PAGE
 from webtext.core.storage import Location
 from webtext.corpus.manifest import HASHED_FOLDERS, MANIFEST, Manifest
-from webtext.curate.report.card import dataset_card
+from webtext.curate.report.card import dataset_card, is_edited
 from webtext.pipelines.cache.blobs import Blob, Blobs
 
+_CARD, _NEW_CARD = "README.md", "README.new.md"
 _OUR_FILE = re.compile(r"(?:train|validation|ledger)-\d{5,}\.(?:parquet|jsonl|bin|idx)|tokenizer\.json")
 
 
-def publish_corpus(out: Location, store: Blobs, files: dict[str, Blob], manifest: Manifest, report: str | None) -> None:
-    """The manifest goes first and comes back last, so that a mix of old and new files never passes as a corpus."""
-    staged = _stage(out, store, files)
-    staging = out / "work" / "staged"
-    (staging / "README.md").write_bytes(dataset_card(manifest).encode())
+def publish_corpus(
+    out: Location,
+    store: Blobs,
+    files: dict[str, Blob],
+    manifest: Manifest,
+    report: str | None,
+    say: Callable[[str], None],
+    in_place: Mapping[str, Location] | None = None,
+) -> None:
+    """The manifest goes first and comes back last, so that a mix of old and new files never passes as a corpus.
+
+    `in_place` has those files that are in the corpus already, and not in the store.
+    """
+    staging, card = out / "work" / "staged", _NEW_CARD if _has_edited_card(out) else _CARD
+    staged = _stage(out, staging, store, files, in_place or {})
+    (staging / card).write_bytes(dataset_card(manifest).encode())
     if report:
         (staging / PAGE).write_bytes(report.encode())
     manifest.write(staging)
     with _uninterrupted():
         if staged or _stale(out, files):
             (out / MANIFEST).delete()
-        if not report:
-            (out / PAGE).delete()  # of an earlier corpus
-        _swap(out, staged | {name: staging / name for name in ("README.md", *[PAGE] * bool(report), MANIFEST)}, files)
+        for name in (_NEW_CARD,) if report else (_NEW_CARD, PAGE):
+            (out / name).delete()  # of an earlier corpus
+        _swap(out, staged | {name: staging / name for name in (card, *[PAGE] * bool(report), MANIFEST)}, files)
     staging.delete_folder()
-    (out / "work" / "ledger").delete_folder()
+    delete_trial(out)
+    if card == _NEW_CARD:
+        say(f"{out / _CARD} may have been edited, so it stays as it is. The card with today's counts is {out / card}.")
+
+
+def _has_edited_card(out: Location) -> bool:
+    if not (out / _CARD).exists():
+        return False
+    manifest = None
+    with contextlib.suppress(WebtextError):
+        manifest = Manifest.read(out)
+    return is_edited((out / _CARD).read_bytes().decode(errors="replace"), manifest)
 
 
 def finish_publishing(out: Location) -> None:
@@ -39,29 +63,40 @@ def finish_publishing(out: Location) -> None:
     staging = out / "work" / "staged"
     if not (out / MANIFEST).exists() and (staging / MANIFEST).exists():
         files = Manifest.read(staging).files
-        left = (path for path in (*files, "README.md", PAGE, MANIFEST) if (staging / path).exists())
+        left = (path for path in (*files, _CARD, _NEW_CARD, PAGE, MANIFEST) if (staging / path).exists())
         _swap(out, {path: staging / path for path in left}, files)
         staging.delete_folder()
 
 
-def publish_ledger(out: Location, store: Blobs, files: dict[str, Blob]) -> Location:
-    """Publish the ledger of a run that made no corpus, and return its folder. A finished corpus keeps its own."""
-    top = out / "work" if (out / MANIFEST).exists() else out
-    _swap(top, _stage(top, store, files, out / "work" / "staged"), files)
-    (out / "work" / "staged").delete_folder()
+def publish_ledger(out: Location, store: Blobs, files: dict[str, Blob], report: str | None = None) -> Location:
+    """Publish the ledger of a run that leaves no corpus, and return its folder. A finished corpus keeps its own."""
+    top, staging = out / "work" if (out / MANIFEST).exists() else out, out / "work" / "staged"
+    files = {path: blob for path, blob in files.items() if path.startswith("ledger/")}
+    _swap(top, _stage(top, staging, store, files, {}), files)
+    staging.delete_folder()
+    (top / PAGE).delete()
+    if report:
+        (top / PAGE).write_bytes(report.encode())
     return top / "ledger"
 
 
-def _stage(out: Location, store: Blobs, files: dict[str, Blob], staging: Location | None = None) -> dict[str, Location]:
+def delete_trial(out: Location) -> None:
+    """Delete what --until or --sample has left beside a finished corpus."""
+    (out / "work" / "ledger").delete_folder()
+    (out / "work" / PAGE).delete()
+
+
+def _stage(
+    out: Location, staging: Location, store: Blobs, files: dict[str, Blob], in_place: Mapping[str, Location]
+) -> dict[str, Location]:
     """Bring each file that has changed to the output's own disk or bucket. Only this can run out of space."""
-    staging = staging or out / "work" / "staged"
     staging.delete_folder()
     staged = {}
     for path, blob in files.items():
         present = (out / path).stat()
         if not (present and present.size == blob.size and present.location.sha256() == blob.name):
             staged[path] = staging / path
-            store.location(blob.name).copy_to(staged[path])
+            in_place.get(blob.name, store.location(blob.name)).copy_to(staged[path])
     return staged
 
 

@@ -3,23 +3,25 @@
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from webtext.core.html.frame import PAGE
 from webtext.core.storage import Location
 from webtext.corpus.manifest import MANIFEST, Manifest
 from webtext.curate.fetch.archive import ANY_COPY
 from webtext.curate.fetch.store import Download, PageStore
-from webtext.curate.links.urls import normal_form
+from webtext.curate.links.secrets import public_form
 from webtext.curate.records import Reason
-from webtext.curate.removals import Removals
+from webtext.curate.removals import Removals, each_value, first_ids
 from webtext.pipelines.cache.blobs import Blob, Blobs, DamagedBlob
 from webtext.pipelines.cache.units import listed_blobs
 from webtext.pipelines.stages.schemas import KEY
 from webtext.pipelines.stages.tables import Mask, mask
 
 _PENDING = "purge"
-_WORDS = {"text", "body", "excerpt", "metadata"}  # the columns that hold any
+_WORDS = {"text", "body", "excerpt", "metadata", "uncut", "shingles"}  # the columns that hold any, or hashes of all
 
 
 def save_removals(removals: Removals, out: Location, purge: bool) -> None:
@@ -32,22 +34,24 @@ def save_removals(removals: Removals, out: Location, purge: bool) -> None:
 def purge_if_pending(out: Location, work: Location) -> None:
     if not (out / "work" / _PENDING).exists():
         return
-    removals, pages = Removals.of_corpus(out), PageStore(work / "pages")
-    hashes = _page_hashes(pages, removals)
+    removals = Removals.of_corpus(out)
     published = set(Manifest.read(out).files.values()) if (out / MANIFEST).exists() else set()
-    _purge_cache(work, removals, hashes, published)
-    for segment in pages.segments():
-        pages.remove(segment, hashes)
-    (work / "failure.txt").delete()
+    for folder in dict.fromkeys((work, out / "work")):  # the second has what was cached before any --work-dir
+        hashes = _page_hashes(pages := PageStore(folder / "pages"), removals)
+        _purge_cache(folder, removals, hashes, published)
+        for segment in pages.segments():
+            pages.remove(segment, hashes)
+        (folder / "failure.txt").delete()
+    (out / "work" / PAGE).delete()  # of a sample
     (out / "work" / _PENDING).delete()
 
 
 def _page_hashes(store: PageStore, removals: Removals) -> set[bytes]:
-    urls = {normal_form(url) for _, url in removals.records.values() if url} - {None}
+    urls = {hash(form) for url in each_value(removals.records["url"]) if url and (form := public_form(url))}
 
     def is_removed(download: Download) -> bool:
         own = [ANY_COPY.sub("", url) for url in (download.url, download.final_url) if url]
-        return any(normal_form(url) in urls for url in own) or bool(removals.entry_for("", None, *own))
+        return any(hash(public_form(url)) in urls for url in own) or bool(removals.entry_for("", None, *own))
 
     return {
         one.page for segment in store.segments() for one in store.downloads(segment) if one.page and is_removed(one)
@@ -56,7 +60,7 @@ def _page_hashes(store: PageStore, removals: Removals) -> set[bytes]:
 
 def _purge_cache(work: Location, removals: Removals, pages: set[bytes], published: set[str]) -> None:
     """A unit whose file is gone runs again, and no other. So only the pieces that held a removed text are redone."""
-    store, ids = Blobs(work / "blobs", work), pa.array(removals.records, pa.string())
+    store, ids = Blobs(work / "blobs", work), removals.records["value"].combine_chunks()
     results = (entry.location for entry in (work / "results").entries(recursive=True) if not entry.is_folder)
     tables = {blob.name: blob for result in results for blob in listed_blobs(result) if blob.rows}
 
@@ -64,7 +68,7 @@ def _purge_cache(work: Location, removals: Removals, pages: set[bytes], publishe
         return store.read([blob], pa.schema(own for own in store.schema(blob) if own.name in names))
 
     def has_id(table: pa.Table) -> Mask:
-        return mask(pc.is_in(pc.replace_substring_regex(table["id"], r"^([0-9a-f]{24})(-\d+)+$", r"\1"), ids))
+        return mask(pc.is_in(first_ids(table["id"]), ids))
 
     def keys_in(blob: Blob) -> list[bytes]:
         with contextlib.suppress(DamagedBlob):
@@ -79,15 +83,18 @@ def _purge_cache(work: Location, removals: Removals, pages: set[bytes], publishe
             names = [own.name for own in store.schema(blob) if not pa.types.is_integer(own.type)]  # not a text's hash
             if not _WORDS & set(names):
                 return "passage" not in names
+            if "shingles" in names or not {"id", "key"} & set(names):
+                return False
             if "id" in names:  # a record that is marked as removed has no metadata
                 table = columns(blob, "id", "reason")
-                return not (has_id(table) & ~mask(pc.equal(table["reason"], Reason.REMOVED))).any()
+                is_marked = mask(pc.equal(table["reason"], Reason.REMOVED)) if "reason" in names else np.False_
+                return not (has_id(table) & ~is_marked).any()
             return not mask(pc.is_in(columns(blob, "key")["key"], keys)).any()
         return False
 
     with ThreadPoolExecutor(8) as pool:
         found = {key for own in pool.map(keys_in, tables.values()) for key in own}
-        keys = pa.array(found | pages | removals.texts.keys(), KEY)
+        keys = pa.array(found | pages, KEY)
         clean = {
             blob.name for blob, stays in zip(tables.values(), pool.map(is_clean, tables.values()), strict=True) if stays
         }

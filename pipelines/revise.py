@@ -5,32 +5,45 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from webtext.core.display import Display
 from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
 from webtext.corpus.manifest import TOKENIZER_FILE, Manifest
 from webtext.curate.filters.selection import Selection
+from webtext.curate.lineage import ancestors
 from webtext.curate.removals import Removals
 from webtext.curate.settings import CurationSettings
+from webtext.curate.sources.overview import some_of
 from webtext.pipelines.cache.blobs import Blob
-from webtext.pipelines.cache.state import State, Workspace
+from webtext.pipelines.cache.state import REMOVING, State, Workspace
 from webtext.pipelines.driver import run_stages, started, warn_of_unused
-from webtext.pipelines.folders import REMOVING
+from webtext.pipelines.folders import Need, work_folder
 from webtext.pipelines.graph.stage import Stage
 from webtext.pipelines.publish import finish_publishing, publish_corpus, publish_ledger
 from webtext.pipelines.purge import purge_if_pending, save_removals
+from webtext.pipelines.replacing import corpus_inputs, refuse_to_leave_out, remember_inputs, remembered_inputs
 from webtext.pipelines.stages.corpora import ReadCorpora
-from webtext.pipelines.stages.dedup import Deduplicate
-from webtext.pipelines.stages.facts import Columns, Crowded, Read, Report, SharedTokenizer
+from webtext.pipelines.stages.dedup import Deduplicate, DeduplicateCutTexts
+from webtext.pipelines.stages.facts import Columns, Crowded, InPlace, Read, Report, Shards, SharedTokenizer
+from webtext.pipelines.stages.fingerprints import FingerprintDrops
 from webtext.pipelines.stages.index import delete_index
 from webtext.pipelines.stages.ledger import WriteLedger
+from webtext.pipelines.stages.listed import FindListed
 from webtext.pipelines.stages.product import Product, Recorded, product_of
 from webtext.pipelines.stages.prune import PruneCache
+from webtext.pipelines.stages.redact import Redact
+from webtext.pipelines.stages.relink import RelinkDuplicates
 from webtext.pipelines.stages.remove import Remove, taken
 from webtext.pipelines.stages.report import WriteReport
 from webtext.pipelines.stages.shards import WriteShards
+from webtext.pipelines.stages.shared_removals import share_removals
+from webtext.pipelines.stages.signatures import Sign, SignCutTexts
+from webtext.pipelines.stages.trim import TrimShards
 from webtext.pipelines.status import JobStatus
 
 Corpora = list[tuple[Location, Manifest]]
@@ -48,35 +61,50 @@ class Revision:
         return [*dict.fromkeys(name for _, manifest in self.corpora for name in manifest.scores)]
 
 
-def revise(revision: Revision, removals: Blob | None, recorded: Recorded | None) -> Iterator[Stage]:
-    """Without `recorded`, nothing is written."""
-    settings = revision.settings
-    yield ReadCorpora(revision.corpora, revision.scores, revision.where, settings.output.tokens and bool(recorded))
+class Takedown(NamedTuple):
+    rows: pa.Table  # the records that go
+    out_of_reach: list[str]  # what may still hold their text
+
+
+def selecting(revision: Revision, removals: Blob | None, recorded: Recorded) -> Iterator[Stage]:
+    settings, threshold = revision.settings, revision.settings.dedup.threshold
+    yield ReadCorpora(revision.corpora, revision.scores, revision.where, settings.output.tokens)
+    if removals:
+        yield from (FindListed(removals), Remove(removals, threshold))
     if len(revision.corpora) > 1:
         sources = (source for _, manifest in revision.corpora for source in manifest.counts["sources"])
-        yield Deduplicate(settings.dedup.threshold, (*dict.fromkeys((*settings.dedup.priority, *sources)),))
-    if removals:
-        yield Remove(removals, settings.dedup.threshold)
+        priority = (*dict.fromkeys((*settings.dedup.priority, *sources)),)
+        yield from (Sign(), Deduplicate(threshold, priority), SignCutTexts(), DeduplicateCutTexts(threshold, priority))
+        yield FingerprintDrops()
+    yield from (RelinkDuplicates(), Redact(), WriteShards(settings), WriteLedger(), WriteReport(recorded), PruneCache())
+
+
+def removing(revision: Revision, removals: Blob, recorded: Recorded | None) -> Iterator[Stage]:
+    """Without `recorded`, nothing is written."""
+    yield ReadCorpora(revision.corpora, revision.scores, None, tokens=False)
+    yield from (FindListed(removals), Remove(removals, revision.settings.dedup.threshold))
     if recorded:
-        yield from (WriteShards(settings), WriteLedger(), WriteReport(recorded), PruneCache())
+        yield from (TrimShards(), WriteLedger(), WriteReport(recorded))
 
 
 def select_into(
-    out: Location, revision: Revision, workers: int | None, beam_flags: Sequence[str], display: Display
+    out: Location, revision: Revision, replace: bool, workers: int | None, beam_flags: Sequence[str], display: Display
 ) -> tuple[Product, Location]:
     """Return what was made, and where its ledger is."""
-    with started(out, None, workers, beam_flags) as (runner, space):
+    with started(out, None, workers, beam_flags, Need.NOTHING) as (runner, space):
+        if not replace:
+            refuse_to_leave_out(out, corpus_inputs(revision.corpora))
         removals = Removals.of_corpus(out)
         for folder, _ in revision.corpora:
             removals |= Removals.of_corpus(folder)
         lineage = [manifest.as_parent("selected", revision.where) for _, manifest in revision.corpora]
         start, recorded = _start(space, runner.bundles, revision), _recorded(revision, lineage)
-        stages = revise(revision, start.share(removals.to_bytes()) if removals else None, recorded)
-        state = run_stages(runner, list(stages), start, display)
+        state = run_stages(runner, list(selecting(revision, share_removals(start, removals), recorded)), start, display)
         product, new = product_of(state, recorded), taken(state)
-        save_removals(removals | new.removals, out, purge=bool(new.rows))
+        save_removals(removals | new.removals, out, purge=bool(len(new.rows)))
         if product.manifest:
-            publish_corpus(out, space.store, product.files, product.manifest, state.get(Report).html)
+            publish_corpus(out, space.store, product.files, product.manifest, state.get(Report).html, display.say)
+            remember_inputs(out, corpus_inputs(revision.corpora))
         ledger = out / "ledger" if product.manifest else publish_ledger(out, space.store, product.files)
         purge_if_pending(out, space.work)
         return product, ledger
@@ -84,22 +112,25 @@ def select_into(
 
 def remove_from(
     folder: Location,
+    work_dir: Location | None,
     listed: Removals,
     plan: Callable[[Manifest], Revision],
     dry_run: bool,
     workers: int | None,
     beam_flags: Sequence[str],
     display: Display,
-) -> list[dict[str, Any]]:
-    """Return the records that go. The job has a cache of its own, which is deleted afterwards."""
-    with started(folder, None, workers, beam_flags) as (runner, main), contextlib.ExitStack() as stack:
+) -> Takedown:
+    """The job has a cache of its own, which is deleted afterwards. The corpus is not copied into it."""
+    work_dir, need = (None, Need.NOTHING) if dry_run else (work_dir, Need.TO_CLEAR)
+    with started(folder, work_dir, workers, beam_flags, need) as (runner, main), contextlib.ExitStack() as stack:
         finish_publishing(folder)
         revision, space = plan(manifest := Manifest.read(folder)), Workspace(main.work / REMOVING, uuid.uuid4().hex)
         stack.callback(space.work.delete_folder)
         removals, start = Removals.of_corpus(folder) | listed, _start(space, runner.bundles, revision)
-        recorded = _recorded(revision, manifest.lineage)
-        stages = revise(revision, start.share(removals.to_bytes()), None if dry_run else recorded)
-        state = run_stages(runner, list(stages), start, display)
+        start.put(InPlace(manifest.shards, {file.path: file for file in manifest.files_in(folder)}))
+        recorded, shared = _recorded(revision, manifest.lineage), share_removals(start, removals)
+        assert shared
+        state = run_stages(runner, list(removing(revision, shared, None if dry_run else recorded)), start, display)
         warn_of_unused(state, listed, display)
         new = taken(state)
         if not dry_run:
@@ -109,11 +140,29 @@ def remove_from(
                     f"The list would leave no document, so nothing was changed. Delete {folder} instead."
                 )
             save_removals(removals | new.removals, folder, purge=True)
-            if new.rows:
+            if len(new.rows):
                 delete_index(folder)
-                publish_corpus(folder, space.store, product.files, product.manifest, state.get(Report).html)
+                report, in_place = state.get(Report).html, state.get(Shards).in_place
+                publish_corpus(folder, space.store, product.files, product.manifest, report, display.say, in_place)
             purge_if_pending(folder, main.work)
-        return new.rows
+        return Takedown(new.rows, list(_out_of_reach(folder, manifest, main.work, new.rows)))
+
+
+def _out_of_reach(folder: Location, manifest: Manifest, cleared: Location, rows: pa.Table) -> Iterator[str]:
+    inputs = remembered_inputs(folder) or []
+    paths, behind = {own.name: own.path for own in inputs}, list(ancestors(manifest.lineage))
+    for corpus_id, relation in {own["corpus_id"]: own["relation"] for own in behind}.items():
+        where = f" in {paths[corpus_id]}" if corpus_id in paths else ""
+        how = "built against" if relation == "against" else "made from"
+        yield f"corpus {corpus_id[:12]}{where}, which this one was {how}: run the same command on it"
+    if manifest.settings["tokenizer"].get("train") and pc.any(rows["reason"].is_null()).as_py():
+        yield "the tokenizer, which was trained on the text: build the corpus again to train a new one"
+    if (work := work_folder(folder)) != cleared:
+        yield f"the work folder {work}, since this corpus may be a copy: if it is not, add --work-dir {work}"
+    if files := [own.path for own in inputs if own.size]:
+        yield f"your input files: {some_of(files)}"
+        if (work / "blobs").exists() and manifest.counts["reasons"]:
+            yield f"any dropped page in {work} that has it among other text: run `webtext dataset` again to clear those"
 
 
 def _start(space: Workspace, bundles: int, revision: Revision) -> State:

@@ -8,6 +8,7 @@ import os
 import re
 import tomllib
 import typing
+import unicodedata
 from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -112,13 +113,26 @@ def _find_config(name: str) -> Path:
 
 def _read_toml(path: Path, flag: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(re.sub(r"\r\n?", "\n", decode(path.read_bytes())))
+        text = re.sub(r"\r\n?", "\n", decode(path.read_bytes()))
+        return tomllib.loads(text)
     except OSError as error:
         raise UsageError(f"Cannot read {flag} {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise UsageError(f"{flag} {path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{flag} {path} is not valid TOML: {error}.") from error
+        raise UsageError(f"{flag} {path} is not valid TOML: {error}.{_faulty_line(text, str(error))}") from error
+
+
+def _faulty_line(text: str, message: str) -> str:
+    """Name the characters that only look right, as a no-break space or a curly quote from a web page does."""
+    if not (place := re.search(r"at line (\d+), column (\d+)", message)):
+        return ""
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
+    if found.startswith("```"):
+        return " Delete the lines of Markdown's ``` marks."
+    return (
+        "" if found[:1].isascii() else f" There is a {unicodedata.name(found[0], 'control character').lower()} there."
+    )
 
 
 def _flatten(tables: Mapping[str, Any], known: Container[str], prefix: str = "") -> Iterator[tuple[str, Any]]:

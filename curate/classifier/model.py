@@ -1,8 +1,9 @@
-"""Scores a text, and stores the weights as a Parquet table. A change of `features` needs a new format version."""
+"""Scores a text, and stores the weights as a Parquet table. A change of a hash needs a new format version."""
 
 import json
 import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ from webtext.core.storage import Location
 from webtext.curate.dedup.shingles import mix
 from webtext.curate.text.words import whole_words
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BUCKETS = 1 << 20
 _HEADER = b"webtext.classifier"
 
@@ -26,11 +27,15 @@ def features(text: str) -> NDArray[np.int32]:
 
     All spacing is alike, or the classifier would learn how each set was extracted.
     """
-    words = mix(np.fromiter(map(zlib.crc32, map(str.encode, whole_words(text))), np.uint64))
+    words = _word_hashes(text)
     codes = np.frombuffer(" ".join(text.split()).encode("utf-32-le"), np.uint32).astype(np.uint64)
     pairs, triples = words[:-1] * np.uint64(3) + words[1:], codes[:-2] << 42 | codes[1:-1] << 21 | codes[2:]
     buckets = np.sort((np.concatenate([words, mix(pairs), mix(triples)]) % BUCKETS).astype(np.int32))
     return buckets[np.diff(buckets, prepend=-1) > 0]
+
+
+def _word_hashes(text: str) -> NDArray[np.uint64]:
+    return mix(np.fromiter(map(zlib.crc32, map(str.encode, whole_words(text))), np.uint64))
 
 
 def is_classifier(file: Location) -> bool:
@@ -41,8 +46,16 @@ def is_classifier(file: Location) -> bool:
         return False
 
 
+def fold_of(text: str, folds: int, run_words: int) -> int:
+    """Go by the lowest hash of any run of words, so that near-copies mostly share a fold. 0 takes all words."""
+    words = _word_hashes(text)
+    width = min(run_words or len(words), len(words))
+    weights = mix(np.arange(1, width + 1, dtype=np.uint64))
+    return int(mix(np.correlate(words, weights)).min()) % folds if width else 0
+
+
 @dataclass(frozen=True)
-class Classifier:
+class Regression:
     """A text is a vector of length 1, which has each bucket's inverse document frequency, so size matters little."""
 
     idf: NDArray[np.float32]  # [bucket]; 0 for those that training met too seldom
@@ -55,11 +68,31 @@ class Classifier:
         logit = self.bias + (idf * self.weights[buckets]).sum() / (math.sqrt((idf * idf).sum()) or 1)
         return round(0.5 + math.tanh(logit / 2) / 2, 6)  # the last digits could differ between processors
 
+
+@dataclass(frozen=True)
+class Classifier:
+    """One regression for each fold of all texts, which has learnt from the other folds alone (cross-fitting).
+
+    So a text gets the score of a new one, even if it was among the examples.
+    """
+
+    folds: Sequence[Regression]
+    run_words: int = 0  # of `fold_of`
+
+    def score(self, text: str) -> float:
+        return self.folds[fold_of(text, len(self.folds), self.run_words)].score(features(text))
+
     def to_bytes(self, training: dict[str, Any]) -> bytes:
-        known = np.flatnonzero(self.idf).astype(np.int32)
-        header = {"format_version": FORMAT_VERSION, "bias": self.bias, "training": training}
-        table = pa.table({"bucket": known, "rarity": self.idf[known], "weight": self.weights[known]})
-        table = table.replace_schema_metadata({_HEADER: json.dumps(header)})
+        header = {"format_version": FORMAT_VERSION, "bias": [own.bias for own in self.folds]}
+        header |= {"run_words": self.run_words, "training": training}
+        parts = []
+        for number, own in enumerate(self.folds):
+            known = np.flatnonzero(own.idf).astype(np.int32)
+            fold = np.full(len(known), number, np.int8)
+            parts.append(
+                pa.table({"fold": fold, "bucket": known, "rarity": own.idf[known], "weight": own.weights[known]})
+            )
+        table = pa.concat_tables(parts).replace_schema_metadata({_HEADER: json.dumps(header)})
         pq.write_table(table, sink := pa.BufferOutputStream(), compression="zstd", write_page_checksum=True)
         return bytes(sink.getvalue())
 
@@ -69,8 +102,13 @@ class Classifier:
             table = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
             header = json.loads(table.schema.metadata[_HEADER])
             check_version(header["format_version"], FORMAT_VERSION, name)
-            columns = np.zeros((2, BUCKETS), np.float32)
-            columns[:, table["bucket"].to_numpy()] = table["rarity"].to_numpy(), table["weight"].to_numpy()
-            return cls(columns[0], columns[1], float(header["bias"]))
+            if header["format_version"] == 1:  # one regression, for all texts
+                biases, fold, run_words = [header["bias"]], 0, 0
+            else:
+                biases, fold, run_words = header["bias"], table["fold"].to_numpy(), int(header["run_words"])
+            idf, weights = np.zeros((2, len(biases), BUCKETS), np.float32)
+            places = fold, table["bucket"].to_numpy()
+            idf[places], weights[places] = table["rarity"].to_numpy(), table["weight"].to_numpy()
+            return cls(list(map(Regression, idf, weights, map(float, biases))), run_words)
         except (OSError, pa.ArrowException, KeyError, TypeError, ValueError, IndexError) as error:
             raise UsageError(f"{name} is damaged, or is no file from `webtext classifier` ({error!r:.200}).") from error

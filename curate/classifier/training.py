@@ -1,29 +1,45 @@
 """Fits the classifier, and measures it on documents that it did not see."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, sparse, special, stats
 
-from webtext.curate.classifier.model import BUCKETS, Classifier
+from webtext.core.errors import WebtextError
+from webtext.curate.classifier.model import BUCKETS, Classifier, Regression, features, fold_of
 
 Examples = Sequence[NDArray[np.int32]]  # the features of each document
 
 _PRIOR_VARIANCE = 10.0  # of each weight
-_HELD_OUT_EVERY = 5
+_FOLDS = 5
+_RUN_WORDS = 8
 
 
-class Measures(NamedTuple):
-    held_out: int
-    auc: float
-    good_kept: float  # at a threshold of 0.5
-    ordinary_kept: float
+def train(good: Sequence[str], ordinary: Sequence[str]) -> tuple[Classifier, float]:
+    """Return the classifier and its AUC. Each example is held out from the regression that scores it."""
+    run_words, folds = _into_folds(good, ordinary)
+    kinds = [
+        list(zip(own, map(features, texts), strict=True)) for own, texts in zip(folds, (good, ordinary), strict=True)
+    ]
+    regressions: list[Regression] = []
+    for held_out in range(_FOLDS):
+        regressions += fit(*([buckets for fold, buckets in kind if fold != held_out] for kind in kinds)).folds
+    high, low = ([regressions[fold].score(buckets) for fold, buckets in kind] for kind in kinds)
+    return Classifier(regressions, run_words), float(stats.mannwhitneyu(high, low).statistic / (len(high) * len(low)))
+
+
+def _into_folds(*kinds: Sequence[str]) -> tuple[int, list[list[int]]]:
+    """Texts from one template share their runs of words, and would crowd into one fold. Then all words decide."""
+    for run_words, most in ((_RUN_WORDS, 0.4), (0, 0.9)):
+        folds = [[fold_of(text, _FOLDS, run_words) for text in texts] for texts in kinds]
+        if all(np.bincount(own).max() <= most * len(own) for own in folds):
+            return run_words, folds
+    raise WebtextError("Nearly all documents of one kind have the same words. Give more, and more varied ones.")
 
 
 def fit(good: Examples, ordinary: Examples) -> Classifier:
-    """Both kinds weigh the same, however many there are of each."""
+    """Fit one fold. Both kinds weigh the same, however many there are of each."""
     examples, sizes = [*good, *ordinary], [len(good), len(ordinary)]
     buckets, offsets = np.concatenate(examples), np.cumsum([0, *map(len, examples)])
     met = np.bincount(buckets, minlength=BUCKETS)
@@ -43,13 +59,4 @@ def fit(good: Examples, ordinary: Examples) -> Classifier:
     best = optimize.minimize(loss, np.zeros(len(known) + 1), jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x
     weights = np.zeros(BUCKETS, np.float32)
     weights[known] = best[:-1]
-    return Classifier(idf, weights, float(best[-1]))
-
-
-def measure(good: Examples, ordinary: Examples) -> Measures:
-    """Fit on four fifths of the examples, which are in random order, and score the rest."""
-    cuts = [(examples, len(examples) // _HELD_OUT_EVERY) for examples in (good, ordinary)]
-    classifier = fit(*(examples[cut:] for examples, cut in cuts))
-    high, low = (np.array([classifier.score(one) for one in examples[:cut]]) for examples, cut in cuts)
-    auc = stats.mannwhitneyu(high, low).statistic / (len(high) * len(low))
-    return Measures(len(high) + len(low), float(auc), float(np.mean(high >= 0.5)), float(np.mean(low >= 0.5)))
+    return Classifier([Regression(idf, weights, float(best[-1]))])

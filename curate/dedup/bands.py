@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 from webtext.curate.dedup.shingles import mix
 
 PERMUTATIONS = 128
-CROWDED = 128  # the most documents in a bucket that is checked in full
+CROWDED = 128  # the most documents in a bucket whose pairs are checked one by one
 _MAX_MISS = 1.5e-4
-_PIECE = 6  # documents of a crowded bucket that are checked against each other
 
 
 class Banding(NamedTuple):
@@ -52,16 +51,3 @@ def shared_buckets(hashes: NDArray[np.uint64], documents: NDArray[np.int64]) -> 
     edges = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1], [True]]))
     for bucket in np.flatnonzero(np.diff(edges) > 1):
         yield documents[edges[bucket] : edges[bucket + 1]]
-
-
-def candidate_sets(bucket: list[int]) -> Iterator[list[int]]:
-    """Yield sets whose pairs are all to be checked.
-
-    A crowded bucket would take quadratic time, so each of its documents meets only the first one and a
-    few neighbours. That is enough to join near-copies of one template.
-    """
-    if len(bucket) <= CROWDED:
-        yield bucket
-        return
-    for start in range(1, len(bucket) - 1, _PIECE - 1):
-        yield [bucket[0], *bucket[start : start + _PIECE]]

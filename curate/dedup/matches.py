@@ -1,4 +1,4 @@
-"""The exact check of candidates."""
+"""The exact check of candidates, which finds enough matches to join each group."""
 
 import bisect
 import itertools

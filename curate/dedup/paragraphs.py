@@ -24,18 +24,19 @@ class Paragraph(NamedTuple):
 
 def long_paragraphs(text: str, min_characters: int) -> Iterator[Paragraph]:
     """A paragraph is a line, or the lines that one was wrapped into. Code is none."""
-    code = (
-        [span for span in quoted_code(text) if "\n" in text[span[0] : span[1]]]
-        if "```" in text or "~~~" in text
-        else []
-    )
+    quoted = quoted_code(text) if "```" in text or "~~~" in text else ()
+    listings = iter(sorted((start, end) for start, end in quoted if "\n" in text[start:end]))
+    listing = next(listings, None)
     for block in _BLOCK.finditer(text):
         if block.end() - block.start() < min_characters:
             continue
         for part in [block] if _is_wrapped(block[0]) else _LINE.finditer(text, *block.span()):
+            while listing and listing[1] <= part.start():
+                listing = next(listings, None)
+            if listing and listing[0] < part.end():
+                continue
             plain = " ".join(part[0].split())
-            is_fenced = any(start < part.end() and part.start() < end for start, end in code)
-            if len(plain) >= min_characters and not is_fenced and not _is_code(plain):
+            if len(plain) >= min_characters and not _is_code(plain):
                 yield Paragraph(*part.span(), hash_key(plain))
 
 
@@ -60,16 +61,21 @@ def _is_code(paragraph: str) -> bool:
 
 def without(text: str, min_characters: int, cut: Container[bytes], once: Container[bytes]) -> tuple[str, list[str]]:
     """Return the text without the paragraphs in `cut` and the repeats of those in `once`, and what was taken out."""
-    kept, removed, seen, done = "", [], set(), 0
+    pieces, removed, seen, done = [], [], set(), 0
     for start, end, key in long_paragraphs(text, min_characters):
         if key in cut or (key in once and key in seen):
             removed.append(text[start:end])
-            kept, done = _joined(kept, text[done:start]), end
+            pieces.append(text[done:start])
+            done = end
         seen.add(key)
-    return (_joined(kept, text[done:]).strip("\n") if removed else text), removed
+    return ("".join(_joined([*pieces, text[done:]])).strip("\n") if removed else text), removed
 
 
-def _joined(before: str, after: str) -> str:
+def _joined(pieces: list[str]) -> Iterator[str]:
     """Of the gaps on both sides of a cut, the wider stays."""
-    left, right = before.rstrip("\n"), after.lstrip("\n")
-    return left + "\n" * max(len(before) - len(left), len(after) - len(right)) + right
+    gap = 0
+    for piece in pieces:
+        gap = max(gap, len(piece) - len(piece.lstrip("\n")))
+        if lines := piece.strip("\n"):
+            yield "\n" * gap + lines
+            gap = len(piece) - len(piece.rstrip("\n"))

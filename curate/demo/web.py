@@ -15,6 +15,8 @@ from webtext.curate.demo.pages import Page, make_web
 from webtext.curate.settings import CurationSettings
 from webtext.curate.sources.inputs import InputFile, input_file
 
+DEMO_INPUT = "demo-posts.ndjson"
+
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 512
@@ -24,7 +26,7 @@ class _Server(ThreadingHTTPServer):
 def serve_demo(folder: Location, settings: CurationSettings) -> Iterator[tuple[list[InputFile], CurationSettings]]:
     """Yield the demo's input, and the settings that reach its web."""
     pages, posts = make_web()
-    dump = folder / "demo-posts.ndjson"
+    dump = folder / DEMO_INPUT
     if not dump.exists() or dump.read_bytes() != posts:
         dump.write_bytes(posts)
 

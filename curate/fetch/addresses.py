@@ -1,5 +1,6 @@
 """Name resolution with a cache, and the rule against private addresses."""
 
+import functools
 import ipaddress
 import socket
 import threading
@@ -7,8 +8,11 @@ import time
 from collections import OrderedDict
 from concurrent.futures import Future
 
+from publicsuffixlist import PublicSuffixList
+
 _TTL_SECONDS = 600.0
 _CACHED_HOSTS = 20_000
+_LISTED_BUT_NOT_PUBLIC = (".arpa", ".onion")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _IPV4_COMPATIBLE = ipaddress.ip_network("::/96")
 
@@ -28,6 +32,22 @@ def is_private(address: str) -> bool:
         else:
             parsed = parsed.ipv4_mapped or parsed.sixtofour or parsed
     return not parsed.is_global or parsed.is_multicast
+
+
+def is_private_name(host: str) -> bool:
+    """Tell whether a host is a name under no public suffix, which only a private network can give a meaning.
+
+    >>> [is_private_name(host) for host in ("intranet", "printer.local", "nas.home.arpa", "gov.uk", "8.8.8.8")]
+    [True, True, True, False, False]
+    """
+    if ":" in host or host.rpartition(".")[2].isdecimal():  # an address
+        return False
+    return "." not in host or host.endswith(_LISTED_BUT_NOT_PUBLIC) or _suffixes().publicsuffix(host) is None
+
+
+@functools.cache
+def _suffixes() -> PublicSuffixList:
+    return PublicSuffixList(accept_unknown=False, only_icann=True)  # the list that comes with the package
 
 
 def look_up(host: str) -> list[str]:

@@ -14,7 +14,7 @@ import requests
 import urllib3
 
 from webtext.core.errors import WebtextError, require
-from webtext.curate.fetch.addresses import Resolver, is_final, is_private
+from webtext.curate.fetch.addresses import Resolver, is_final, is_private, is_private_name
 from webtext.curate.fetch.archive import Archive
 from webtext.curate.fetch.connections import Adapter, PrivateAddress, TimedSocket, Watchdog
 from webtext.curate.links.urls import Url, parse_url
@@ -89,9 +89,8 @@ class Client:
                     self._check_target(url, seconds)
                 proxies = {"all": proxy} if proxy else {}
                 with self._adapter.send(request, stream=True, timeout=seconds, proxies=proxies) as response:
-                    reply = Reply(
-                        response.status_code, response.headers, private=timed.private and not (proxy or is_archive)
-                    )
+                    is_inside = is_private_name(url.host) if proxy else timed.private
+                    reply = Reply(response.status_code, response.headers, private=is_inside and not is_archive)
                     outcome = _read_body(response.raw, reply, max_bytes, keep_cut) if wants_body(reply) else reply
             except PrivateAddress as address:
                 return Failure(Drop(Reason.PRIVATE_ADDRESS, f"{address}; fetch.allow_private would allow it"))
@@ -129,8 +128,8 @@ class Client:
         return Failure(Drop(Reason.TIMEOUT, detail), transient=True, silent=True)
 
     def _check_target(self, url: Url, seconds: float) -> None:
-        """The proxy picks the address, so none may be private. A name that only the proxy can resolve passes."""
-        if url.host == "localhost" or url.host.endswith(".localhost"):
+        """The proxy picks the address, so none may be private. A public name that only it can resolve passes."""
+        if is_private_name(url.host):
             raise PrivateAddress(url.host)
         try:
             addresses = self._watchdog.resolver.resolve(url.host, seconds)

@@ -114,7 +114,7 @@ def _accept(name: str, document: Document, verdict: object) -> Outcome:
                 document.notes.add(name, 1, "edits")
             language = document.language if language == UNDETERMINED else language
             return Outcome(replace(document, text=valid_unicode(text), language=language, metadata=metadata))
-        case Drop(Reason.DUPLICATE | Reason.DUPLICATE_URL as reason):
+        case Drop(Reason.DUPLICATE | Reason.DUPLICATE_URL | Reason.COPY_OF_DROPPED as reason):
             raise WebtextError(
                 f"The filter {name.removeprefix('custom.')} dropped a document as {reason}, which only webtext can do: "
                 "the ledger names the copy that stays. Return a short reason of your own."

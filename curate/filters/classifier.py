@@ -7,7 +7,7 @@ from typing import Literal
 
 from webtext.core.errors import require
 from webtext.core.settings import PATH
-from webtext.curate.classifier.model import Classifier, features
+from webtext.curate.classifier.model import Classifier
 from webtext.curate.document import Document
 from webtext.curate.filters.base import Filter, UserFiles, Verdict
 from webtext.curate.filters.rules import beyond, low_quality
@@ -48,7 +48,7 @@ class QualityClassifier(Filter):
         self._classifier = Classifier.from_bytes(files["model"], "classifier.model")
 
     def apply(self, document: Document) -> Verdict:
-        settings, score = self.settings, self._classifier.score(features(document.text))
+        settings, score = self.settings, self._classifier.score(document.text)
         needed = settings.threshold if settings.keep == "threshold" else 1 - _pareto(document.text, settings)
         if score < needed:
             return low_quality(f"classifier.{settings.keep}", beyond(score, round(needed, 6)))

@@ -4,12 +4,12 @@ import ipaddress
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import regex
 
 from webtext.curate.document import Document, Notes
 from webtext.curate.filters.base import Filter
-from webtext.curate.metadata import with_strings
 from webtext.curate.text.words import LETTER
 
 Spans = Iterator[tuple[int, int]]
@@ -87,8 +87,23 @@ class Mask(Filter):
         return any(vars(self.settings).values())
 
     def apply(self, document: Document) -> Document:
-        metadata = with_strings(document.metadata, lambda text: self._masked(text, Notes()))
+        metadata = self._masked_value(document.metadata)
         return replace(document, text=self._masked(document.text, document.notes), metadata=metadata)
+
+    def masked(self, text: str) -> str:
+        return self._masked(text, Notes())
+
+    def _masked_value(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return list(map(self._masked_value, value))
+        if not isinstance(value, dict):
+            return self.masked(value) if isinstance(value, str) else value
+        fields: dict[Any, Any] = {}
+        for name, own in value.items():
+            if (key := self._masked_value(name)) != name and (key in fields or key in value):
+                key = f"{key} {len(fields) + 1}"  # two addresses must not become one key
+            fields[key] = self._masked_value(own)
+        return fields
 
     def _masked(self, text: str, notes: Notes) -> str:
         for name, (find, mask) in _KINDS.items():

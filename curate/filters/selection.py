@@ -98,8 +98,13 @@ class Selection:
         return any(each.removes_boilerplate for each in (self.default, *self.by_source.values()))
 
     @property
-    def needs_origin(self) -> bool:
+    def has_masks(self) -> bool:
         """Known once it is prepared."""
+        return any(own.is_mask for _, own in self.filters)
+
+    @property
+    def needs_origin(self) -> bool:
+        """Likewise."""
         return bool(self.by_source) or self.removes_boilerplate or any(own.needs_origin for _, own in self.filters)
 
     @property
@@ -129,7 +134,8 @@ class Selection:
         for name, changes in settings.input_changes().items():
             keys = (key for key in changes if key != "input.base")
             sources.setdefault(name, {}).update({key: vars(self._inputs[name])[key.partition(".")[2]] for key in keys})
-        extra = {"custom": custom, "sources": sources, "sha256": self.files.sha256}
+        masks = {own.name: True for _, own in self.filters if isinstance(own, CustomFilter) and own.is_mask}
+        extra = {"custom": custom, "custom_masks": masks, "sources": sources, "sha256": self.files.sha256}
         return saved | {name: section for name, section in extra.items() if section}
 
     def _changes(self, source: str) -> Iterator[tuple[str, Any]]:

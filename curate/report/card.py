@@ -1,14 +1,18 @@
 """The dataset card. It holds no text or URL from the web."""
 
+import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from webtext.core.inert import one_line
 from webtext.corpus.manifest import SPLITS, Manifest
 from webtext.corpus.texts import text_schema
+from webtext.curate.filters.selection import Selection
+from webtext.curate.lineage import Entry, selected_from
 from webtext.curate.report.findings import finding_lines
 from webtext.curate.report.funnel import funnel_rows
+from webtext.curate.settings import CurationSettings
 
 _RULE_SETS = {
     "gopher_repetition": "Gopher (repetition)",
@@ -18,6 +22,7 @@ _RULE_SETS = {
 }
 _OWN_PIPELINE = "By a Beam pipeline of its owner. The ledger has only the drops that it passed on."
 _ALWAYS = "The text belongs to its publishers. Nothing was checked for truth."
+_SEAL = "\n[//]: # (Once you edit this card, webtext leaves it alone. "  # which Markdown does not show
 _MASKS = {"emails": "e-mail addresses", "ip_addresses": "public IP addresses", "phone_numbers": "phone numbers"}
 
 
@@ -49,8 +54,7 @@ def dataset_card(manifest: Manifest) -> str:
         "",
         "## How it was made",
         "",
-        *(f"- {fact}" for fact in (_recipe(manifest) if has_recipe else [_OWN_PIPELINE] * (not manifest.lineage))),
-        *(f"- {fact}" for fact in _lineage(manifest)),
+        *_history(manifest.settings, manifest.lineage),
         *(f"- {fact}" for fact in _writing(manifest)),
         "",
         "| Step | Removed | Left |",
@@ -72,10 +76,22 @@ def dataset_card(manifest: Manifest) -> str:
         "",
         "## Limits",
         "",
-        _limits(manifest.settings) if has_recipe else _ALWAYS,
+        _limits(manifest),
         "",
     ]
-    return "\n".join(lines)
+    return _sealed("\n".join(lines))
+
+
+def is_edited(card: str, manifest: Manifest | None) -> bool:
+    """A card ends with a hash of the rest. One from an earlier release has none, and is compared with ours."""
+    card = card.replace("\r\n", "\n")
+    if _SEAL in card:
+        return card != _sealed(card.rpartition(_SEAL)[0])
+    return not (manifest and _sealed(card) == dataset_card(manifest))
+
+
+def _sealed(card: str) -> str:
+    return f"{card}{_SEAL}{hashlib.sha256(card.encode()).hexdigest()[:16]})\n"
 
 
 def _features(manifest: Manifest) -> Iterator[str]:
@@ -85,17 +101,35 @@ def _features(manifest: Manifest) -> Iterator[str]:
         yield f'  - name: "{column.name}"\n    dtype: {"float64" if column.name in manifest.scores else column.type}'
 
 
-def _lineage(manifest: Manifest) -> Iterator[str]:
-    for parent in manifest.lineage:
+def _history(settings: dict[str, Any], lineage: list[Entry]) -> Iterator[str]:
+    """Yield a list of what was done. Under each corpus that gave documents, a list tells how that was made."""
+    selected = selected_from(lineage)
+    for parent in lineage:
         named = f"corpus `{parent['corpus_id'][:12]}`, which has {parent['documents']:,} documents"
-        condition = " The manifest has the condition." * bool(parent.get("where"))
-        yield (
-            f"Selected from {named}.{condition}" if parent["relation"] == "selected" else f"Without what is in {named}."
-        )
+        if parent["relation"] != "against":
+            condition = " The manifest has the condition." if parent.get("where") else ""
+            yield f"- {'Selected' if selected else 'Built'} from {named}.{condition} That was made so:"
+            yield from (f"  {line}" for line in _history(parent["settings"], parent["lineage"]))
+            if not selected_from(parent["lineage"]):
+                yield f"  - {_validation(parent['settings'])}"
+    if len(selected) > 1:
+        yield f"- Merged. {_near_duplicates(settings)}"
+    elif not selected:  # the settings of a selection repeat those of its parent
+        yield from (f"- {fact}" for fact in (_recipe(settings) if "filter" in settings else [_OWN_PIPELINE]))
+    for parent in (parent for parent in lineage if parent["relation"] == "against"):
+        yield f"- Without what is in corpus `{parent['corpus_id'][:12]}`, which has {parent['documents']:,} documents."
 
 
-def _recipe(manifest: Manifest) -> Iterator[str]:
-    settings = manifest.settings
+def _near_duplicates(settings: dict[str, Any]) -> str:
+    return f"Near-duplicates: dropped at a Jaccard similarity of {settings['dedup']['threshold']} over word 5-grams."
+
+
+def _validation(settings: dict[str, Any]) -> str:
+    return f"Validation: {settings['split']['validation'] * 100:g}% of the documents, by a hash of their text."
+
+
+def _recipe(stored: dict[str, Any]) -> Iterator[str]:
+    settings = _with_defaults(stored)
     filters, classifier, offensive = settings["filter"], settings["classifier"], settings["offensive"]
     extract, repair = settings["extract"], "repaired with ftfy" if settings["repair"]["enabled"] else "not repaired"
     yield f"Main text by {extract['engine']}{', as Markdown' * (extract['format'] == 'markdown')}, {repair}."
@@ -120,7 +154,7 @@ def _recipe(manifest: Manifest) -> Iterator[str]:
         yield f"Masked: {', '.join(masked)}."
     if benchmarks := settings["decontaminate"]["files"]:
         yield f"Runs of {settings['decontaminate']['run_words']} words shared with {_codes(benchmarks)}: removed."
-    yield f"Near-duplicates: dropped at a Jaccard similarity of {settings['dedup']['threshold']} over word 5-grams."
+    yield _near_duplicates(settings)
     if settings["dedup"]["paragraphs"]:
         yield f"Paragraphs that stand in {settings['dedup']['paragraph_documents']} or more documents: kept once."
     for name, own in settings.get("score", {}).items():
@@ -132,12 +166,18 @@ def _recipe(manifest: Manifest) -> Iterator[str]:
         yield f"The source {_code(source)} has other values for {_codes(changes)}. The manifest has them."
 
 
+def _with_defaults(settings: dict[str, Any]) -> dict[str, Any]:
+    """An earlier release had fewer settings."""
+    defaults = Selection(CurationSettings()).for_manifest(CurationSettings())
+    return {name: defaults.get(name, {}) | settings.get(name, {}) for name in settings | defaults}
+
+
 def _writing(manifest: Manifest) -> Iterator[str]:
     settings = manifest.settings
-    yield f"Validation: {settings['split']['validation'] * 100:g}% of the documents, by a hash of their text."
+    yield "Each document has kept its side of the split." if selected_from(manifest.lineage) else _validation(settings)
     tokenizer = (
         "byte-level BPE, trained on the train split"
-        if settings["tokenizer"]["train"]
+        if settings["tokenizer"].get("train")
         else _code(manifest.tokenizer.name)
     )
     yield f"Tokenizer: {tokenizer}, with {manifest.tokenizer.vocab_size:,} tokens."
@@ -151,16 +191,38 @@ def _findings(counts: dict[str, Any]) -> list[str]:
     return ["## What the filters found", "", *lines, ""] if lines else []
 
 
-def _limits(settings: dict[str, Any]) -> str:
-    offence = "Offence was filtered only by lists, which miss much and also remove harmless text."
-    personal = "Masks go by patterns: they miss some, and leave names, postal addresses and URLs as they are."
-    return " ".join(
-        [
-            _ALWAYS,
-            offence if settings["offensive"]["drop"] else "Nothing was filtered for offence.",
-            personal if any(settings["mask"].values()) else "Personal data was left in.",
-        ]
+def _limits(manifest: Manifest) -> str:
+    def tell(was_done: Callable[[dict[str, Any]], bool], always: str, partly: str, never: str) -> list[str]:
+        done = set(_for_each_origin(was_done, manifest.settings, manifest.lineage, manifest.counts["records"]))
+        return [] if done == {None} else [always] if done == {True} else [partly, always] if True in done else [never]
+
+    offence = tell(
+        lambda settings: settings["offensive"]["drop"],
+        "Offence was filtered only by lists, which miss much and also remove harmless text.",
+        "Only a part was filtered for offence.",
+        "Nothing was filtered for offence.",
     )
+    personal = tell(
+        lambda settings: any(settings["mask"].values()),
+        "Masks go by patterns: they miss some, and leave names, postal addresses and URLs as they are.",
+        "Only a part was masked.",
+        "Personal data was left in.",
+    )
+    return " ".join([_ALWAYS, *offence, *personal])
+
+
+def _for_each_origin(
+    was_done: Callable[[dict[str, Any]], bool], settings: dict[str, Any], lineage: list[Entry], records: int | None
+) -> Iterator[bool | None]:
+    """Tell whether a thing was done to the documents of each origin. Of a user's own pipeline, that is unknown."""
+    is_selection, parents = bool(selected_from(lineage)), [own for own in lineage if own["relation"] != "against"]
+    if not is_selection and "filter" in settings and was_done(_with_defaults(settings)):
+        yield True
+        return
+    for parent in parents:
+        yield from _for_each_origin(was_done, parent["settings"], parent["lineage"], parent.get("records"))
+    if not is_selection and records != sum(parent["documents"] for parent in parents):  # it also read other inputs
+        yield False if "filter" in settings else None
 
 
 def _codes(names: Iterable[str]) -> str:

@@ -12,6 +12,7 @@ from webtext.core.errors import WebtextError
 from webtext.core.inert import one_line
 from webtext.core.storage import Location
 from webtext.core.tables import table as aligned
+from webtext.curate.links.secrets import public_form, public_url
 from webtext.curate.links.urls import MalformedUrl, normal_form, parse_url
 from webtext.curate.records import Reason
 
@@ -42,12 +43,14 @@ MEANINGS = {
     Reason.LOW_QUALITY: "a filter's rule refused it",
     Reason.CONTAMINATED: "too little is left without the passages that it shares with a benchmark",
     Reason.DUPLICATE: "a copy of another document",
+    Reason.COPY_OF_DROPPED: "a copy of a document that was itself dropped later",
     Reason.REMOVED: "taken out for good, by `webtext remove` or --exclude",
 }
 
 
 def find_rows(ledger: Location, query: str) -> list[Row]:
     """Find rows by id, by the input's own id, or by any spelling of their first or final URL."""
+    query = public_url(query) if normal_form(query) or "://" in query else query
     try:
         url = parse_url(query)
     except MalformedUrl:
@@ -59,7 +62,7 @@ def find_rows(ledger: Location, query: str) -> list[Row]:
         for row, is_exact in zip(
             *(part.filter(_any([exact, *near])).to_pylist() for part in (table, exact)), strict=True
         ):
-            if is_exact or (url and url.normal_form in (normal_form(row[name] or "") for name in ("url", "final_url"))):
+            if is_exact or (url and url.normal_form in (public_form(row[name] or "") for name in ("url", "final_url"))):
                 rows.append(row)
     return rows
 

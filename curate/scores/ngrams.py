@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from webtext.core.errors import UsageError, require, suggestion
-from webtext.curate.classifier.model import Classifier, features
+from webtext.curate.classifier.model import Classifier
 from webtext.curate.document import Document
 from webtext.curate.filters.base import UserFiles
 from webtext.curate.scores.base import Scorer, Scores
@@ -29,7 +29,7 @@ class OurClassifier(Scorer):
         self._classifier = Classifier.from_bytes(Path(files["model"]).read_bytes(), self.path)
 
     def score(self, documents: list[Document]) -> Iterable[Scores]:
-        return ([self._classifier.score(features(document.text))] for document in documents)
+        return ([self._classifier.score(document.text)] for document in documents)
 
 
 @dataclass

@@ -32,6 +32,8 @@ class InputSettings:
     format: Format = ""  # empty: found from the file
     base: str = ""  # of the paths in a list of files
     drop_fields: tuple[str, ...] = ()  # globs
+    keep_fields: tuple[str, ...] = ()  # globs, of those that name users
+    html_field: str = ""  # "none": markup in a text is meant to stay
 
     def __post_init__(self) -> None:
         require(bool(self.text_field), "input.text_field cannot be empty.")
@@ -45,12 +47,29 @@ class InputSettings:
 
     def for_corpus(self) -> "InputSettings":
         """A finished corpus has its own format and fields, whatever the files beside it have."""
-        return InputSettings(max_record_bytes=10**9, keep_damaged=self.keep_damaged, drop_fields=self.drop_fields)
+        fields: dict[str, Any] = {"drop_fields": self.drop_fields, "keep_fields": self.keep_fields}
+        return InputSettings(max_record_bytes=10**9, keep_damaged=self.keep_damaged, html_field="none", **fields)
+
+    @property
+    def stated_format(self) -> Format:
+        """That of the data. "paths" is the format of their list."""
+        return "" if self.format == "paths" else self.format
+
+    @property
+    def page_field(self) -> str:
+        """The field that holds HTML, or nothing."""
+        return "" if self.html_field == "none" else self.html_field
+
+    @property
+    def document_fields(self) -> tuple[str, ...]:
+        """Those that hold a record's document. The first one that it has counts."""
+        return (self.page_field, self.text_field) if self.page_field else (self.text_field,)
 
     def named_fields(self) -> dict[str, str]:
         """Return the field settings that differ from their defaults."""
         names = ("text_field", "url_field", "id_field")
-        return {name: getattr(self, name) for name in names if getattr(self, name) != getattr(InputSettings, name)}
+        named = {name: getattr(self, name) for name in names if getattr(self, name) != getattr(InputSettings, name)}
+        return named | ({"html_field": self.page_field} if self.page_field else {})
 
 
 @dataclass(frozen=True)

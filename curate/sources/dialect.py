@@ -42,7 +42,7 @@ def by_header(tables: Tables, settings: InputSettings) -> Dialect | None:
     """Find the widest row above the data that names a column of links or texts. A title can be "Links" too."""
     found = [header for separator, rows in tables.items() for header in _headers(rows, separator, settings)]
     best = max(found, key=lambda one: (len(one.names), one.first_line), default=None)
-    is_list = best and len(best.names) == 1 and best.names[0].lower() != settings.text_field.lower()
+    is_list = best and len(best.names) == 1 and not _names_documents(best.names, settings)
     return Dialect(None, best.first_line, best.names) if best and is_list else best
 
 
@@ -57,12 +57,16 @@ def _headers(rows: Rows, separator: str | None, settings: InputSettings) -> Iter
         columns = columns or [i for i, name in enumerate(names) if _URL_NAME.fullmatch(name)]
         columns = [int(settings.url_field) - 1] if columns and settings.url_field.isdecimal() else columns
         fits = not below or most(len(row) == len(cells) for row in below) or len(below[0]) == len(cells)
-        if settings.text_field.lower() in names and separator and fits and max(n.count(" ") for n in names) < 3:
+        if _names_documents(names, settings) and separator and fits and max(n.count(" ") for n in names) < 3:
             yield Dialect(separator, number + 1, tuple(cells), columns[0] if columns else None)
             return
         # A name counts only above real links.
         if columns := [i for i in columns if not below or any(is_link(row[i]) for row in below if 0 <= i < len(row))]:
             yield Dialect(separator, number + 1, tuple(cells), _only(columns, cells))
+
+
+def _names_documents(names: Iterable[str], settings: InputSettings) -> bool:
+    return not set(map(str.lower, names)).isdisjoint(map(str.lower, settings.document_fields))
 
 
 def by_values(tables: Tables, settings: InputSettings) -> Dialect | None:

@@ -5,8 +5,10 @@ import re
 from webtext.curate.settings import Format, InputSettings
 from webtext.curate.sources.dialect import Dialect, by_header, by_values, most, split_each_way
 from webtext.curate.sources.json_records import PADDING, objects_in
-from webtext.curate.sources.rows import is_comment, is_link, whole_line
+from webtext.curate.sources.markup import TAG, is_whole_page
+from webtext.curate.sources.rows import FULL_LINK, is_comment, is_link, whole_line
 from webtext.curate.sources.streams import Unreadable
+from webtext.curate.text.source_code import declares_its_language, is_named_as_source
 
 _MAGIC: dict[bytes, Format] = {
     rb"PAR1[^ -~]": "parquet",
@@ -27,17 +29,13 @@ _REFUSED = {
     rb"Obj\x01|SQLite format 3\0": "it is an Avro or SQLite file. Save its records as Parquet",
     rb"7z\xbc\xaf|Rar!\x1a": "it is a 7z or RAR archive. Unpack it",
 }
-_BY_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".csv": "csv", ".tsv": "csv"}
-_BY_SUFFIX |= {".html": "html", ".htm": "html", ".xhtml": "html", ".xml": "xml", ".rss": "xml", ".atom": "xml"}
-_BY_SUFFIX |= {".parquet": "parquet", ".arrow": "arrow", ".feather": "arrow", ".warc": "warc", ".zip": "zip"}
+BY_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".csv": "csv", ".tsv": "csv"}
+BY_SUFFIX |= {".html": "html", ".htm": "html", ".xhtml": "html", ".xml": "xml", ".rss": "xml", ".atom": "xml"}
+BY_SUFFIX |= {".parquet": "parquet", ".arrow": "arrow", ".feather": "arrow", ".warc": "warc", ".zip": "zip"}
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c\x1d]")
 _PRIVATE_USE = re.compile(r"[\ue000-\uf8ff]")  # binary data read as UTF-16 has more of these than spaces
 _ROOT = re.compile(
     r"\s*(<\?xml)?(?:(?(1)[^>]*>)\s*)(?:<[?!](?!doctype html)(?:--.*?--|[^>]*)>\s*)*+<!?([\w:]+)", re.I | re.S
-)
-_TAG = re.compile(
-    r"</?(?:p|div|br|a|h[1-6]|li|td|span|meta|title|script|style|article|section|main|pre|blockquote)(?:\s[^<>]*)?/?>",
-    re.I,
 )
 _LATE_PAGE = re.compile(
     r"(?>.{0,1000}?(?:<!doctype html|<html)[\s>])(?:.*</html>\s*$|(?!.*</html>).{30000})", re.I | re.S
@@ -62,6 +60,19 @@ def refuse_binary(start: str) -> None:
         raise Unreadable("it is binary data, and of no format that webtext reads")
 
 
+def is_source_file(path: str, start: str, lines: list[str]) -> bool:
+    """A suffix such as .pl or .sh also ends the names of sites, so a page, records or links may have it too."""
+    if declares_its_language(start):
+        return True
+    rows = [line for line in lines if line.strip(PADDING) and not is_comment(line)]
+    return (
+        is_named_as_source(path)
+        and not is_whole_page(start.encode(errors="replace"))
+        and not most(FULL_LINK.match(whole_line(row)) for row in rows)
+        and len(list(objects_in(rows))) <= len(rows) / 2
+    )
+
+
 def by_syntax(start: str, lines: list[str], suffix: str) -> Format | None:
     """`start` is the file's first text, and `lines` are its first whole lines. None leaves it to `as_records`."""
     root, rows = _ROOT.match(start), [line for line in lines if line.strip(PADDING) and not is_comment(line)]
@@ -72,16 +83,16 @@ def by_syntax(start: str, lines: list[str], suffix: str) -> Format | None:
         return "xml"
     objects = len(list(objects_in(rows)))
     is_json, is_one_line = _JSON.match(start := start.strip(PADDING)), "\n" not in start
-    if is_json and (start[0] == "[" or start[1] == "\n" or (is_one_line and _BY_SUFFIX.get(suffix) != "jsonl")):
+    if is_json and (start[0] == "[" or start[1] == "\n" or (is_one_line and BY_SUFFIX.get(suffix) != "jsonl")):
         return "json"
     has_prose = any(_SENTENCE.match(row) and not re.search(r'"\s*:', row) for row in rows)
     if objects and (objects >= len(rows) / 2 or (any(objects_in(rows[:1])) and not has_prose)):
         return "jsonl"
-    if suffix in _BY_SUFFIX:
-        return _BY_SUFFIX[suffix]
+    if suffix in BY_SUFFIX:
+        return BY_SUFFIX[suffix]
     if suffix in (".pkl", ".pickle"):  # the oldest protocol has no magic bytes
         raise Unreadable(_PICKLE)
-    tags = _TAG.findall(start) if suffix not in (".md", ".markdown") else []  # Markdown may hold HTML
+    tags = TAG.findall(start) if suffix not in (".md", ".markdown") else []  # Markdown may hold HTML
     if (root and len(tags) > 1) or (len(tags) > 9 and len("".join(tags)) > len(start) / 4):
         return "html"
     if tags and _LATE_PAGE.match(start):  # after HTTP headers, or a warning of the server's
@@ -115,7 +126,7 @@ def as_records(lines: list[str], settings: InputSettings, is_table: bool, in_fol
     if dialect := header or by_values(tables, settings) or (None if tables[None] else Dialect()):
         return dialect
     raise Unreadable(
-        f'it has no link and no column "{settings.text_field}" in its first lines. If it is a table, set '
+        f'it has no link and no column "{settings.document_fields[0]}" in its first lines. If it is a table, set '
         "input.text_field, or input.url_field and input.separator. If it is one document, set input.format=text"
     )
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from webtext.core.errors import UsageError, WebtextError, require, suggestion
 from webtext.core.storage import Location
@@ -33,6 +33,13 @@ class InputFile:
     in_folder: bool
     beside_data: bool = False  # the search also found files such as JSON Lines or Parquet
     in_corpus: bool = False
+    in_list: bool = False  # of paths; on a web server, its size is then that of the list's first file
+
+    @property
+    def stated_size(self) -> int | None:
+        """None if its server has not told us."""
+        is_untold = self.location.is_web and (self.in_list or (not self.size and bool(self.stamp)))
+        return None if is_untold else self.size
 
     def refuse_if_changed(self) -> None:
         if self.has_changed():
@@ -117,7 +124,7 @@ def _corpora(files: Iterable[Location]) -> dict[Location, list[Location]]:
 
 def _from_list(paths: InputFile, settings: InputSettings) -> Iterator[InputFile]:
     for location, size, stamp in listed_files(paths.location, settings):
-        yield replace(paths, location=location, size=size, stamp=stamp, relative_path=location.name, in_folder=False)
+        yield InputFile(paths.source, location, size, stamp, location.name, in_folder=False, in_list=True)
 
 
 def by_priority(files: list[InputFile], priority: Sequence[str]) -> list[InputFile]:

@@ -44,7 +44,7 @@ def read_json_lines(
         if line is None:
             yield bad_record(where, too_long(limit))
             continue
-        text = line.strip(PADDING)
+        text = line.strip(PADDING).removesuffix(",")  # as when the lines were cut out of an array
         if not text or text.startswith(("#", "//", "```")):
             continue
         try:

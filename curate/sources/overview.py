@@ -22,10 +22,12 @@ _HOLDS = {Kind.LINK: "links to download", Kind.PAGE: "pages to extract", Kind.TE
 def describe_inputs(files: Sequence[InputFile], settings: CurationSettings) -> Iterator[str]:
     """Look into the first file of each source and suffix."""
     kinds: dict[tuple[str, str, bool], list[InputFile]] = {}
-    passed = []
+    passed, empty = [], []
     for file in files:
         if file.in_folder and is_side_file(file.relative_path, file.beside_data, settings.extract.pdf):
             passed.append(file.relative_path)
+        elif file.stated_size == 0:
+            empty.append(file.relative_path)
         else:
             kinds.setdefault((file.source, suffix_of(file.relative_path), file.in_corpus), []).append(file)
     for first, *others in itertools.islice(kinds.values(), _MOST_KINDS):
@@ -35,6 +37,8 @@ def describe_inputs(files: Sequence[InputFile], settings: CurationSettings) -> I
             yield f"{one_line(first.relative_path)}{like_it} is read as {_reading(first, settings)}."
     if len(kinds) > _MOST_KINDS:
         yield f"{len(kinds) - _MOST_KINDS:,} more kinds of file are read by their content too."
+    if empty:
+        yield f"Warning: {some_of(empty)} {'is' if len(empty) == 1 else 'are'} empty."
     if passed:
         yield f"Passed over as no data: {len(passed):,} file{'s' * (len(passed) > 1)} ({some_of(passed)})."
 

@@ -30,6 +30,8 @@ def listed_files(location: Location, settings: InputSettings) -> Iterator[Listed
     base, entry = Location.of_input(settings.base) if settings.base else beside, None
     for number, path in _paths(location, settings):
         is_below = not re.search(r"://|\s|(?:^|/)\.\.(?:/|$)", path)
+        is_page = number < 10 and path.startswith("<")
+        require(not is_page, f"{location} is a web page, and no list of paths. Its server may be down for maintenance.")
         require(is_below, f"Line {number:,} of {location} is no path below input.base: {path[:100]!r}.")
         file = base / path.lstrip("/")
         if not (entry and base.is_web):

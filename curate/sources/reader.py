@@ -14,11 +14,11 @@ from webtext.curate.extract import media
 from webtext.curate.metadata import CAPTURED
 from webtext.curate.records import Kind, Record, Skipped, bad_record, valid_unicode
 from webtext.curate.settings import CurationSettings, Format, InputSettings
-from webtext.curate.sources import archives, formats
-from webtext.curate.sources.columns import read_arrow, read_parquet
+from webtext.curate.sources import archives, formats, remote
+from webtext.curate.sources.columns import read_arrow_streams, read_feather, read_parquet
 from webtext.curate.sources.dialect import Dialect, by_header, split_each_way
 from webtext.curate.sources.feeds import read_feed
-from webtext.curate.sources.fields import FieldReader, refuse_if_all_bad
+from webtext.curate.sources.fields import FieldReader
 from webtext.curate.sources.inputs import InputFile
 from webtext.curate.sources.json_records import first_objects, objects_in, read_json, read_json_lines
 from webtext.curate.sources.side_files import is_side_file, suffix_of
@@ -35,6 +35,7 @@ from webtext.curate.sources.streams import (
 )
 from webtext.curate.sources.tables import read_list, read_table
 from webtext.curate.sources.warc import read_warc
+from webtext.curate.text.source_code import SOURCE_CODE
 
 MAX_HELD_BYTES = 512 << 20  # of a file that must be read out of order, and is compressed or in an archive
 _SAMPLE_LINES = 200
@@ -64,6 +65,7 @@ class Reader:
     advance: Callable[[int], None] = lambda _: None  # hears of the bytes read
     damage: list[str] = field(default_factory=list)  # that input.keep_damaged let pass
     formats: list[Format] = field(default_factory=list)  # of the last file: its own, then that of its latest member
+    passed_over: list[str] = field(default_factory=list)  # the side files in archives
     matched: set[str] = field(default_factory=set)  # the field settings that have named a field
 
     @classmethod
@@ -99,6 +101,10 @@ class Reader:
                 return block
 
             stream = open_stream(read)
+            if file.location.is_web:
+                remote.check_start(file, stream, self.settings)
+                if len(stream.head) < HEAD_BYTES and not stream.is_compressed:
+                    remote.check_size(file, len(stream.head))
             part = _Part(file.relative_path, stream, file.in_folder, None if stream.is_compressed else raw)
             own = replace(self, settings=self.settings.for_corpus(), matched=set()) if file.in_corpus else self
             yield from own._part(replace(part, allowance=archives.Allowance(file.size), in_corpus=file.in_corpus))
@@ -106,7 +112,7 @@ class Reader:
     def _part(self, part: _Part) -> Records:
         settings, stream, limit = self.settings, part.stream, self.settings.max_record_bytes
         found = formats.by_magic(stream.head)
-        stated = "" if settings.format == "paths" else settings.format
+        stated = settings.stated_format
         if found and stated not in ("", found) and found not in ("zip", "tar"):
             raise Unreadable(f"its first bytes show that it is {found}, though input.format is {stated}")
         if not found:
@@ -115,7 +121,8 @@ class Reader:
             if len(lines) > 1 and (len(stream.head) == HEAD_BYTES or len(lines) > _SAMPLE_LINES):
                 del lines[-1]  # not a whole line
             named = stated if stated not in ("zip", "tar") or not part.depth else ""
-            found = named or formats.by_syntax(start, lines, suffix_of(part.path)) or "links"
+            is_source = named in ("", "text") and formats.is_source_file(part.path, start, lines)
+            found = "text" if is_source else named or formats.by_syntax(start, lines, suffix_of(part.path)) or "links"
             if found not in ("parquet", "arrow", "warc", "zip", "tar", "pdf", "html"):
                 formats.refuse_binary(start)
         self.formats[part.depth :] = [found]
@@ -132,11 +139,11 @@ class Reader:
                     record.metadata = record.metadata if keeps_time else None
                     yield record
             case "parquet":
-                yield from refuse_if_all_bad(read_parquet(_out_of_order(part), fields))
+                yield from fields.checked(read_parquet(_out_of_order(part), fields))
+            case "arrow" if stream.head.startswith(b"ARROW1"):
+                yield from fields.checked(read_feather(_out_of_order(part), fields))
             case "arrow":
-                is_stream = not stream.head.startswith(b"ARROW1")
-                file = stream.file if is_stream else _out_of_order(part)
-                yield from refuse_if_all_bad(read_arrow(file, is_stream, fields))
+                yield from fields.checked(read_arrow_streams(stream.file, fields))
             case "pdf" if not self.pdf:
                 raise Unreadable("it is a PDF. Read it with --set extract.pdf=true")
             case "pdf" | "html":
@@ -147,10 +154,13 @@ class Reader:
                 yield from read_feed(stream.file)
             case "json":
                 fields.holds_text = any(map(fields.has_text, first_objects(start)))
-                yield from refuse_if_all_bad(read_json(open_text(stream, settings), fields, limit))
+                yield from fields.checked(read_json(open_text(stream, settings), fields, limit))
             case "jsonl":
                 fields.holds_text = any(map(fields.has_text, objects_in(lines)))
-                yield from refuse_if_all_bad(read_json_lines(read_lines(stream, settings), fields, limit))
+                yield from fields.checked(read_json_lines(read_lines(stream, settings), fields, limit))
+            case "text" if is_source:
+                source = _whole_file(read_lines(stream, settings, or_windows=True), part.path, limit)
+                yield source if source.drop else replace(source, content_type=SOURCE_CODE)
             case _:
                 yield from self._lines(part, found, lines, fields)
 
@@ -169,16 +179,18 @@ class Reader:
         elif dialect.separator is None:
             yield from read_list(lines, dialect, limit)
         else:
-            yield from refuse_if_all_bad(read_table(lines, dialect, fields, limit))
+            yield from fields.checked(read_table(lines, dialect, fields, limit))
 
     def _members(self, archive: _Part, kind: Format) -> Records:
         if archive.depth >= archives.MAX_NESTING:
             raise Unreadable(f"archives are nested more than {archives.MAX_NESTING} deep. Unpack it")
         assert archive.allowance
-        members = archives.zip_members(_out_of_order(archive)) if kind == "zip" else None
-        for path, read in members or archives.tar_members(archive.stream.file):
+        is_zip = kind == "zip"
+        members = archives.zip_members(_out_of_order(archive)) if is_zip else archives.tar_members(archive.stream.file)
+        for path, read, _ in archives.without_side_files(members, self.pdf):
             archive.allowance.spend()
-            if read is None or is_side_file(path, beside_data=True, pdf=self.pdf):
+            if read is None:
+                self.passed_over.append(f"{archive.path}/{path}")
                 yield Skipped.SIDE_FILE
                 continue
             try:

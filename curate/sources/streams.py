@@ -25,6 +25,7 @@ else:
     from backports import zstd
 
 UNDECODED = re.compile("[\udc80-\udcff]")  # how `read_lines` gives a byte that is not of the encoding
+JOINED = "it is several files that were joined, as by `cat`, which its format does not allow. Give them apart"
 HEAD_BYTES = 1 << 16
 _BLOCK_BYTES = 1 << 16
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

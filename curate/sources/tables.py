@@ -1,5 +1,6 @@
 """URL lists and CSV or TSV tables, as editors and spreadsheets save them."""
 
+import functools
 from collections.abc import Iterable, Iterator
 
 from webtext.curate.records import Kind, Record, Skipped, bad_record
@@ -25,6 +26,7 @@ def read_list(lines: Lines, dialect: Dialect, limit: int) -> Iterator[Record]:
 def read_table(lines: Lines, dialect: Dialect, reader: FieldReader, limit: int) -> Iterator[Record | Skipped]:
     assert dialect.separator
     names, column = dialect.names, dialect.url_column
+    reader.refuse_repeats(names)
     data = ((number, line or f"{_TOO_LONG}\n") for number, line in lines if number >= dialect.first_line)
     for number, cells in split_rows(data, dialect.separator, limit):
         where = f"line {number}"
@@ -36,8 +38,17 @@ def read_table(lines: Lines, dialect: Dialect, reader: FieldReader, limit: int) 
             yield bad_record(where, f"{len(cells)} cells under a header of {len(names)}; a cell lacks its quotes")
         else:
             cells += [""] * (max(len(names), (column or 0) + 1) - len(cells))
-            keys = [names[i] if i < len(names) and names[i] else f"column {i + 1}" for i in range(len(cells))]
-            yield reader.read(dict(zip(keys, cells, strict=True)), where, None if column is None else keys[column])
+            keys = _keys(names, len(cells))
+            # A separator at the end of a line makes no field.
+            fields = {key: cells[i] for i, key in enumerate(keys) if cells[i] or key in names or i == column}
+            yield reader.read(fields, where, None if column is None else keys[column])
+
+
+@functools.lru_cache(maxsize=16)
+def _keys(names: tuple[str, ...], width: int) -> list[str]:
+    """A column without a name, or with that of an earlier one, goes by its number."""
+    has_name = [i < len(names) and bool(names[i]) and names[i] not in names[:i] for i in range(width)]
+    return [names[i] if has_name[i] else f"column {i + 1}" for i in range(width)]
 
 
 def _is_remark(cells: list[str], dialect: Dialect) -> bool:

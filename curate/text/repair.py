@@ -10,6 +10,7 @@ from ftfy.chardata import WIDTH_MAP
 from ftfy.fixes import uncurl_quotes
 
 from webtext.curate.text.code import looks_like_code, split_code
+from webtext.curate.text.source_code import is_source_code
 
 # Quotes and widths are done here, since they depend on the script.
 _PROSE = ftfy.TextFixerConfig(explain=False, unescape_html=False, uncurl_quotes=False, fix_character_width=False)
@@ -37,11 +38,13 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def repair(text: str, from_markup: bool = False) -> str:
-    """A text that is `from_markup` has its entities decoded already, and its code marked.
+    """A text that is `from_markup` has its entities decoded already, and its code marked. Source code stays as it is.
 
     >>> repair("  sch\\xc3\\xb6n &amp; \\u201cgut\\u201d\\x03\\r\\n")
     'schön & "gut"'
     """
+    if not from_markup and is_source_code(text):
+        return _SURROGATE.sub("\ufffd", text.replace("\r\n", "\n"))
     pieces, decodes = [], not from_markup
     has_cjk = functools.cache(lambda: bool(_CJK.search(text)))
     for piece, is_code in split_code(text, from_markup):

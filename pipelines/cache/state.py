@@ -12,6 +12,7 @@ from webtext.pipelines.status import JobStatus, Timing
 Fact = TypeVar("Fact")
 
 RUNS = "runs"
+REMOVING = "removing"  # the cache of a `webtext remove`, inside the work folder. It is deleted at the end.
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ _IMPORT = re.compile(r"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+)
 _PLUMBING = ("webtext.core.errors", "webtext.core.storage", "webtext.pipelines.graph", "webtext.pipelines.status")
 # The packages that can change a result, by the name under which we import them.
 LIBRARIES = {
+    "chardet": ["chardet"],
     "duckdb": ["duckdb"],
     "fasttext": ["fasttext-community"],
     "ftfy": ["ftfy"],
@@ -21,6 +22,7 @@ LIBRARIES = {
     "lxml": ["lxml"],
     "numpy": ["numpy"],
     "orjson": ["orjson"],
+    "publicsuffixlist": ["publicsuffixlist"],
     "pyarrow": ["pyarrow"],
     "pypdfium2": ["pypdfium2"],
     "regex": ["regex"],
@@ -31,7 +33,6 @@ LIBRARIES = {
     "tokenizers": ["tokenizers"],
     "transformers": ["transformers"],
     "trafilatura": ["trafilatura", "lxml"],
-    "turbohtml": ["turbohtml"],
     "warcio": ["warcio"],
 }
 

@@ -7,7 +7,7 @@ is linear, which Dask needs: there a second sink or a tagged output fails withou
 import functools
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import apache_beam as beam
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
@@ -23,6 +23,11 @@ _T = TypeVar("_T")
 
 class Stage(beam.PTransform[Any, Any]):
     name: str  # in progress lines and counters
+
+    def named(self, label: str) -> Self:
+        """Beam needs another label for a stage that stands twice in one graph."""
+        self.label = label
+        return self
 
     def steps(self) -> Iterable[Step[Any] | Update]:
         raise NotImplementedError

@@ -16,22 +16,27 @@ from webtext.corpus.ledger import EARLIER
 from webtext.corpus.manifest import Manifest
 from webtext.corpus.texts import read_groups
 from webtext.curate.dedup.bands import CROWDED, choose_banding
-from webtext.curate.dedup.shingles import jaccard, shingles
+from webtext.curate.dedup.shingles import Shingles, jaccard
+from webtext.curate.dedup.survivors import Kept
+from webtext.curate.dedup.uncut import versions
 from webtext.curate.records import EXACT_COPY, NEAR_COPY, Kind, Reason
-from webtext.pipelines.cache.blobs import POSITION, Blobs
+from webtext.pipelines.cache.blobs import POSITION, Blob, Blobs
 from webtext.pipelines.cache.exchange import Partition, range_units
 from webtext.pipelines.cache.state import State, Table
 from webtext.pipelines.cache.units import Output, Unit
 from webtext.pipelines.graph.stage import Stage, Update
 from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Crowded, Links
-from webtext.pipelines.stages.index import PLACES, URLS, Indexes, open_or_build, stored_blobs
+from webtext.pipelines.stages.facts import Links
+from webtext.pipelines.stages.index import PLACES, URLS, Index, Indexes, open_or_build, stored_blobs, uncut_of
 from webtext.pipelines.stages.kept import Left, sum_up, write_left
-from webtext.pipelines.stages.schemas import BANDS, DISTINCT, KEY, RECORDS
-from webtext.pipelines.stages.shingle_cache import ShingleCache
+from webtext.pipelines.stages.schemas import BANDS, KEY, RECORDS
+from webtext.pipelines.stages.shingle_cache import PLACE, ShingleCache
+from webtext.pipelines.stages.signatures import bucket_step
 from webtext.pipelines.stages.tables import from_rows, is_alive, join, mask, only, positions, update, write_records
 
 _PAIRS = pa.schema({"new": pa.int64()})  # by the position of the old text
+_CROWD = -1  # in place of a new text: the old one is in a crowded bucket
+_OLD_CROWD = pa.schema({"key": KEY, "id": pa.string(), "shingles": pa.large_binary()})
 _MATCHES = pa.schema({"key": KEY, "id": pa.string(), "similarity": pa.float64()})  # the new key, and the old id
 _BAND_ROWS_PER_UNIT = 400_000
 _PAIRS_PER_UNIT = 20_000
@@ -46,9 +51,8 @@ class Earlier:
 class _Against(Stage):
     name = "against"
 
-    def __init__(self, folder: Location, manifest: Manifest, threshold: float, number: int) -> None:
+    def __init__(self, folder: Location, manifest: Manifest, threshold: float) -> None:
         super().__init__()
-        self.label = f"{type(self).__name__} {number}"
         self._earlier, self._files = Earlier(folder, manifest.corpus_id[:12]), manifest.files_in(folder)
         self._threshold = threshold
 
@@ -63,25 +67,36 @@ class DropEarlierLinks(_Against):
 
 
 class DropEarlierTexts(_Against):
-    """records, bands, distinct -> records"""
+    """records, signatures -> records. It comes before dedup, so that no duplicate names a text that goes here."""
 
     def steps(self) -> Iterator[Step[Any]]:
-        earlier = self._earlier
+        earlier, threshold = self._earlier, self._threshold
+        yield bucket_step(threshold)
         plan = partial(_units, earlier=earlier, table="bands", of_index="bands", rows=_BAND_ROWS_PER_UNIT)
-        yield Step("propose", "bands", plan, _propose, writes=("pairs",), finish=_count_crowded, minor=True)
-        plan, shared = partial(_check_units, earlier=earlier), (earlier, self._threshold)
-        yield Step("check", "candidates", plan, _check, shared, ("pairs",), writes=("earlier",))
-        plan = partial(_units, earlier=earlier, table="records", of_index="places", others=("earlier",))
-        yield Step("drop texts", "records", plan, _drop_texts, (earlier,), ("earlier",), finish=sum_up, minor=True)
+        yield Step("propose", "bands", plan, _propose, (), ("bands",), ("pairs", "new crowd"), minor=True)
+        plan = partial(_check_units, earlier=earlier)
+        yield Step("check", "candidates", plan, _check, (earlier, threshold), ("pairs",), ("earlier", "old crowd"))
+        yield Step(
+            "check crowds", "documents", _crowd_units, _check_crowds, (threshold,), writes=("earlier in crowds",)
+        )
+        found = ("earlier", "earlier in crowds")
+        plan = partial(_units, earlier=earlier, table="records", of_index="places", others=found)
+        yield Step("drop texts", "records", plan, _drop_texts, (earlier,), found, finish=sum_up, minor=True)
+
+
+def _index_of(state: State, earlier: Earlier) -> tuple[Index, Blobs | None]:
+    """Return it with where it lies, unless that is the cache."""
+    indexes, name = state.get(Indexes), str(earlier.folder)
+    if name in indexes.stored:
+        return indexes.stored[name], stored_blobs(earlier.folder)
+    return indexes.built[name], None
 
 
 def _units(
     state: State, earlier: Earlier, table: str, of_index: str, others: tuple[str, ...] = (), rows: int | None = None
 ) -> list[Unit]:
     """Give each unit its range of the tables, that range of a table of the index, and where the index lies."""
-    indexes, name = state.get(Indexes), str(earlier.folder)
-    index = indexes.stored.get(name) or indexes.built[name]
-    store = stored_blobs(earlier.folder) if name in indexes.stored else None
+    index, store = _index_of(state, earlier)
     return [
         Unit((*unit.arguments, unit.arguments[0].of(getattr(index, of_index)), store), unit.weight)
         for unit in range_units(state, [table, *others], rows=rows)
@@ -95,15 +110,17 @@ def _link_units(state: State, earlier: Earlier) -> list[Unit]:
 def _check_units(state: State, earlier: Earlier) -> list[Unit]:
     """A corpus is written in the order of its positions, so a range of them lies in few of its groups."""
     units = _units(state, earlier, "pairs", "places", rows=_PAIRS_PER_UNIT)
-    return [Unit((*unit.arguments, state.table("distinct")), unit.weight) for unit in units]
+    cuts = _index_of(state, earlier)[0].cuts
+    return [Unit((*unit.arguments, cuts, state.table("distinct")), unit.weight) for unit in units]
+
+
+def _crowd_units(state: State) -> list[Unit]:
+    old, new = state.table("old crowd"), state.table("new crowd")
+    return [Unit((old, new, state.table("distinct")), old.rows + new.rows)] if old.rows else []
 
 
 def _count_links(state: State, to_fetch: list[int]) -> None:
     state.put(Links(sum(to_fetch)))
-
-
-def _count_crowded(state: State, buckets: list[int]) -> None:
-    state.put(Crowded(state.get(Crowded).buckets + sum(buckets)))
 
 
 def _drop_links(out: Output, part: Partition, urls: Partition, store: Blobs | None, earlier: Earlier) -> int:
@@ -117,24 +134,24 @@ def _drop_links(out: Output, part: Partition, urls: Partition, store: Blobs | No
     return int((links & is_alive(records)).sum())
 
 
-def _propose(out: Output, part: Partition, old_part: Partition, store: Blobs | None) -> int:
-    """Return the number of crowded buckets, of which only the first texts are checked."""
+def _propose(out: Output, part: Partition, old_part: Partition, store: Blobs | None) -> None:
+    """The texts of a crowded bucket are not paired. They join one crowd of old texts, and one of new."""
     new = part.read(out.store, BANDS)
-    buckets = new[POSITION].to_numpy()
-    old = (
-        (store or out.store)
-        .pick(old_part.blobs, BANDS, buckets)
-        .sort_by([(POSITION, "ascending"), ("document", "ascending")])
-    )
-    starts, ends = (np.searchsorted(old[POSITION].to_numpy(), buckets, side) for side in ("left", "right"))
+    buckets, new_texts = new[POSITION].to_numpy(), new["document"].to_numpy()
+    old = (store or out.store).pick(old_part.blobs, BANDS, buckets).sort_by(POSITION)
+    old_buckets, old_texts = old[POSITION].to_numpy(), old["document"].to_numpy()
+    starts, ends = (np.searchsorted(old_buckets, buckets, side) for side in ("left", "right"))
+    _, bucket, new_sizes = np.unique(buckets, return_inverse=True, return_counts=True)
     sizes = ends - starts
-    crowded, counts = len(np.unique(buckets[sizes > CROWDED])), np.where(sizes > CROWDED, 10, sizes)
+    is_crowded = (sizes > 1) & (sizes * new_sizes[bucket] > CROWDED)
+    out.table("new crowd", pa.table([np.unique(new_texts[is_crowded])], schema=BANDS))
+    crowd = np.unique(old_texts[np.isin(old_buckets, buckets[is_crowded])])
+    out.table("pairs", pa.table([np.full(len(crowd), _CROWD)], schema=_PAIRS), crowd)
+
+    counts = np.where(is_crowded, 0, sizes)
     members = np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-    pairs = np.unique(
-        np.stack([old["document"].to_numpy()[members], np.repeat(new["document"].to_numpy(), counts)]), axis=1
-    )
+    pairs = np.unique(np.stack([old_texts[members], np.repeat(new_texts, counts)]), axis=1)
     out.table("pairs", pa.table([pairs[1]], schema=_PAIRS), pairs[0])
-    return crowded
 
 
 def _check(
@@ -142,42 +159,77 @@ def _check(
     part: Partition,
     old_part: Partition,
     store: Blobs | None,
+    cuts: tuple[Blob, ...],
     distinct: Table,
     earlier: Earlier,
     threshold: float,
 ) -> None:
-    pairs, matches = part.read(out.store, _PAIRS), []
-    new = out.store.pick(out.space.files(distinct), only(DISTINCT, "key", "blob"), pairs["new"].to_numpy())
+    pairs, matches, crowd = part.read(out.store, _PAIRS), [], []
+    new = out.store.pick(out.space.files(distinct), PLACE, pairs["new"].to_numpy())
     keys = dict(zip(new[POSITION].to_pylist(), new["key"].to_pylist(), strict=True))
     proposed: dict[int, set[int]] = {}
     for row in pairs.to_pylist():
         proposed.setdefault(row[POSITION], set()).add(row["new"])
-    places = (store or out.store).pick(old_part.blobs, PLACES, pairs[POSITION].to_numpy()).sort_by("file").to_pylist()
+    places = (store or out.store).pick(old_part.blobs, PLACES, pairs[POSITION].to_numpy())
+    places = places.append_column("uncut", pa.array(uncut_of(store or out.store, cuts, places["id"]), pa.string()))
     with contextlib.closing(ShingleCache(out.store, new)) as cache:
-        for path, of_file in itertools.groupby(places, lambda place: place["file"]):
-            groups: dict[int, list[dict[str, Any]]] = {}
-            for place in of_file:
-                groups.setdefault(place["group"], []).append(place)
-            for number, texts in read_groups(earlier.folder / path, ["text"], only=groups):
-                for place in groups[number]:
-                    old = shingles(texts["text"][place["row"]].as_py())
-                    found = ((keys[own], jaccard(old, cache.load(own))) for own in sorted(proposed[place[POSITION]]))
-                    matches += [(key, place["id"], similarity) for key, similarity in found if similarity >= threshold]
-    table = from_rows(matches, _MATCHES)
-    out.table("earlier", table, positions(table["key"]))
+        for place, old in _old_shingles(earlier.folder, places):
+            for number in sorted(proposed[place[POSITION]]):
+                if number == _CROWD:
+                    crowd.append((place["key"], place["id"], old.tobytes()))
+                elif (similarity := jaccard(old, cache.load(number))) >= threshold:
+                    matches.append((keys[number], place["id"], similarity))
+    out.table("old crowd", from_rows(crowd, _OLD_CROWD))
+    out.table("earlier", table := from_rows(matches, _MATCHES), positions(table["key"]))
+
+
+def _old_shingles(corpus: Location, places: pa.Table) -> Iterator[tuple[dict[str, Any], Shingles]]:
+    """A text that has lost paragraphs comes twice: as it is stored, and whole."""
+    for path, of_file in itertools.groupby(places.sort_by("file").to_pylist(), lambda place: place["file"]):
+        groups: dict[int, list[dict[str, Any]]] = {}
+        for place in of_file:
+            groups.setdefault(place["group"], []).append(place)
+        for number, texts in read_groups(corpus / path, ["text"], only=groups):
+            for place in groups[number]:
+                yield from ((place, own) for own in versions(texts["text"][place["row"]].as_py(), place["uncut"]))
+
+
+def _check_crowds(out: Output, old_crowd: Table, new_crowd: Table, distinct: Table, threshold: float) -> None:
+    old = out.store.read(out.space.files(old_crowd), _OLD_CROWD)
+    numbers = out.store.read(out.space.files(new_crowd), BANDS)["document"].to_numpy()
+    new = out.store.pick(out.space.files(distinct), PLACE, numbers).sort_by(POSITION)
+    with contextlib.closing(ShingleCache(out.store, new)) as cache:
+
+        def load(document: int) -> Shingles:
+            """A new text has its number, and an old one the complement of its row."""
+            return cache.load(document) if document >= 0 else np.frombuffer(old["shingles"][~document].as_py(), "u8")
+
+        kept = Kept([*(~row for row in range(len(old))), *new[POSITION].to_pylist()], load, threshold)
+        for place in range(len(old)):
+            kept.add(place)
+        matches = [
+            (key, old["id"][~match.first].as_py(), match.similarity)
+            for place, key in enumerate(new["key"].to_pylist(), len(old))
+            for match in kept.matches(place)
+        ]
+    out.table("earlier in crowds", table := from_rows(matches, _MATCHES), positions(table["key"]))
 
 
 def _drop_texts(
-    out: Output, part: Partition, match_part: Partition, old_part: Partition, store: Blobs | None, earlier: Earlier
+    out: Output,
+    part: Partition,
+    match_part: Partition,
+    crowd_part: Partition,
+    old_part: Partition,
+    store: Blobs | None,
+    earlier: Earlier,
 ) -> Left:
     records = part.read(out.store, RECORDS)
     alive = is_alive(records)
     places = (store or out.store).pick(old_part.blobs, only(PLACES, "key", "id"), records[POSITION].to_numpy()[alive])
     same = join(records["key"], places.sort_by("id"))["id"]
-    near = join(
-        records["key"],
-        match_part.read(out.store, _MATCHES).sort_by([("similarity", "descending"), ("id", "ascending")]),
-    )
+    matches = pa.concat_tables(own.read(out.store, _MATCHES) for own in (match_part, crowd_part))
+    near = join(records["key"], matches.sort_by([("similarity", "descending"), ("id", "ascending")]))
     for how, old_id, similarity in ((NEAR_COPY, near["id"], near["similarity"]), (EXACT_COPY, same, 1.0)):
         drop = {"reason": Reason.DUPLICATE, "rule": EARLIER, "detail": f"{how}, in corpus {earlier.name}"}
         records = update(

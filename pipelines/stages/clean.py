@@ -4,7 +4,6 @@ A page is filtered once, whatever its addresses, so new inputs leave the old ver
 a text came from. With one of those on, the pages are first brought to their records, and each record is filtered.
 """
 
-import functools
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -16,15 +15,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from webtext.corpus.tokenizer import Tokenizer
+from webtext.curate.dedup.fingerprints import for_ledger
+from webtext.curate.dedup.shingles import shingles
 from webtext.curate.document import Document, Notes
 from webtext.curate.filters import counts as filter_counts
 from webtext.curate.filters.boilerplate import remove_lines
 from webtext.curate.filters.chain import Chain, Outcome, metadata_json
 from webtext.curate.filters.rules import BATCH
 from webtext.curate.metadata import merged, parse
-from webtext.curate.records import hash_key
-from webtext.pipelines.cache.blobs import Blob, Blobs
+from webtext.curate.records import Reason, hash_key
+from webtext.pipelines.cache.blobs import Blob
 from webtext.pipelines.cache.exchange import Partition, count_rows, range_units
 from webtext.pipelines.cache.state import State
 from webtext.pipelines.cache.units import Output, Unit, batches
@@ -35,10 +35,10 @@ from webtext.pipelines.stages.boilerplate import LINES, find_repeated_lines
 from webtext.pipelines.stages.facts import Filtered
 from webtext.pipelines.stages.pages import PageText, from_row, join_pages, page_units
 from webtext.pipelines.stages.schemas import DOCUMENTS, EXCERPTS, EXTRACTED, KEY, RECORDS, TEXT_BYTES_PER_UNIT
-from webtext.pipelines.stages.shared_filters import SharedFilters
+from webtext.pipelines.stages.shared_filters import SharedFilters, load_chain
 from webtext.pipelines.stages.tables import from_rows, is_alive, join, only, positions, total, update, write_records
 
-_RECORDED = ("reason", "rule", "detail", "language", "metadata")
+_RECORDED = ("reason", "rule", "detail", "language", "metadata", "fingerprint")
 _VERDICTS = pa.schema(
     {"key": KEY, "text_key": KEY, "text_bytes": pa.int64(), "tokens": pa.int64()}
     | dict.fromkeys((*_RECORDED, "counts", "excerpt"), pa.string())
@@ -96,9 +96,13 @@ def _record_pages(out: Output, part: Partition, verdict_part: Partition, filters
         [("text_bytes", "descending"), ("excerpt", "descending")]
     )
     verdicts, given = join(records["key"], verdicts), records["metadata"].to_pylist()
-    if any(given) and any(own.is_mask for _, own in filters.selection.filters):
-        chain = _load_chain(out.store, filters)
+    if any(given) and filters.selection.has_masks:
+        chain = load_chain(out.store, filters)
         given = [own and metadata_json(chain.masked(Document(metadata=parse(own)))) for own in given]
+    # A record that its address ruled out has a text all the same, by which `webtext remove` finds its copies.
+    is_blocked = _is_blocked(records) & tables.mask(verdicts["key"].is_valid())
+    text = {"key": verdicts["text_key"], "text_bytes": verdicts["text_bytes"], "fingerprint": verdicts["fingerprint"]}
+    records = update(records, is_blocked, text)
     metadata = pa.array(map(merged, given, verdicts["metadata"].to_pylist()), pa.string())
     return _record(out, records, update(verdicts, is_alive(records), {"metadata": metadata}))
 
@@ -107,11 +111,13 @@ def _filter_records(
     out: Output, part: Partition, page_part: Partition, line_part: Partition, filters: SharedFilters
 ) -> dict[str, int]:
     records = part.read(out.store, RECORDS)
+    extracted = page_part.read(out.store, EXTRACTED)
+    records = _with_blocked_fingerprints(records, extracted, load_chain(out.store, filters))
     repeated = set(line_part.read(out.store, only(LINES, "line"))["line"].to_pylist())
 
     def pages() -> Iterator[tuple[PageText, Document]]:
         rules = filters.selection.of
-        for page in join_pages(records, page_part.read(out.store, EXTRACTED), lambda source: rules(source).writing):
+        for page in join_pages(records, extracted, lambda source: rules(source).writing):
             is_on = repeated and rules(page.document.source).removes_boilerplate
             yield page, remove_lines(page.document, repeated) if is_on else page.document
 
@@ -119,9 +125,21 @@ def _filter_records(
     return _record(out, records, _filter(out, pages(), filters).take(pa.array(np.cumsum(alive) - 1, mask=~alive)))
 
 
+def _is_blocked(records: pa.Table) -> tables.Mask:
+    return tables.mask(pc.is_in(records["reason"], pa.array([Reason.BLOCKED_DOMAIN, Reason.WIKIPEDIA], pa.string())))
+
+
+def _with_blocked_fingerprints(records: pa.Table, extracted: pa.Table, chain: Chain) -> pa.Table:
+    is_blocked, writing = _is_blocked(records), chain.selection.default.writing
+    rows = extracted.filter(pc.is_in(extracted["key"], records["key"].filter(is_blocked).combine_chunks())).to_pylist()
+    found = [(row["key"], _fingerprint(chain, from_row(row, Document(), writing).document)) for row in rows]
+    fingerprints = join(records["key"], from_rows(found, only(RECORDS, "key", "fingerprint")))["fingerprint"]
+    return update(records, is_blocked, {"fingerprint": fingerprints})
+
+
 def _filter(out: Output, pages: Iterable[tuple[PageText, Document]], filters: SharedFilters) -> pa.Table:
     """Write the documents that pass, and return a verdict on each page."""
-    chain, verdicts, texts = _load_chain(out.store, filters), [], {}
+    chain, verdicts, texts = load_chain(out.store, filters), [], {}
     for batch in batches(pages, lambda _: 1, BATCH):
         drops = [page.found.check(filters.selection.default.settings, page.document.text) for page, _ in batch]
         outcomes = chain.run([document for (_, document), drop in zip(batch, drops, strict=True) if not drop])
@@ -133,6 +151,7 @@ def _filter(out: Output, pages: Iterable[tuple[PageText, Document]], filters: Sh
                 excerpt = _excerpt(chain, document, page.document.text)
                 row |= {"text_key": page.key, "reason": drop.reason, "rule": drop.rule or None, "excerpt": excerpt}
                 row["tokens"] = chain.count_tokens(document.text) or None
+                row["fingerprint"] = _fingerprint(chain, document)
             else:
                 assert tokens is not None
                 key = hash_key("", encoded := document.text.encode())
@@ -146,16 +165,15 @@ def _filter(out: Output, pages: Iterable[tuple[PageText, Document]], filters: Sh
     return pa.Table.from_pylist(verdicts, _VERDICTS)
 
 
+def _fingerprint(chain: Chain, document: Document) -> str | None:
+    """A copy that is kept has been masked."""
+    return for_ledger(shingles(chain.masked(replace(document, notes=Notes())).text))
+
+
 def _excerpt(chain: Chain, document: Document, text: str) -> str | None:
     """More is masked than is shown, so that no address is cut in two."""
     opening = replace(document, text=text[: 4 * _EXCERPT_CHARACTERS], notes=Notes())
     return (opening.text and chain.masked(opening).text[:_EXCERPT_CHARACTERS]) or None
-
-
-@functools.lru_cache(maxsize=1)
-def _load_chain(store: Blobs, filters: SharedFilters) -> Chain:
-    files = [{name: store.read_bytes(blob) for name, blob in own} for own in filters.files]
-    return Chain(filters.selection, files, Tokenizer(store.read_bytes(filters.tokenizer), filters.end_of_text))
 
 
 def _record(out: Output, records: pa.Table, verdicts: pa.Table) -> dict[str, int]:

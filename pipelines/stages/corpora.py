@@ -13,28 +13,36 @@ import pyarrow.compute as pc
 
 from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
-from webtext.corpus.ledger import LEDGER, TEXT
+from webtext.corpus.ledger import EARLIER, LEDGER, TEXT
 from webtext.corpus.manifest import SPLITS, CorpusFile, Manifest
 from webtext.corpus.shards import token_type
 from webtext.corpus.texts import read_groups
 from webtext.curate.condition import passing
 from webtext.curate.corpus import read_ledger
+from webtext.curate.dedup.fingerprints import for_ledger
+from webtext.curate.dedup.shingles import shingles
+from webtext.curate.dedup.uncut import restored
 from webtext.curate.records import Kind, Reason, hash_key
-from webtext.curate.removals import first_of
-from webtext.pipelines.cache.blobs import Positions
-from webtext.pipelines.cache.exchange import Partition, range_units
+from webtext.curate.removals import first_ids
+from webtext.pipelines.cache.blobs import Blob
+from webtext.pipelines.cache.exchange import Partition, file_units, range_units
+from webtext.pipelines.cache.state import State, Table
 from webtext.pipelines.cache.units import Output, Unit
 from webtext.pipelines.graph.stage import Stage
 from webtext.pipelines.graph.step import Step
+from webtext.pipelines.stages.facts import InPlace
 from webtext.pipelines.stages.kept import Left, sum_up, write_left
-from webtext.pipelines.stages.schemas import DISTINCT, DOCUMENTS, KEY, RECORDS
-from webtext.pipelines.stages.tables import is_alive, join, mask, only, position_of, positions, update
+from webtext.pipelines.stages.schemas import DOCUMENTS, KEY, RECORDS, UNCUT
+from webtext.pipelines.stages.tables import by_name, is_alive, join, mask, only, positions, update, write_records
+from webtext.pipelines.stages.texts import keys_of, tokens_of
 
 RULE = "select.where"
 _OF_TEXT = ("key", "text_bytes", "tokens", "language", "metadata", "scores")
 # Both by the hash of their id, without the numbers of repeats. `name` is the corpus's number and the id.
-_DESCRIBED = pa.schema([("name", pa.string()), ("passes", pa.bool_()), *only(RECORDS, *_OF_TEXT)])
+_DESCRIBED = pa.schema([("name", pa.string()), ("passes", pa.bool_()), *only(RECORDS, *_OF_TEXT, "fingerprint")])
 _LISTED = pa.schema([("name", pa.string()), RECORDS.field("order"), *LEDGER])
+_CUTS = only(_LISTED, "name", "order", "uncut")  # by the hash of the name, as is the next
+_RENAMED = pa.schema({"name": pa.string(), "id": pa.string()})
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,7 @@ class _Shard:
 
 
 class ReadCorpora(Stage):
-    """-> records, documents and distinct, by the hash of their text"""
+    """-> records, documents, distinct and uncut, by the hash of their text. With InPlace, there are no documents."""
 
     name = "corpora"
 
@@ -58,6 +66,7 @@ class ReadCorpora(Stage):
         self._shared = scores, where
         self._shards: list[Unit] = []
         self._ledgers: list[Unit] = []
+        self._starts: list[int] = []  # the `order` of each corpus's first record
         first = 0
         for number, (folder, manifest) in enumerate(corpora):
             files = {file.path: file for file in manifest.files_in(folder)}
@@ -67,62 +76,73 @@ class ReadCorpora(Stage):
                     number, shard.split, files[shard.text], files[f"{shard.prefix}.bin"] if tokens else None, size
                 )
                 self._shards.append(Unit((own,), shard.documents))
+            self._starts.append(first)
             ledgers = [file for path, file in sorted(files.items()) if path.startswith("ledger/")]
             for file, rows in ((file, file.rows()) for file in ledgers):
                 self._ledgers.append(Unit((file, number, first), rows))
                 first += rows
 
     def steps(self) -> Iterator[Step[Any]]:
-        shards, ledgers, tables = self._shards, self._ledgers, ("listed", "described")
-        yield Step("texts", "documents", lambda _: shards, _read_shard, self._shared)
+        ledgers, tables = self._ledgers, ("listed", "described")
         yield Step("ledgers", "records", lambda _: ledgers, _read_ledger, minor=True)
+        yield Step("texts", "documents", partial(_shard_units, shards=self._shards), _read_shard, self._shared)
         yield Step("join", "records", partial(range_units, tables=tables), _join, (), tables, finish=sum_up, minor=True)
+        if len(self._starts) > 1:
+            yield Step("follow new ids", "records", _renaming_units, _follow_new_ids, (self._starts,), minor=True)
 
 
-def _by_id(ids: list[str]) -> Positions:
-    return np.array([position_of(hash_key(first_of(name))) for name in ids], np.int64)
+def _shard_units(state: State, shards: list[Unit]) -> list[Unit]:
+    return [Unit((*unit.arguments, state.files("ledger cuts"), state.has(InPlace)), unit.weight) for unit in shards]
 
 
-def _read_shard(out: Output, shard: _Shard, scores: list[str], where: str | None) -> None:
-    offset, tokens_file = 0, shard.tokens and shard.tokens.checked()
-    for _, table in read_groups(shard.text.checked(), [*TEXT.names, *scores]):
-        passes = passing(where, table, shard.split) if where else np.ones(len(table), bool)
-        keys = pa.chunked_array([[hash_key("", text) for text in table["text"].cast(pa.binary()).to_pylist()]], KEY)
-        ends = np.cumsum((table["token_count"].to_numpy() + 1) * shard.token_bytes).tolist()
-        tokens = [b""] * len(table)
-        if tokens_file:
-            with tokens_file.open() as opened:
-                data, offset = opened.read_at(ends[-1], offset), offset + ends[-1]
-            tokens = [data[start : end - shard.token_bytes] for start, end in zip([0, *ends], ends, strict=False)]
-        documents = pa.table([keys, table["text"], tokens], schema=DOCUMENTS)
-        # Those that fail stay out of dedup's way. The report shows a few.
-        for name, wanted in (("documents", passes), ("unselected", ~passes)):
-            if wanted.any():
-                own = (
-                    documents.filter(wanted) if name == "documents" else documents.filter(wanted).drop_columns("tokens")
-                )
-                blob = out.add(name, out.store.write(own, positions(own["key"])))
-                columns = [
-                    own["key"],
-                    table["id"].filter(wanted),
-                    table["source"].filter(wanted),
-                    pa.repeat(blob.name, len(own)),
-                ]
-                out.table("distinct", pa.table(columns, schema=DISTINCT), positions(own["key"]))
+def _renaming_units(state: State) -> list[Unit]:
+    return file_units(state, "records", state.table("renamed")) if state.table("renamed").rows else []
 
-        ids = table["id"].to_pylist()
-        found = [orjson.dumps(row) for row in table.select(scores).to_pylist()] if scores else pa.nulls(len(table))
-        columns = [[f"{shard.corpus} {name}" for name in ids], passes, keys, pc.binary_length(table["text"])]
-        columns += [table["token_count"], table["language"], table["metadata"], found]
-        out.table("described", pa.table(columns, schema=_DESCRIBED), _by_id(ids))
-        out.advance(len(table))
+
+def _names(corpus: Any, ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(pc.cast(corpus, pa.string()), ids, " ")
 
 
 def _read_ledger(out: Output, file: CorpusFile, corpus: int, first: int) -> None:
     rows = pa.concat_tables(read_ledger(file.checked(), LEDGER.names))
-    ids = rows["id"].to_pylist()
-    columns = [[f"{corpus} {name}" for name in ids], np.arange(len(rows)) + first, *rows.select(LEDGER.names).columns]
-    out.table("listed", pa.table(columns, schema=_LISTED), _by_id(ids))
+    columns = [_names(corpus, rows["id"]), np.arange(len(rows)) + first, *rows.select(LEDGER.names).columns]
+    out.table("listed", listed := pa.table(columns, schema=_LISTED), by_name(first_ids(rows["id"])))
+    cuts = listed.select(_CUTS.names).drop_null()
+    out.table("ledger cuts", cuts, by_name(cuts["name"]))
+
+
+def _read_shard(
+    out: Output, shard: _Shard, cuts: tuple[Blob, ...], is_in_place: bool, scores: list[str], where: str | None
+) -> None:
+    groups = (table for _, table in read_groups(shard.text.checked(), [*TEXT.names, *scores]))
+    for group, (table, tokens) in enumerate(tokens_of(groups, shard.tokens, shard.token_bytes)):
+        passes = passing(where, table, shard.split) if where else np.ones(len(table), bool)
+        keys, names = keys_of(table["text"]), _names(shard.corpus, table["id"])
+        cut = join(names, out.store.pick(cuts, _CUTS, by_name(names)) if cuts else _CUTS.empty_table(), on="name")
+        uncut = pa.table([keys, cut["order"], cut["uncut"]], schema=UNCUT).filter(passes).drop_null()
+        out.table("uncut", uncut, positions(uncut["key"]))
+
+        # A document that fails leaves its fingerprint. Its text reaches neither the cache nor the report.
+        fingerprints: list[str | None] = [None] * len(table)
+        for row in np.flatnonzero(~passes).tolist():
+            fingerprints[row] = for_ledger(restored(shingles(table["text"][row].as_py()), cut["uncut"][row].as_py()))
+        if len(documents := pa.table([keys, table["text"], tokens], schema=DOCUMENTS).filter(passes)):
+            places = positions(documents["key"])
+            if is_in_place:
+                holder = f"{shard.text.path} {group}"
+            else:
+                holder = out.add("documents", out.store.write(documents, places)).name
+            out.table("distinct", pa.table({"blob": pa.repeat(holder, len(documents))}), places)
+
+        found = [orjson.dumps(row) for row in table.select(scores).to_pylist()] if scores else pa.nulls(len(table))
+        columns = [names, passes, keys, pc.binary_length(table["text"]), table["token_count"], table["language"]]
+        columns += [
+            pa.nulls(len(table)) if is_in_place else pc.if_else(passes, table["metadata"], None),
+            found,
+            fingerprints,
+        ]
+        out.table("described", pa.table(columns, schema=_DESCRIBED), by_name(first_ids(table["id"])))
+        out.advance(len(table))
 
 
 def _join(out: Output, part: Partition, described_part: Partition) -> Left:
@@ -136,7 +156,12 @@ def _join(out: Output, part: Partition, described_part: Partition) -> Left:
     columns |= {"kind": pa.repeat(str(Kind.TEXT), len(listed)), "key": pc.coalesce(texts["key"], own_keys)}
     fails = mask(pc.invert(texts["passes"]))
     drop = {"reason": Reason.LOW_QUALITY, "rule": RULE, "detail": f"{RULE}: it does not meet the condition"}
-    records = _with_unique_ids(update(pa.table(columns, RECORDS), fails, drop))
+    without_text = {"fingerprint": texts["fingerprint"], "uncut": None, "text_bytes": None}
+    records = _with_unique_ids(update(pa.table(columns, RECORDS), fails, drop | without_text))
+    renamed = pa.table([listed["name"], records["id"]], schema=_RENAMED).filter(
+        pc.not_equal(listed["id"], records["id"])
+    )
+    out.table("renamed", renamed, by_name(renamed["name"]))
     return write_left(out, records, Counter({f"rules\0{RULE}": int(fails.sum())}) + Counter())
 
 
@@ -152,3 +177,15 @@ def _with_unique_ids(records: pa.Table) -> pa.Table:
             taken.add(ids[row])
         seen.add(name)
     return update(records, np.ones(len(records), bool), {"id": pa.array(ids)})
+
+
+def _follow_new_ids(out: Output, blob: Blob, renamed: Table, starts: list[int]) -> None:
+    """A duplicate goes on naming the record of its own corpus: one link can have led to two texts."""
+    records = out.store.read([blob], RECORDS)
+    corpus = pa.array(np.searchsorted(starts, records["order"].to_numpy(), "right") - 1)
+    for column in ("duplicate_of", "kept_id"):
+        names = _names(corpus, records[column])
+        known = out.store.pick(out.space.files(renamed), _RENAMED, by_name(names.drop_null()))
+        ids = join(names, known, on="name")["id"]
+        records = update(records, mask(ids.is_valid()) & ~mask(pc.equal(records["rule"], EARLIER)), {column: ids})
+    write_records(out, records)

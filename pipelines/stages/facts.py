@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from webtext.corpus.manifest import ShardInfo, TokenizerInfo
+from webtext.core.storage import Location
+from webtext.corpus.manifest import CorpusFile, ShardInfo, TokenizerInfo
 from webtext.curate.sources.inputs import InputFile
 from webtext.pipelines.cache.blobs import END, Blob
 
@@ -11,6 +12,14 @@ from webtext.pipelines.cache.blobs import END, Blob
 @dataclass(frozen=True)
 class Inputs:
     files: list[InputFile]  # by priority
+
+
+@dataclass(frozen=True)
+class InPlace:
+    """The corpus that `webtext remove` changes. Its texts are not copied into the cache."""
+
+    shards: list[ShardInfo]
+    files: dict[str, CorpusFile]
 
 
 @dataclass(frozen=True)
@@ -82,6 +91,7 @@ class SharedTokenizer:
 class Shards:
     shards: list[ShardInfo] = field(default_factory=list)
     files: dict[str, Blob] = field(default_factory=dict)  # by their path in the corpus
+    in_place: dict[str, Location] = field(default_factory=dict)  # by their name, those that the cache does not hold
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The index of a corpus, by which a later one finds the links and texts that it has. DIR/index/ keeps it.
 
 It is made of tables like those of the cache: the buckets of each text, the place of each, and the hashes of its URLs.
+A document that has lost paragraphs is also in the buckets of its whole text.
 """
 
 import contextlib
@@ -14,15 +15,16 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from webtext.core.errors import check_version
 from webtext.core.storage import Location
 from webtext.corpus.manifest import SPLITS, CorpusFile
 from webtext.corpus.texts import read_groups
+from webtext.curate.corpus import read_ledger
 from webtext.curate.dedup.bands import PERMUTATIONS, Banding, band_hashes
-from webtext.curate.dedup.shingles import shingles
+from webtext.curate.dedup.shingles import Shingles, shingles
 from webtext.curate.dedup.signatures import signature
+from webtext.curate.dedup.uncut import restored
 from webtext.curate.links.urls import normal_form
 from webtext.curate.records import hash_key
 from webtext.pipelines.cache.blobs import Blob, Blobs
@@ -32,13 +34,15 @@ from webtext.pipelines.graph.stage import Stage, Update, merging
 from webtext.pipelines.graph.step import Step
 from webtext.pipelines.stages.facts import Ledger, Shards
 from webtext.pipelines.stages.schemas import BANDS, KEY, SIGNATURES
-from webtext.pipelines.stages.tables import from_rows, join, only, positions
+from webtext.pipelines.stages.tables import by_name, from_rows, join, only, positions
+from webtext.pipelines.stages.texts import keys_of
 
 FORMAT_VERSION = 1
 FOLDER = "index"
 PLACES = pa.schema({"key": KEY, "id": pa.string(), "file": pa.string(), "group": pa.int32(), "row": pa.int32()})
 URLS = pa.schema({"key": KEY, "id": pa.string()})
-_TABLES = ("index bands", "index places", "index urls")
+CUTS = pa.schema({"id": pa.string(), "uncut": pa.string()})  # by the hash of the id
+_TABLES = ("index bands", "index places", "index urls", "index cuts")
 _LIST = "index.json"
 
 
@@ -49,11 +53,12 @@ class Index:
     bands: tuple[Blob, ...]
     places: tuple[Blob, ...]
     urls: tuple[Blob, ...]
+    cuts: tuple[Blob, ...] = ()
     format_version: int = FORMAT_VERSION
 
     @property
     def blobs(self) -> tuple[Blob, ...]:
-        return *self.bands, *self.places, *self.urls
+        return *self.bands, *self.places, *self.urls, *self.cuts
 
     def publish(self, store: Blobs, corpus: Location) -> None:
         """Its list goes first and comes back last, so that half an index is none."""
@@ -124,16 +129,20 @@ def open_or_build(corpus: Location, files: list[CorpusFile], banding: Banding) -
 
 def build(name: str, files: Callable[[State], list[CorpusFile]], banding: Banding) -> Iterator[Step[Any] | Update]:
     def units(state: State) -> list[Unit]:
-        signatures = () if name else state.files("signatures")
-        return [Unit((file, signatures), 1) for file in files(state) if not file.path.startswith("tokens/")]
+        known = () if name else state.files("signatures"), state.files("index cuts")
+        return [Unit((file, *known), 1) for file in files(state) if file.path.startswith(SPLITS)]
+
+    def ledger_units(state: State) -> list[Unit]:
+        return [Unit((file,), 1) for file in files(state) if file.path.startswith("ledger/")]
 
     def note_index(state: State, _: object) -> None:
         if own := files(state):
-            bands, places, urls = map(state.files, _TABLES)
-            known, index = state.get(Indexes), Index(_identity(own), banding, bands, places, urls)
+            bands, places, urls, cuts = map(state.files, _TABLES)
+            known, index = state.get(Indexes), Index(_identity(own), banding, bands, places, urls, cuts)
             state.put(replace(known, built=known.built | {name: index}))
 
-    yield Step("index", "files", units, _index_file, (banding,), writes=_TABLES, minor=not name)
+    yield Step("index the ledger", "files", ledger_units, _index_ledger, writes=_TABLES, minor=True)
+    yield Step("index", "files", units, _index_texts, (banding,), minor=not name)
     yield replace(merging(_TABLES), finish=note_index)
 
 
@@ -147,35 +156,46 @@ def _identity(files: list[CorpusFile]) -> str:
     return hashlib.sha256(repr(own).encode()).hexdigest()
 
 
-def _index_file(out: Output, file: CorpusFile, signatures: tuple[Blob, ...], banding: Banding) -> None:
+def _index_texts(
+    out: Output, file: CorpusFile, signatures: tuple[Blob, ...], cuts: tuple[Blob, ...], banding: Banding
+) -> None:
     """A text that dedup has signed is not signed again."""
-    if file.path.startswith("ledger/"):
-        return _index_urls(out, file)
     for group, table in read_groups(file.checked(), ["id", "text"]):
-        texts, count = table["text"].to_pylist(), len(table)
-        keys = pa.chunked_array([[hash_key(text) for text in texts]], KEY)
+        texts, count, keys = table["text"].to_pylist(), len(table), keys_of(table["text"])
         where = positions(keys)
         columns = [keys, table["id"], pa.repeat(file.path, count), np.full(count, group), np.arange(count)]
         out.table("index places", pa.table(columns, schema=PLACES), where)
         known = join(keys, out.store.pick(signatures, only(SIGNATURES, "key", "signature"), where))["signature"]
-        signed = [own or _sign(text) for own, text in zip(known.to_pylist(), texts, strict=True)]
-        has_words = np.array([bool(own) for own in signed])
+        signed = [own or _sign(shingles(text)) for own, text in zip(known.to_pylist(), texts, strict=True)]
+        rows = list(range(count))
+        for row, uncut in enumerate(uncut_of(out.store, cuts, table["id"])):
+            if uncut:
+                signed.append(_sign(restored(shingles(texts[row]), uncut)))
+                rows.append(row)
+        where = where[rows][np.array([bool(own) for own in signed])]
         matrix = np.frombuffer(b"".join(signed), np.uint32).reshape(-1, PERMUTATIONS)
         buckets = (band_hashes(matrix, banding) >> 1).astype(np.int64)
-        out.table("index bands", pa.table([np.repeat(where[has_words], banding.bands)], schema=BANDS), buckets.ravel())
-    return None
+        out.table("index bands", pa.table([np.repeat(where, banding.bands)], schema=BANDS), buckets.ravel())
 
 
-def _sign(text: str) -> bytes:
-    return signature(found).tobytes() if len(found := shingles(text)) else b""
+def uncut_of(store: Blobs, cuts: tuple[Blob, ...], ids: pa.ChunkedArray) -> list[str | None]:
+    if not cuts:
+        return [None] * len(ids)
+    return list(join(ids, store.pick(cuts, CUTS, by_name(ids)), on="id")["uncut"].to_pylist())
 
 
-def _index_urls(out: Output, file: CorpusFile) -> None:
-    with file.checked().open(buffered=True) as opened:
-        rows = pq.read_table(opened, columns=["id", "url", "final_url", "outcome"], use_threads=False)
-    kept = rows.filter(pc.and_(pc.is_in(rows["outcome"], pa.array(SPLITS)), rows["url"].is_valid())).to_pylist()
+def _sign(found: Shingles) -> bytes:
+    return signature(found).tobytes() if len(found) else b""
+
+
+def _index_ledger(out: Output, file: CorpusFile) -> None:
+    rows = pa.concat_tables(read_ledger(file.checked(), ["id", "url", "final_url", "outcome", "uncut"]))
+    kept = rows.filter(pc.is_in(rows["outcome"], pa.array(SPLITS)))
+    cuts = kept.select(CUTS.names).drop_null()
+    out.table("index cuts", cuts, by_name(cuts["id"]))
+    linked = kept.select(["id", "url", "final_url"]).filter(kept["url"].is_valid()).to_pylist()
     forms = (
-        (normal_form(url), row["id"]) for row in kept for url in dict.fromkeys((row["url"], row["final_url"])) if url
+        (normal_form(url), row["id"]) for row in linked for url in dict.fromkeys((row["url"], row["final_url"])) if url
     )
     urls = from_rows([(hash_key(form), name) for form, name in forms if form], URLS)
     out.table("index urls", urls, positions(urls["key"]))

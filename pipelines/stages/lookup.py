@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from webtext.curate.extract.media import too_large
+from webtext.curate.fetch.addresses import is_private_name
 from webtext.curate.fetch.archive import Archive, is_gone
 from webtext.curate.fetch.crawler import is_outdated
 from webtext.curate.fetch.replies import RedirectRules
@@ -184,6 +185,10 @@ def _check_stored(download: Download, settings: CurationSettings) -> Drop | None
     """Drop a stored page that today's settings would not have downloaded."""
     if download.private and not settings.fetch.allow_private:
         return Drop(Reason.PRIVATE_ADDRESS, "downloaded while fetch.allow_private was on")
+    if download.page and not settings.fetch.allow_private:  # an earlier release got these through a proxy
+        url = parse_url(download.final_url or download.url)
+        if is_private_name(url.host) and not Archive(settings.fetch.archive).serves(url):
+            return Drop(Reason.PRIVATE_ADDRESS, f"{url.host}; fetch.allow_private would allow it")
     if download.detail == CUT_NOTE and not settings.input.keep_truncated:
         return CUT_GZIP
     return too_large(settings.fetch.max_bytes) if download.size > settings.fetch.max_bytes else None
@@ -225,12 +230,10 @@ def _look_up(
             known["final_url"].to_pylist(),
             strict=True,
         )
-        entry_for = load_removals(out.store, removals).entry_for
-        entries = pa.array(
-            [entry_for(*row) if is_due else None for row, is_due in zip(rows, links & ~settled, strict=True)],
-            pa.string(),
-        )
-        detail, listed = pc.binary_join_element_wise("listed as", entries, " "), mask(entries.is_valid())
+        lists = load_removals(out.store, removals)
+        lines = (lists.entry_for(*row) if is_due else None for row, is_due in zip(rows, links & ~settled, strict=True))
+        detail = pa.array([line and lists.listed_as(line) for line in lines], pa.string())
+        listed = mask(detail.is_valid())
         records, links = update(records, listed, {"reason": Reason.REMOVED, "detail": detail}), links & ~listed
     _write_to_do(out, urls, records["order"], known, links & ~settled, redirected)
     out.table("pending", records.filter(links & ~settled), records[POSITION].to_numpy()[links & ~settled])

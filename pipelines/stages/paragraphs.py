@@ -11,6 +11,7 @@ import pyarrow as pa
 from webtext.corpus.split import choose_split
 from webtext.corpus.tokenizer import Tokenizer
 from webtext.curate.dedup.paragraphs import long_paragraphs, without
+from webtext.curate.dedup.uncut import difference
 from webtext.curate.filters.counts import counted
 from webtext.curate.records import Reason
 from webtext.curate.settings import DedupSettings, SplitSettings
@@ -136,11 +137,11 @@ def _cut(
             counts.update(
                 {f"findings\0{RULE}\0documents": 1, f"findings\0{RULE}\0amount\0paragraphs cut": len(removed)}
             )
-        changes.append(
-            (key, reason, "; ".join(filter(None, (note, holder["detail"]))), len(text.encode()), len(tokens))
-        )
+        detail, uncut = "; ".join(filter(None, (note, holder["detail"]))), None if reason else difference(before, text)
+        changes.append((key, reason, detail, len(text.encode()), len(tokens), uncut))
 
-    schema, table = only(RECORDS, "key", "reason", "detail", "text_bytes", "tokens"), from_rows(edited, DOCUMENTS)
+    schema = only(RECORDS, "key", "reason", "detail", "text_bytes", "tokens", "uncut")
+    table = from_rows(edited, DOCUMENTS)
     out.table("edited", table, positions(table["key"]))
     out.table("passages", from_rows(sorted(passages, key=lambda own: (-own[1], own[0]))[:_MOST_REPEATED], PASSAGES))
     changed = join(records["key"], from_rows(changes, schema))

@@ -1,174 +1,169 @@
-"""Remove: mark the records that a list names or that copy a removed text, then all their duplicates."""
+"""The second half of a removal: drop the listed records, those that copy a removed text, and all their duplicates."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from webtext.curate.dedup.bands import band_hashes, choose_banding
-from webtext.curate.dedup.shingles import jaccard, shingles
-from webtext.curate.dedup.signatures import signature
+from webtext.curate.dedup.fingerprints import FingerprintIndex, from_ledger
+from webtext.curate.dedup.uncut import versions
+from webtext.curate.links.secrets import has_secret_query, public_url
 from webtext.curate.records import Reason
-from webtext.curate.removals import A_COPY, Removals, first_of
+from webtext.curate.removals import A_COPY, Removals, first_ids
 from webtext.pipelines.cache.blobs import Blob, Blobs
-from webtext.pipelines.cache.exchange import Partition, file_units, range_units
-from webtext.pipelines.cache.state import State
+from webtext.pipelines.cache.exchange import file_units
+from webtext.pipelines.cache.state import State, Table
 from webtext.pipelines.cache.units import Output, Unit
 from webtext.pipelines.graph.stage import Stage
 from webtext.pipelines.graph.step import Step
+from webtext.pipelines.stages import listed
 from webtext.pipelines.stages.kept import Left, sum_up, write_left
-from webtext.pipelines.stages.schemas import KEY, RECORDS, SIGNATURES, TEXTS
+from webtext.pipelines.stages.listed import FINGERPRINTS, IDS, LINKS, ORIGINALS, Listed
+from webtext.pipelines.stages.schemas import RECORDS, UNCUT
 from webtext.pipelines.stages.shared_removals import load_removals
-from webtext.pipelines.stages.tables import fixed_width, from_rows, join, mask, only, positions, update
+from webtext.pipelines.stages.tables import by_name, from_rows, join, mask, only, positions, update
+from webtext.pipelines.stages.texts import TextFile, text_units
 
-# What this run took out, for DIR/removed.parquet.
-_REMOVED = pa.schema(
-    {**dict.fromkeys(("id", "detail", "url", "source_id", "reason"), pa.string()), "key": KEY, "shingles": pa.binary()}
+_COPIES = only(RECORDS, "key")
+_REMOVED = only(RECORDS, "id", "detail", "url", "source_id", "reason")  # with the reason that it had before
+_CLEARED = (
+    *("outcome", "rule", "duplicate_of", "similarity", "kept_id", "final_url", "http_status"),
+    *("scores", "tokens", "fingerprint", "uncut"),
 )
-_CLEARED = ("outcome", "rule", "duplicate_of", "similarity", "kept_id", "final_url", "http_status", "scores", "tokens")
 
 
 @dataclass(frozen=True)
 class Marked:
-    ids: list[str] = field(default_factory=list)
-    entries: list[str] = field(default_factory=list)  # of the lists, that have named a record
+    ids: Blob
+
+
+@dataclass(frozen=True)
+class _Removed:
+    files: list[Blob] = field(default_factory=list)
 
 
 class Taken(NamedTuple):
-    removals: Removals
-    rows: list[dict[str, Any]]  # of the records that were not removed before
+    removals: Removals  # what to add to DIR/removed.parquet
+    rows: pa.Table  # of the records that were not removed before
 
 
 class Remove(Stage):
-    """records, documents and any signatures -> records, removed"""
+    """records, the texts, and what FindListed found -> records, removed"""
 
     name = "remove"
 
-    def __init__(self, removals: Blob, threshold: float) -> None:
+    def __init__(self, removals: Blob, threshold: float, texts: tuple[str, ...] = ("documents",)) -> None:
+        """`texts` are the tables in which to look for copies."""
         super().__init__()
-        self._removals, self._threshold = removals, threshold
+        self._shared, self._texts = (removals, threshold), texts
 
     def steps(self) -> Iterator[Step[Any]]:
-        plan, shared = partial(range_units, tables=["records", "signatures", "documents"]), (self._removals,)
-        read = ("records", "documents")
-        yield Step("mark", "records", plan, _mark, (*shared, self._threshold), read, finish=_add, minor=True)
-        # A link can name the link that was used in its place, and that the document which was kept in its place.
-        # A merge adds one more hop.
-        for hop in range(1, 4):
-            yield Step(f"follow duplicates {hop}", "records", _with_marks, _follow, finish=_add, minor=True)
-        yield Step("drop", "records", _drop_units, _drop, shared, finish=sum_up, minor=True)
+        scan, shared = functools.partial(_scan_units, texts=self._texts), self._shared
+        yield Step("find copies", "documents", scan, _scan, shared, writes=("removed copies",))
+        written = ("marked", "links by match")
+        yield Step("mark", "records", _mark_units, _mark, shared, writes=written, finish=_add_duplicates, minor=True)
+        yield Step("drop", "records", _drop_units, _drop, shared[:1], writes=("removed",), finish=_sum_up, minor=True)
 
 
 def taken(state: State) -> Taken:
-    rows = state.space.store.read(state.files("removed"), _REMOVED).to_pylist()
-    texts = {row["key"]: np.frombuffer(row["shingles"], "<u8") for row in rows if row["shingles"] is not None}
-    return Taken(Removals(set(), {first_of(row["id"]): (row["detail"], row["url"]) for row in rows}, texts), rows)
-
-
-def _add(state: State, values: list[Marked]) -> None:
-    every = [state.get(Marked), *values]
-    state.put(
-        Marked(sorted({name for own in every for name in own.ids}), sorted({e for own in every for e in own.entries}))
+    store = state.space.store
+    rows = store.read(state.get(_Removed).files, _REMOVED).select(_REMOVED.names)
+    removals = Removals.of(
+        entries=[state.get(Listed).elsewhere],
+        records=[first_ids(rows["id"]), rows["detail"], rows["url"]],
+        texts=[store.read(listed.new_fingerprints(state), FINGERPRINTS)["fingerprint"]],
     )
-
-
-def _marks(state: State) -> Blob:
-    """The ids can be many, so the units share one file of them."""
-    return state.share("\n".join(state.get(Marked).ids).encode())
-
-
-def _with_marks(state: State) -> list[Unit]:
-    return file_units(state, "records", _marks(state)) if state.get(Marked).ids else []
-
-
-def _drop_units(state: State) -> list[Unit]:
-    return range_units(state, ["records", "documents"], _marks(state))
-
-
-def _entries(records: pa.Table, removals: Removals) -> list[str | None]:
-    columns = (records[name].to_pylist() for name in ("id", "source_id", "url", "final_url"))
-    return [removals.entry_for(*row) for row in zip(*columns, strict=True)]
-
-
-def _mark(
-    out: Output, part: Partition, signed: Partition, documents: Partition, shared: Blob, threshold: float
-) -> Marked:
-    records, removals = part.read(out.store, RECORDS), load_removals(out.store, shared)
-    entries, keys = (
-        _entries(records, removals),
-        {*removals.texts, *_near_copies(out, signed, documents, shared, threshold)},
-    )
-    rows = zip(records["id"].to_pylist(), records["key"].to_pylist(), entries, strict=True)
-    is_marked = [bool(entry) or key in keys or first_of(name) in removals.records for name, key, entry in rows]
-    return Marked(_group_ids(records.filter(np.array(is_marked, bool))), sorted(set(filter(None, entries))))
-
-
-def _near_copies(
-    out: Output, signed: Partition, documents: Partition, shared: Blob, threshold: float
-) -> Iterator[bytes]:
-    """As in dedup, a shared bucket proposes and the exact similarity decides."""
-    buckets, removed = _buckets(out.store, shared, threshold), load_removals(out.store, shared).texts
-    if not buckets or not signed.blobs:
-        return
-    table = signed.read(out.store, only(SIGNATURES, "key", "signature")).drop_null()
-    hashes = band_hashes(fixed_width(table["signature"], np.uint32), choose_banding(threshold))
-    rows = np.flatnonzero(np.isin(hashes, np.fromiter(buckets, np.uint64)).any(axis=1))
-    keys = table["key"].take(rows)
-    texts = join(keys, out.store.pick(documents.blobs, TEXTS, positions(keys)))["text"]
-    for key, text, own in zip(keys.to_pylist(), texts.to_pylist(), hashes[rows].tolist(), strict=True):
-        found, proposed = shingles(text), {other for bucket in own for other in buckets.get(bucket, ())}
-        if any(jaccard(found, removed[other]) >= threshold for other in proposed):
-            yield key
+    return Taken(removals, rows)
 
 
 @functools.lru_cache(maxsize=1)
-def _buckets(store: Blobs, shared: Blob, threshold: float) -> dict[int, list[bytes]]:
-    buckets: dict[int, list[bytes]] = {}
-    for key, own in load_removals(store, shared).texts.items():
-        for bucket in band_hashes(signature(own)[None], choose_banding(threshold))[0].tolist() if len(own) else ():
-            buckets.setdefault(bucket, []).append(key)
-    return buckets
+def removed_texts(store: Blobs, new: tuple[Blob, ...], shared: Blob, threshold: float) -> FingerprintIndex:
+    tables = [load_removals(store, shared).texts, *(store.read([blob], FINGERPRINTS) for blob in new)]
+    chunks = [chunk for table in tables for chunk in table["fingerprint"].chunks]
+    return FingerprintIndex(pa.chunked_array(chunks, pa.binary()), threshold)
 
 
-def _group_ids(records: pa.Table) -> list[str]:
-    return sorted({*records["id"].to_pylist(), *records["kept_id"].drop_null().to_pylist()})
+def _scan_units(state: State, texts: tuple[str, ...]) -> list[Unit]:
+    known = state.table("uncut"), state.table("originals"), listed.new_fingerprints(state)
+    return [unit for table in texts for unit in text_units(state, table, *known)]
 
 
-def _is_marked(out: Output, records: pa.Table, marks: Blob) -> Any:
-    ids = pa.array(out.store.read_bytes(marks).decode().split("\n"), pa.string())
-    return mask(pc.is_in(records["id"], ids)) | mask(pc.is_in(records["kept_id"], ids))
+def _scan(
+    out: Output, file: TextFile, uncut: Table, originals: Table, new: tuple[Blob, ...], shared: Blob, threshold: float
+) -> None:
+    index = removed_texts(out.store, new, shared, threshold)
+    for texts in file.read(out.store):
+        where, cuts = positions(texts["key"]), defaultdict(list)
+        for row in out.store.pick(out.space.files(uncut), UNCUT, where).to_pylist():
+            cuts[row["key"]].append(row["uncut"])
+        # A text without words has no fingerprint.
+        same = set(out.store.pick(out.space.files(originals), ORIGINALS, where)["key"].to_pylist())
+        is_copy = [
+            key in same or (bool(index) and any(map(index.has_original_of, versions(text or "", *cuts.get(key, ())))))
+            for key, text in zip(texts["key"].to_pylist(), texts["text"].to_pylist(), strict=True)
+        ]
+        out.table("removed copies", texts.select(["key"]).filter(is_copy), where[is_copy])
+        out.advance(len(texts))
 
 
-def _follow(out: Output, blob: Blob, marks: Blob) -> Marked:
-    records = out.store.read([blob], only(RECORDS, "id", "kept_id"))
-    return Marked(_group_ids(records.filter(_is_marked(out, records, marks))))
+def _mark_units(state: State) -> list[Unit]:
+    return file_units(state, "records", state.table("removed copies"), listed.new_fingerprints(state))
 
 
-def _drop(out: Output, part: Partition, documents: Partition, marks: Blob, shared: Blob) -> Left:
-    records, removals = part.read(out.store, RECORDS), load_removals(out.store, shared)
-    is_new = _is_marked(out, records, marks) & ~mask(pc.equal(records["reason"], Reason.REMOVED))
-    new, rows = records.filter(is_new), []
-    texts = join(new["key"], out.store.pick(documents.blobs, TEXTS, positions(new["key"])))["text"].to_pylist()
-    for row, entry, text in zip(new.to_pylist(), _entries(new, removals), texts, strict=True):
-        found = None if text is None else shingles(text).astype("<u8").tobytes()
-        rows.append(
-            (
-                row["id"],
-                f"listed as {entry}" if entry else A_COPY,
-                row["url"],
-                row["source_id"],
-                row["reason"],
-                row["key"],
-                found,
-            )
-        )
-    out.table("removed", removed := from_rows(rows, _REMOVED))
-    detail = join(records["id"], removed, on="id")["detail"]
-    return write_left(
-        out, update(records, is_new, dict.fromkeys(_CLEARED) | {"reason": Reason.REMOVED, "detail": detail})
+def _mark(out: Output, blob: Blob, copies: Table, new: tuple[Blob, ...], shared: Blob, threshold: float) -> None:
+    records, removals = out.store.read([blob], RECORDS), load_removals(out.store, shared)
+    index = removed_texts(out.store, new, shared, threshold)
+    keys = out.store.pick(out.space.files(copies), _COPIES, positions(records["key"]))["key"].combine_chunks()
+    is_marked = mask(pc.is_in(records["key"], keys))
+    is_marked |= np.array([removals.detail_of(name) is not None for name in records["id"].to_pylist()])
+    is_marked |= np.array(
+        [bool(own) and index.has_match_of(from_ledger(own)) for own in records["fingerprint"].to_pylist()]
     )
+    out.table("marked", pa.table([first_ids(records["id"].filter(is_marked))], schema=IDS))
+    out.table("links by match", links := listed.links_of(records), by_name(links["names"]))
+
+
+def _add_duplicates(state: State, _: object) -> None:
+    """Take in the duplicates of what is marked, then theirs, until there are no more."""
+    store, files = state.space.store, state.files("links by match")
+    marked = store.read(state.files("marked"), IDS)["id"].combine_chunks()
+    newest = pa.concat_arrays([marked, listed.read_ids(store, state.get(Listed).ids)]).unique()
+    ids = set(newest.to_pylist())
+    while len(newest):
+        links = store.pick(files, LINKS, by_name(newest))
+        reached = set(links["id"].filter(pc.is_in(links["names"], newest)).to_pylist()) - ids
+        ids |= reached
+        newest = pa.array(reached, pa.string())
+    state.put(Marked(listed.share_ids(state, ids)))
+
+
+def _drop_units(state: State) -> list[Unit]:
+    return file_units(state, "records", state.get(Marked).ids)
+
+
+def _drop(out: Output, blob: Blob, ids: Blob, shared: Blob) -> Left:
+    records, removals = out.store.read([blob], RECORDS), load_removals(out.store, shared)
+    is_new = listed.has_id(out.store, records, ids)
+    # Of the links that were not requested, only those need remembering whose line is not remembered.
+    for row in np.flatnonzero(is_new & mask(pc.equal(records["reason"], Reason.REMOVED))).tolist():
+        name, source_id, url = (records[column][row].as_py() for column in ("id", "source_id", "url"))
+        line_is_forgotten = removals.is_given(source_id or "") or has_secret_query(url or "")
+        is_new[row] = line_is_forgotten and not removals.detail_of(name)
+    rows = []
+    for row in records.filter(is_new).select([*_REMOVED.names, "final_url"]).to_pylist():
+        entry = removals.entry_for(row["id"], row["source_id"], row["url"], row["final_url"])
+        detail = removals.detail_of(row["id"]) or (removals.listed_as(entry) if entry else A_COPY)
+        rows.append((row["id"], detail, row["url"] and public_url(row["url"]), row["source_id"], row["reason"]))
+    out.table("removed", removed := from_rows(rows, _REMOVED))
+    drop = {"reason": Reason.REMOVED, "detail": join(records["id"], removed, on="id")["detail"]}
+    return write_left(out, update(records, is_new, dict.fromkeys(_CLEARED) | drop))
+
+
+def _sum_up(state: State, values: list[Left]) -> None:
+    sum_up(state, values)
+    state.put(_Removed([*state.get(_Removed).files, *state.files("removed")]))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from webtext.corpus.texts import read_groups
 from webtext.curate.records import Reason
 from webtext.curate.report.differences import COMPARED_CHARACTERS
 from webtext.curate.report.evidence import Breakdown, DuplicateGroup, Evidence, Example, Pair, Score, ScoreBin
@@ -20,11 +21,12 @@ from webtext.pipelines.cache.units import Unit
 from webtext.pipelines.graph.stage import Stage, Update
 from webtext.pipelines.graph.step import Step
 from webtext.pipelines.stages import report_units
-from webtext.pipelines.stages.facts import NearMisses, Report, Shards
+from webtext.pipelines.stages.facts import InPlace, NearMisses, Report, Shards
 from webtext.pipelines.stages.product import Recorded, product_of
 from webtext.pipelines.stages.report_scores import Histograms, score_steps
 from webtext.pipelines.stages.schemas import DISTINCT, EXCERPTS, PASSAGES, TEXTS
 from webtext.pipelines.stages.tables import only, position_of, total
+from webtext.pipelines.stages.texts import keys_of
 
 Row = dict[str, Any]
 _MEASURES = ("language_", "gopher_", "c4_", "fineweb_")  # too many to show samples of each
@@ -69,7 +71,10 @@ def _add_counts(state: State, counts: list[dict[str, int]]) -> None:
 
 def _shard_units(state: State) -> list[Unit]:
     written = state.get(Shards)
-    return [Unit((written.files[shard.text],), shard.documents) for shard in written.shards]
+    return [
+        Unit((written.files[own.text], written.in_place.get(written.files[own.text].name)), own.documents)
+        for own in written.shards
+    ]
 
 
 def _choose(state: State, values: list[report_units.Leaders]) -> None:
@@ -173,6 +178,10 @@ def _read_text(state: State, distinct: tuple[Blob, ...], key: bytes) -> str | No
     """Dedup's table names the blob, which spares a look into all the others. None if the text did not get there."""
     store, position = state.space.store, np.array([position_of(key)])
     for name in store.pick(distinct, only(DISTINCT, "blob"), position)["blob"].to_pylist():
+        if state.has(InPlace):  # then it names a shard, and a group of its rows
+            path, number = name.split()
+            ((_, group),) = read_groups(state.get(InPlace).files[path].location, ["text"], only=[int(number)])
+            return str(group["text"][keys_of(group["text"]).to_pylist().index(key)].as_py())[:COMPARED_CHARACTERS]
         with store.open(name, TEXTS) as table:
             for row in (row for batch in table.at(position) for row in batch.to_pylist() if row["key"] == key):
                 return str(row["text"])[:COMPARED_CHARACTERS]

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from webtext.core.storage import Location
 from webtext.corpus.texts import read_groups
 from webtext.curate.links.urls import MalformedUrl, parse_url
-from webtext.curate.records import NEAR_COPY, Reason, hash_key
+from webtext.curate.records import NEAR_COPY, Reason
 from webtext.curate.report.evidence import LENGTH_EDGES, Breakdown
 from webtext.pipelines.cache.blobs import Blob
 from webtext.pipelines.cache.exchange import Partition
@@ -16,7 +17,7 @@ from webtext.pipelines.cache.units import Output
 from webtext.pipelines.stages.schemas import (
     RECORDS,
 )
-from webtext.pipelines.stages.tables import Mask, first_alike, is_alive, mask, only, position_of, total
+from webtext.pipelines.stages.tables import Mask, by_name, first_alike, is_alive, mask, only, total
 
 _SHOWN = only(RECORDS, "key", "id", "input", "source_id", "url", "reason", "detail", "duplicate_of", "similarity")
 SAMPLES = _SHOWN.append(pa.field("kind", pa.string()))  # the samples of one kind compete with each other
@@ -62,11 +63,11 @@ def count_records(out: Output, blob: Blob) -> dict[str, int]:
     )
 
 
-def count_shard(out: Output, blob: Blob) -> dict[str, int]:
+def count_shard(out: Output, blob: Blob, in_place: Location | None) -> dict[str, int]:
     return total(
         _count("kept language", group["language"])
         | _count("length", pa.array(np.searchsorted(LENGTH_EDGES[1:], group["token_count"], "right")))
-        for _, group in read_groups(out.store.location(blob.name), ["language", "token_count"])
+        for _, group in read_groups(in_place or out.store.location(blob.name), ["language", "token_count"])
     )
 
 
@@ -115,7 +116,7 @@ def _count(measure: str, values: pa.ChunkedArray) -> dict[str, int]:
 def _write_names(out: Output, names: pa.ChunkedArray, kept: Mask, is_domain: bool) -> None:
     columns = [names, np.full(len(kept), is_domain), kept.astype(np.int64), (~kept).astype(np.int64)]
     sums = _sum_by_name(pa.table(columns, schema=_NAMES).drop_null())
-    out.table("names", sums, np.array([position_of(hash_key(name)) for name in sums["name"].to_pylist()], np.int64))
+    out.table("names", sums, by_name(sums["name"]))
 
 
 def _sum_by_name(rows: pa.Table) -> pa.Table:

@@ -71,10 +71,12 @@ DOCUMENTS = pa.schema({"key": KEY, "text": pa.string(), "tokens": pa.binary()})
 TEXTS = pa.schema(map(DOCUMENTS.field, ("key", "text")))
 # "excerpts": of the dropped texts with the lowest ids, for every reason and rule
 EXCERPTS = pa.schema(dict.fromkeys(("id", "reason", "rule", "excerpt"), pa.string()))
-# "distinct": each distinct text by its number, with the blob that holds it
-DISTINCT = pa.schema({"key": KEY, "id": pa.string(), "source": pa.string(), "blob": pa.string()})
+# "distinct": each distinct text by its number, with the blob that holds it, and any `uncut` that counts
+DISTINCT = pa.schema({"key": KEY} | dict.fromkeys(("id", "source", "blob", "uncut"), pa.string()))
+# "uncut": the documents of finished corpora that have lost paragraphs, by the hash of their text
+UNCUT = pa.schema(map(RECORDS.field, ("key", "order", "uncut")))
 # "signatures", by the hash of their text, and "bands", by bucket
-SIGNATURES = pa.schema({"key": KEY, "blob": pa.string(), "signature": pa.binary(4 * 128)})
+SIGNATURES = pa.schema({"key": KEY, "blob": pa.string(), "uncut": pa.string(), "signature": pa.binary(4 * 128)})
 BANDS = pa.schema({"document": pa.int64()})
 # "passages": the start of the most repeated paragraphs
 PASSAGES = pa.schema({"passage": pa.string(), "documents": pa.int64()})

@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import hashlib
+import json
 import math
 import tempfile
 from collections import Counter
@@ -48,6 +50,12 @@ class SharedScorer:
     def share(cls, state: State, scorer: Scorer, files: Files) -> "SharedScorer":
         shared = tuple((name, state.share(data)) for name, data in scorer.prepare(files).items())
         return cls(scorer, f"{scorer!r} {code_version(type(scorer).__module__)}", shared)
+
+    @property
+    def sha256(self) -> str:
+        """For the manifest. Unlike `identity`, it stays the same in a later release."""
+        described = [sorted(blob.name for _, blob in self.files), getattr(self.scorer, "recorded", None)]
+        return hashlib.sha256(json.dumps(described).encode()).hexdigest()
 
 
 class Score(Stage):

@@ -1,5 +1,6 @@
 """How the filters reach the workers, and what tells the cache that one of them has changed."""
 
+import functools
 import hashlib
 import inspect
 import io
@@ -13,10 +14,12 @@ from apache_beam.internal.cloudpickle import cloudpickle
 
 from webtext.core.errors import UsageError
 from webtext.core.settings import without_folders
+from webtext.corpus.tokenizer import Tokenizer
 from webtext.curate.filters.base import Filter
+from webtext.curate.filters.chain import Chain
 from webtext.curate.filters.custom import CustomFilter, module_file
 from webtext.curate.filters.selection import Selection
-from webtext.pipelines.cache.blobs import Blob
+from webtext.pipelines.cache.blobs import Blob, Blobs
 from webtext.pipelines.cache.state import State
 from webtext.pipelines.cache.versions import code_version
 
@@ -40,6 +43,12 @@ class SharedFilters:
         ]
         identity = repr([rules, [(name, _identify(own)) for name, own in selection.filters]])
         return cls(selection, identity, files, tokenizer, end_of_text)
+
+
+@functools.lru_cache(maxsize=1)
+def load_chain(store: Blobs, filters: SharedFilters) -> Chain:
+    files = [{name: store.read_bytes(blob) for name, blob in own} for own in filters.files]
+    return Chain(filters.selection, files, Tokenizer(store.read_bytes(filters.tokenizer), filters.end_of_text))
 
 
 def _identify(own: Filter) -> object:

@@ -1,55 +1,48 @@
-"""The shingles of candidates, made again from their text when a check needs them.
+"""The shingles of candidates, made again from their text for the unit that checks them.
 
-Storing every document's shingles would take more disk than the text, and few documents are ever checked.
+Storing every document's shingles would take more disk than the text, and few documents are ever checked. The texts are
+read once, in the order of their files, since a check asks for them in any order.
 """
 
-import contextlib
-from collections import OrderedDict
+import tempfile
+from collections import defaultdict
 
 import numpy as np
 import pyarrow as pa
 
 from webtext.curate.dedup.shingles import Shingles, shingles
-from webtext.pipelines.cache.blobs import POSITION, Blobs, SortedTable
-from webtext.pipelines.stages.schemas import (
-    TEXTS,
-)
-from webtext.pipelines.stages.tables import (
-    position_of,
-)
+from webtext.curate.dedup.uncut import restored
+from webtext.pipelines.cache.blobs import POSITION, Blobs
+from webtext.pipelines.stages.schemas import DISTINCT, TEXTS
+from webtext.pipelines.stages.tables import only, position_of
 
-_CACHED_SHINGLES = 8_000_000
-_OPEN_FILES = 128
+PLACE = only(DISTINCT, "key", "blob", "uncut")  # what it needs to know of each text
+_BYTES_IN_MEMORY = 64_000_000  # more go to a temporary file
 
 
 class ShingleCache:
     def __init__(self, store: Blobs, distinct: pa.Table) -> None:
-        self._store = store
-        numbers, keys, blobs = (distinct[name].to_pylist() for name in (POSITION, "key", "blob"))
-        self._places = dict(zip(numbers, zip(keys, blobs, strict=True), strict=True))
-        self._files: OrderedDict[str, tuple[SortedTable, contextlib.ExitStack]] = OrderedDict()
-        self._cached: OrderedDict[int, Shingles] = OrderedDict()
-        self._size = 0
+        self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY, prefix="webtext-")  # noqa: SIM115
+        self._spans: dict[int, tuple[int, int]] = {}
+        numbers, uncut = distinct[POSITION].to_pylist(), distinct["uncut"]
+        rows = defaultdict[str, dict[bytes, list[int]]](dict)  # by blob and key
+        for row, (blob, key) in enumerate(zip(distinct["blob"].to_pylist(), distinct["key"].to_pylist(), strict=True)):
+            rows[blob].setdefault(key, []).append(row)
+        for blob, wanted in rows.items():
+            with store.open(blob, TEXTS) as table:
+                for batch in table.at(np.array(sorted(map(position_of, wanted)), np.int64)):
+                    for key, text in zip(batch["key"].to_pylist(), batch["text"].to_pylist(), strict=True):
+                        for row in wanted.pop(key, ()):
+                            self._add(numbers[row], restored(shingles(text), uncut[row].as_py()))
 
     def load(self, number: int) -> Shingles:
-        if number not in self._cached:
-            while self._size > _CACHED_SHINGLES:
-                self._size -= len(self._cached.popitem(last=False)[1])
-            self._cached[number] = shingles(self._text(*self._places[number]))
-            self._size += len(self._cached[number])
-        self._cached.move_to_end(number)
-        return self._cached[number]
+        start, size = self._spans[number]
+        self._file.seek(start)
+        return np.frombuffer(self._file.read(size), np.uint64)
 
     def close(self) -> None:
-        for _, closer in self._files.values():
-            closer.close()
+        self._file.close()
 
-    def _text(self, key: bytes, blob: str) -> str:
-        if blob not in self._files:
-            if len(self._files) >= _OPEN_FILES:
-                self._files.popitem(last=False)[1][1].close()
-            closer = contextlib.ExitStack()
-            self._files[blob] = closer.enter_context(self._store.open(blob, TEXTS)), closer
-        self._files.move_to_end(blob)
-        rows = (row for batch in self._files[blob][0].at(np.array([position_of(key)])) for row in batch.to_pylist())
-        return str(next(row["text"] for row in rows if row["key"] == key))
+    def _add(self, number: int, own: Shingles) -> None:
+        self._spans[number] = self._file.tell(), own.nbytes
+        self._file.write(own.tobytes())

@@ -16,6 +16,7 @@ from webtext.curate.settings import CurationSettings, InputSettings
 from webtext.curate.sources.inputs import InputFile
 from webtext.curate.sources.overview import refuse_unmatched_fields, some_of
 from webtext.curate.sources.reader import Reader
+from webtext.curate.sources.remote import could_be_a_notice
 from webtext.curate.sources.streams import window_bytes
 from webtext.pipelines.cache.blobs import Blob
 from webtext.pipelines.cache.exchange import ROWS_PER_UNIT
@@ -58,6 +59,8 @@ class _Counted(NamedTuple):
     matched: list[tuple[str, str]]  # each source with the field settings that have named a field
     unvoted: list[str]  # Reddit dumps in which nearly all posts have too low a score
     in_place: InputFile | None  # a WARC file whose pages were not copied
+    passed_over: list[str]  # the side files in archives
+    is_in_doubt: bool  # what a web server sent could be a notice that it is down
 
 
 class ReadSources(Stage):
@@ -87,7 +90,8 @@ class ReadSources(Stage):
 
         def reusable(result: Result[_Counted]) -> bool:
             allows_damage = all(settings.input_of(source).keep_damaged for source in result.value.damaged_sources)
-            return allows_damage and conditions.hold_for(result) and extract.holds_for(result)
+            is_sound = allows_damage and not result.value.is_in_doubt
+            return is_sound and conditions.hold_for(result) and extract.holds_for(result)
 
         keeps = {name: settings.input_of(name).keep_damaged for name in settings.input_changes()}
         shared = conditions, _Options(settings.input.keep_damaged, keeps, extract)
@@ -125,6 +129,8 @@ def _sum_up(state: State, values: list[_Counted], settings: CurationSettings) ->
     counts, damaged = total(value.counts for value in values), [note for value in values for note in value.damaged]
     for note in damaged:
         state.say(f"Warning: {note['input']} is damaged, and only its readable part is used: {note['damage']}.")
+    if passed := [name for value in values for name in value.passed_over]:
+        state.say(f"Passed over in archives as no data: {some_of(passed)}.")
     if unvoted := [name for value in values for name in value.unvoted]:
         state.say(
             f"Warning: nearly all posts of {some_of(unvoted)} score under links.min_score. "
@@ -181,12 +187,14 @@ def _read(
         replace(settings, keep_damaged=keep), given["min_score"], given["max_bytes"], given["pdf"], out.advance
     )
     cutter, damaged, unvoted = _Cutter(out, files, conditions, options.extract), [], []
+    is_in_doubt = False
     for file in files:
         before = cutter.counts.copy()
         for record in reader.read(file):
             cutter.add(record, file)
         damaged += [{"input": file.location.name, "damage": reader.damage.pop()}] if reader.damage else []
         own = cutter.counts - before
+        is_in_doubt |= could_be_a_notice(file, reader.formats, own.total())
         unvoted += [file.location.name] * (own[Skipped.LOW_SCORE] >= 19 * max(own[Kind.LINK], 1))
     cutter.cut_records()
     cutter.cut_bodies()
@@ -194,8 +202,9 @@ def _read(
     posts, pages = counts[Kind.LINK] + counts[Skipped.LOW_SCORE], counts[Kind.PAGE]
     conditions.record(out, min_score=posts, max_bytes=pages, pdf=(given["pdf"] and pages) or counts[Skipped.SIDE_FILE])
     matched = [(source, name) for name in sorted(reader.matched)]
+    in_place = files[0] if cutter.has_offsets else None
     return _Counted(
-        counts, damaged, [source] * bool(damaged), matched, unvoted, files[0] if cutter.has_offsets else None
+        counts, damaged, [source] * bool(damaged), matched, unvoted, in_place, reader.passed_over, is_in_doubt
     )
 
 
@@ -206,7 +215,7 @@ class _Cutter:
         self._extract = extract
         self._out, self._conditions, self.counts, self.has_offsets = out, conditions, Counter[str](), False
         shared = conditions.values["removals"]
-        self._removed = load_removals(out.store, shared).records if shared else {}
+        self._removed = load_removals(out.store, shared) if shared else None
         self._is_remote = files[0].location.is_web
         self._may_stay = len(files) == 1 and not self._is_remote
         self._is_large = self._is_remote or files[0].size > _COPIED_FILE_BYTES
@@ -223,8 +232,8 @@ class _Cutter:
         body_hash = record.body_hash() if (has_body := record.has_body) else b""
         own_hash = record.own_hash(body_hash)
         record_id = own_hash[:ID_BYTES].hex()
-        if removed := self._removed.get(record_id):  # so that its text never enters the work folder again
-            reason, detail, has_body = Reason.REMOVED, removed[0], False
+        if self._removed and (why := self._removed.detail_of(record_id)):  # so its text never enters the cache again
+            reason, detail, has_body = Reason.REMOVED, why, False
             record = replace(record, http_status=None)
             self._conditions.record(self._out, removals=True)
         identity = (body_hash or own_hash, record_id, record.kind, file.source, file.location.name)

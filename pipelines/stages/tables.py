@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from webtext.curate.records import hash_key
 from webtext.pipelines.cache.blobs import Positions
 from webtext.pipelines.cache.units import Output
 
@@ -40,6 +41,11 @@ def positions(keys: pa.ChunkedArray) -> Positions:
 
 def position_of(key: bytes) -> int:
     return int.from_bytes(key[:8], "big") >> 1
+
+
+def by_name(names: pa.Array | pa.ChunkedArray) -> Positions:
+    """Return the position of each string, such as an id."""
+    return np.array([position_of(hash_key(name)) for name in names.to_pylist()], np.int64)
 
 
 def mask(condition: Any) -> Mask:

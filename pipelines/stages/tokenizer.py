@@ -34,16 +34,16 @@ class TrainTokenizer(Stage):
 
     name = "tokenizer"
 
-    def __init__(self, settings: CurationSettings) -> None:
+    def __init__(self, settings: CurationSettings, pieces: str) -> None:
         super().__init__()
-        self._settings = settings
+        self._settings, self._pieces = settings, pieces
 
     @staticmethod
     def is_needed(state: State) -> bool:
         return state.get(Kept).documents > 0
 
     def steps(self) -> Iterator[Step[Any]]:
-        shared = self._settings.tokenizer, self._settings.split
+        shared = self._settings.tokenizer, self._settings.split, self._pieces
         plan = partial(_whole_corpus, sample_bytes=self._settings.tokenizer.sample_bytes)
         yield Step("train", "bytes", plan, _train, shared, ("documents",), finish=_use, cache="checked")
         yield Step(
@@ -80,6 +80,7 @@ def _train(
     baseline: TokenizerInfo,
     settings: TokenizerSettings,
     split: SplitSettings,
+    pieces: str,
 ) -> SharedTokenizer:
     def keys_of(side: str, limit: int) -> list[tuple[bytes, int]]:
         """Take the documents with the lowest hashes, up to a size in bytes. Dedup's files are in that order."""
@@ -101,7 +102,7 @@ def _train(
 
     sample = keys_of("train", settings.sample_bytes)
     require(bool(sample), "The train split is empty, so no tokenizer can be trained on it. Lower split.validation.")
-    definition = train_tokenizer((document["text"] for document in read(sample)), settings.vocab_size)
+    definition = train_tokenizer((document["text"] for document in read(sample)), settings.vocab_size, pieces)
     file = out.add("tokenizer", out.store.write_bytes(definition))
 
     tokenizer, held_out = Tokenizer(definition), keys_of("validation", _MEASURED_BYTES)

@@ -15,7 +15,7 @@ from tests.support.filters import make_chain
 from tests.support.texts import prose, prose_in, write_lines, write_texts
 from webtext import Document, Drop, Filter
 from webtext.curate import filters
-from webtext.curate.classifier.model import BUCKETS, Classifier
+from webtext.curate.classifier.model import BUCKETS, Classifier, Regression
 from webtext.curate.filters.chain import metadata_json
 from webtext.curate.filters.selection import Selection, built_in
 from webtext.curate.text.repair import repair
@@ -36,7 +36,7 @@ STRICT = [
 def chain(request, tmp_path_factory):
     """Each set of rules comes alone, since it would keep most texts from the next."""
     folder, ones = tmp_path_factory.mktemp("chain"), np.ones(BUCKETS, np.float32)
-    (folder / "model").write_bytes(Classifier(ones * (np.arange(BUCKETS) < 999), ones, 0).to_bytes({}))
+    (folder / "model").write_bytes(Classifier([Regression(ones * (np.arange(BUCKETS) < 999), ones, 0)]).to_bytes({}))
     always = {
         "offensive.words": write_lines(folder / "words", ["one two", "+"]),
         "classifier": {"model": folder / "model", "threshold": 0},

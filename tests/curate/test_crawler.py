@@ -191,16 +191,40 @@ def test_the_address_rule_holds_at_a_redirect_and_names_are_looked_up_once(web, 
 
 
 def test_a_proxy_is_exempt_but_its_targets_are_not(web, crawl, monkeypatch):
-    names = {"public.example": [HOSTS[2]], "inside.example": [HOSTS[1]], HOSTS[0]: [HOSTS[0]], HOSTS[1]: [HOSTS[1]]}
+    names = {
+        "public.example.org": [HOSTS[2]],
+        "inside.example.org": [HOSTS[1]],
+        HOSTS[0]: [HOSTS[0]],
+        HOSTS[1]: [HOSTS[1]],
+    }
     monkeypatch.setattr(addresses, "look_up", names.__getitem__)
     monkeypatch.setattr(client, "is_private", lambda address: address != HOSTS[2])
     monkeypatch.setenv("http_proxy", web.url(0, ""))
     monkeypatch.setenv("no_proxy", "")
-    web.add(0, "http://public.example/x", OK)
-    expected = {"http://public.example/x": "stored", "http://inside.example/x": "private_address"}
+    web.add(0, "http://public.example.org/x", OK)
+    expected = {"http://public.example.org/x": "stored", "http://inside.example.org/x": "private_address"}
     expected[web.url(1, "/x")] = "private_address"
     assert reasons(crawl(expected, allow_private=False)) == expected
-    assert web.paths() == ["http://public.example/robots.txt", "http://public.example/x"]
+    assert web.paths() == ["http://public.example.org/robots.txt", "http://public.example.org/x"]
+
+
+def test_a_name_under_no_public_suffix_never_reaches_a_proxy(web, crawl, monkeypatch):
+    def look_up(host):
+        if host != HOSTS[0]:
+            raise socket.gaierror(socket.EAI_NONAME, "only the proxy knows it")
+        return [host]
+
+    monkeypatch.setattr(addresses, "look_up", look_up)
+    hosts = "intranet printer.local WIKI.Corp. db.internal:8080 nas.lan nas.home.arpa a.localhost ai a.test a.onion"
+    private = [f"{scheme}://{host}/page" for host in hosts.split() for scheme in ("http", "https")]
+    public = [f"http://{host}/page" for host in ("example.org", "a.example.co.za", "example.xn--p1ai")]
+    for url in (*private, *public):
+        web.add(0, url, OK)
+    web.add(0, hop := "http://example.org/hop", redirect("http://intranet/moved"))
+    found = reasons(crawl([*private, *public, hop], allow_private=False, proxy=web.url(0, "")))
+    assert found == dict.fromkeys([*private, hop], "private_address") | dict.fromkeys(public, "stored")
+    assert all("example." in path for path in web.paths())
+    assert crawl([private[0]], proxy=web.url(0, ""))[private[0]].private
 
 
 def test_no_credentials_are_sent(web, crawl, tmp_path, monkeypatch):

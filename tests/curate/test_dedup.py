@@ -1,4 +1,3 @@
-import itertools
 import random
 import re
 
@@ -9,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.texts import prose, similar_pair
-from webtext.curate.dedup.bands import CROWDED, band_hashes, candidate_sets, choose_banding
-from webtext.curate.dedup.groups import find_duplicates
+from webtext.curate.dedup.bands import band_hashes, choose_banding
+from webtext.curate.dedup.groups import find_groups
 from webtext.curate.dedup.matches import find_matches
 from webtext.curate.dedup.shingles import jaccard, shingles
 from webtext.curate.dedup.signatures import signature
@@ -62,28 +61,15 @@ def test_bands_collide_as_often_as_theory_says():
     assert (first == second).any(axis=1).sum() >= 499
 
 
-def test_a_crowded_bucket_takes_linear_work_and_leaves_no_one_out():
-    assert list(candidate_sets(list(range(CROWDED)))) == [list(range(CROWDED))]
-    for size in range(1000, 1007):
-        pairs = {pair for members in candidate_sets(list(range(size))) for pair in itertools.combinations(members, 2)}
-        assert len(pairs) < 5 * size
-        assert {(0, member) for member in range(1, size)} <= pairs
-
-
 def test_the_threshold_itself_is_a_match():
     sets = [shingles(text) for text in similar_pair(0, 90, 5) + similar_pair(1, 179, 10)]
     assert list(find_matches([[0, 1, 2, 3]], sets.__getitem__, 0.9)) == [(0, 1, 0.9)]
 
 
 @given(st.lists(st.tuples(st.integers(0, 15), st.integers(0, 15)).filter(lambda pair: pair[0] != pair[1])))
-def test_groups_keep_their_lowest_member_and_name_direct_matches(pairs):
+def test_a_group_is_named_by_its_lowest_member(pairs):
     lowest = {member: member for pair in pairs for member in pair}
     for _ in lowest:
         for a, b in pairs:
             lowest[a] = lowest[b] = min(lowest[a], lowest[b])
-    first, second = np.array(pairs, np.int64).reshape(-1, 2).T
-    found = find_duplicates(first, second, (first * second + first + second).astype(float))
-    assert dict(zip(found.document, found.kept, strict=True)) == {m: low for m, low in lowest.items() if m != low}
-    for document, matched, similarity, _ in zip(*found, strict=True):
-        assert (document, matched) in pairs or (matched, document) in pairs
-        assert similarity == document * matched + document + matched
+    assert dict(zip(*find_groups(*np.array(pairs, np.int64).reshape(-1, 2).T), strict=True)) == lowest

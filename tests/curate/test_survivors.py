@@ -1,29 +1,45 @@
 import itertools
+import random
 
-import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+import pytest
 
 from tests.support.texts import similar_pair
-from webtext.curate.dedup.groups import find_duplicates
 from webtext.curate.dedup.matches import NearestMisses, find_matches
 from webtext.curate.dedup.shingles import jaccard, shingles
+from webtext.curate.dedup.survivors import find_duplicates
 
-members = st.integers(0, 15)
+
+def variants(generator, count):
+    """Texts of several lengths, from two templates with slots that take few values or many."""
+    texts = []
+    for _ in range(count):
+        words = [f"t{template}w{n}" for template in [generator.randrange(2)] for n in range(generator.randint(90, 110))]
+        for slot in generator.sample(range(0, 90, 9), generator.randrange(3)):
+            words[slot] = f"v{generator.randrange(generator.choice([2, 1000]))}"
+        texts.append(shingles(" ".join(words[generator.randrange(6) :])))
+    return texts
 
 
-@given(
-    st.lists(st.tuples(members, members).filter(lambda pair: pair[0] != pair[1])),
-    st.lists(st.integers(0, 2), min_size=16, max_size=16),
-)
-def test_a_group_keeps_its_best_rank_and_then_its_lowest_number(pairs, ranks):
-    best = {member: (ranks[member], member) for pair in pairs for member in pair}
-    for _, (a, b) in itertools.product(best, pairs):
-        best[a] = best[b] = min(best[a], best[b])
-    first, second = np.array(pairs, np.int64).reshape(-1, 2).T
-    found = find_duplicates(first, second, np.ones(len(pairs)), np.array(ranks).__getitem__)
-    assert dict(zip(found.document, found.kept, strict=True)) == {m: kept for m, (_, kept) in best.items() if m != kept}
-    assert all(pair in pairs or pair[::-1] in pairs for pair in zip(found.document, found.matched, strict=True))
+@pytest.mark.parametrize("threshold", [0.5, 0.8, 0.9, 0.95, 1.0])
+@pytest.mark.parametrize("count", [12, 250])
+def test_a_document_is_dropped_for_the_first_kept_one_that_it_matches(count, threshold):
+    texts, kept, expected = variants(random.Random(count), count), [], []
+    texts[-1] = texts[0]
+    for number, text in enumerate(texts):
+        matches = ((other, number, jaccard(texts[other], text)) for other in kept)
+        if match := next((match for match in matches if match[2] >= threshold), None):
+            expected.append(match)
+        else:
+            kept.append(number)
+    assert expected and list(find_duplicates(range(count), texts.__getitem__, threshold)) == expected
+
+
+@pytest.mark.parametrize(("own_words", "dropped"), [(4, 1999), (11, 0), (16, 0)])
+def test_the_copies_of_a_template_take_linear_work(own_words, dropped):
+    template, loads = " ".join(f"t{n}" for n in range(200 - own_words)), []
+    texts = [shingles(" ".join([template, *(f"d{number}w{n}" for n in range(own_words))])) for number in range(2000)]
+    found = find_duplicates(range(2000), lambda number: loads.append(number) or texts[number], 0.9)
+    assert len(list(found)) == dropped and len(loads) < 4 * 2000
 
 
 def test_the_nearest_misses_are_those_of_brute_force():

@@ -19,7 +19,7 @@ from webtext.pipelines.cache import exchange, versions
 from webtext.pipelines.cache.blobs import END, POSITION, DamagedBlob
 from webtext.pipelines.cache.state import State, Workspace
 from webtext.pipelines.cache.units import Output
-from webtext.pipelines.stages.dedup import _make_unique
+from webtext.pipelines.stages.signatures import _make_unique
 from webtext.pipelines.status import JobStatus
 
 SCHEMA = pa.schema({"value": pa.int64()})

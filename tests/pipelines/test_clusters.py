@@ -77,7 +77,7 @@ def test_jobs_bytes_and_failures_on_a_cluster(cluster, local_demo, jobs, tmp_pat
     assert len(jobs) == 1
 
     (tmp_path / "pages").write_bytes((tmp_path / "pages").read_bytes()[:-9])
-    line = error_line(start_dataset(tmp_path / "out", tmp_path / "pages", *cluster))
+    line = error_line(start_dataset(tmp_path / "out", tmp_path / "pages", "--replace", *cluster))
     assert line.startswith(f"webtext: {tmp_path / 'pages'} is damaged")
 
 

@@ -12,7 +12,7 @@ from webtext.core.storage import Location
 from webtext.curate.sources import reader
 from webtext.pipelines import driver
 from webtext.pipelines.cache import exchange
-from webtext.pipelines.stages import dedup, sources
+from webtext.pipelines.stages import signatures, sources
 
 
 def test_text_and_pages_take_one_job_which_counts_each_stage_s_work_and_drops(jobs, tmp_path):
@@ -32,12 +32,13 @@ def test_text_and_pages_take_one_job_which_counts_each_stage_s_work_and_drops(jo
         assert found == {(stage, f"dropped_{reason}"): 1 for stage, reason in drops.items()}
     assert first["sources", "units_run"] == again["sources", "units_reused"] == 2
     assert "units_run" not in {name for _, name in again}
-    assert [part.full_label for part in jobs[0][0].transforms_stack[0].parts][1:7] == [
+    assert [part.full_label for part in jobs[0][0].transforms_stack[0].parts][1:8] == [
         "ReadSources",
         "FilterLinks",
         "Fetch",
         "Extract",
         "Clean",
+        "Sign",
         "Deduplicate",
     ]
 
@@ -96,7 +97,7 @@ def test_500_sources_need_no_more_than_256_open_files(tmp_path):
 @pytest.mark.parametrize("moment", ["while it is read", "after it was read"])
 def test_an_input_that_changes_during_the_run_is_an_error(moment, tmp_path, monkeypatch, capsys):
     texts = write_texts(tmp_path / "texts", [prose(1), prose(2)])
-    owner, name = (reader, "open_stream") if moment == "while it is read" else (dedup, "signature")
+    owner, name = (reader, "open_stream") if moment == "while it is read" else (signatures, "signature")
     real = getattr(owner, name)
 
     def change_first(*arguments):
@@ -113,7 +114,7 @@ def test_an_input_that_changes_during_the_run_is_an_error(moment, tmp_path, monk
 
 
 def test_a_bug_in_a_worker_is_one_line_and_its_traceback_a_file(tmp_path, monkeypatch, capfd):
-    monkeypatch.setattr(dedup, "signature", lambda _: {}["missing"])
+    monkeypatch.setattr(signatures, "signature", lambda _: {}["missing"])
     assert dataset(tmp_path / "out", write_texts(tmp_path / "texts", [prose(1)])) == 1
     _, *progress, last = capfd.readouterr().err.splitlines()
     log = tmp_path / "out" / "work" / "failure.txt"

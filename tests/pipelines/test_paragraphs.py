@@ -9,6 +9,7 @@ import webtext
 from tests.support.runs import UNFILTERED, dataset, documents, fates, ledger, manifest
 from tests.support.texts import prose, write_jsonl
 from webtext.curate.dedup.paragraphs import long_paragraphs, without
+from webtext.curate.dedup.shingles import jaccard, shingles
 from webtext.curate.records import hash_key
 
 PLANTED, ON = prose(500, 40), ("--set", "dedup.paragraphs=true")
@@ -82,7 +83,7 @@ def test_a_planted_paragraph_stays_once_and_in_validation(tmp_path):
     out, flags = tmp_path / "out", ("--set", "split.validation=0.4")
     assert dataset(out, write_jsonl(tmp_path / "a", rows), *flags) == 0
     expected = by_brute_force(with_sides(out))
-    assert dataset(out, write_jsonl(tmp_path / "b", rows[::-1]), *flags, *ON) == 0
+    assert dataset(out, write_jsonl(tmp_path / "b", rows[::-1]), *flags, *ON, "--replace") == 0
     after = with_sides(out)
     assert [row["split"] for row in after if PLANTED in row["text"]] == ["validation"]
     assert len(after) == 20 and all(expected[row["id"]] == (row["split"], row["text"].split()) for row in after)
@@ -100,7 +101,12 @@ def test_reuters_equals_brute_force(real_data, tmp_path):
     expected = by_brute_force(with_sides(call[0]))
     assert dataset(*call, *ON) == 0
     print(manifest(call[0])["counts"]["findings"])
-    assert {row["id"]: (row["split"], row["text"].split()) for row in with_sides(call[0])} == expected
+    left = {row["id"]: (row["split"], row["text"].split()) for row in with_sides(call[0])}
+    rows = {row["id"]: row for row in ledger(call[0])}
+    for name in expected.keys() - left.keys():  # the cut has made it a copy
+        own, kept = (shingles(" ".join(words)) for _, words in (expected.pop(name), left[rows[name]["kept_id"]]))
+        assert rows[name]["similarity"] == jaccard(own, kept) >= 0.9
+    assert left == expected
     assert manifest(call[0])["counts"]["findings"]["dedup.paragraphs"]["amount"] > 100
 
 
@@ -108,8 +114,6 @@ def test_reuters_equals_brute_force(real_data, tmp_path):
 def test_reuters_in_two_months_has_no_pair_left(real_data, tmp_path):
     import csv
     import random
-
-    from webtext.curate.dedup.shingles import jaccard, shingles
 
     with gzip.open(real_data / "text/reuters.jsonl.gz") as lines:
         stories = list(map(json.loads, lines))

@@ -5,7 +5,6 @@ import gzip
 import json
 import re
 
-import ftfy
 import pytest
 
 from benchmarks.extraction import extracted
@@ -19,6 +18,7 @@ from webtext.curate.fetch.client import Reply
 from webtext.curate.fetch.robots import Robots
 from webtext.curate.filters.language import detect_language
 from webtext.curate.links.urls import parse_url
+from webtext.curate.records import hash_key
 from webtext.curate.sources.streams import Damaged
 from webtext.curate.text.repair import repair
 
@@ -57,32 +57,33 @@ def test_wikipedia_under_its_own_and_other_addresses(real_data, web, tmp_path):
     assert collections.Counter(fates(tmp_path / "out").values()) == {"wikipedia": 3 * 111}
 
 
-def brute_force_groups(texts):
-    """Compare every two texts that share a 5-gram, with plain sets."""
-    sets, holders = {}, collections.defaultdict(list)
-    group = {name: {name} for name in texts}
-    for name, text in texts.items():
+def brute_force_duplicates(texts):
+    """In the order of their hashes, compare each text with every kept one that shares a 5-gram, with plain sets."""
+    kept, holders, duplicates = [], collections.defaultdict(list), {}
+    for name, text in sorted(texts.items(), key=lambda named: hash_key(named[1])):
         words = re.findall(r"\w+", text.lower())
-        sets[name] = {" ".join(words[start : start + 5]) for start in range(max(len(words) - 4, 1))}
-        for other, shared in collections.Counter(o for gram in sets[name] for o in holders[gram]).items():
-            if shared / (len(sets[name]) + len(sets[other]) - shared) >= 0.9:
-                joined = group[name] | group[other]
-                group.update(dict.fromkeys(joined, joined))
-        for gram in sets[name]:
-            holders[gram].append(name)
-    return set(map(frozenset, group.values()))
+        grams = {" ".join(words[start : start + 5]) for start in range(max(len(words) - 4, 1))}
+        for place, shared in sorted(collections.Counter(own for gram in grams for own in holders[gram]).items()):
+            other, size = kept[place]
+            if (similarity := shared / (len(grams) + size - shared)) >= 0.9:
+                duplicates[name] = other, similarity
+                break
+        else:
+            for gram in grams:
+                holders[gram].append(len(kept))
+            kept.append((name, len(grams)))
+    return duplicates
 
 
 @pytest.mark.slow
-def test_reuters_groups_equal_brute_force(real_data, tmp_path):
-    stories = real_data / "text/reuters.jsonl.gz"
-    assert dataset(tmp_path / "out", stories, *UNFILTERED, beam=()) == 0
-    groups = collections.defaultdict(set)
-    for row in ledger(tmp_path / "out"):
-        groups[row["kept_id"] or row["id"]].add(row["source_id"])
+def test_reuters_equals_brute_force(real_data, tmp_path):
+    stories, out = real_data / "text/reuters.jsonl.gz", tmp_path / "out"
+    assert dataset(out, stories, *UNFILTERED, beam=()) == 0
+    names = {row["id"]: row["source_id"] for row in ledger(out)}
+    found = {row["source_id"]: (names[row["duplicate_of"]], row["similarity"]) for row in ledger(out) if row["reason"]}
     with gzip.open(stories) as lines:
-        texts = {str(story["id"]): ftfy.fix_text(story["text"]) for story in map(json.loads, lines)}
-    assert set(map(frozenset, groups.values())) == brute_force_groups(texts)
+        texts = {str(story["id"]): repair(story["text"]) for story in map(json.loads, lines)}
+    assert len(found) > 400 and found == brute_force_duplicates(texts)
 
 
 def test_the_2005_dumps(real_data, tmp_path):
@@ -117,10 +118,12 @@ def test_charsets(real_data):
     otherwise = []
     for name, (body, label) in ((name, case.split(b"\n#encoding\n")) for name, case in cases.items()):
         body += b"" if label.startswith(b"UTF") else b"\xe9\xb1"  # most cases are all ASCII
-        otherwise += [name] * (decode(body) != body.decode(f"whatwg-{label.split()[0].decode()}").lstrip("\ufeff"))
+        encoding = label.split()[0].decode().lower()
+        if encoding != "windows-1252":  # the label of the cases that declare nothing, where we detect
+            otherwise += [name] * (decode(body) != body.decode(encoding, "replace").lstrip("\ufeff"))
     assert len(cases) == 82
-    late = [("tests1.dat", n) for n in range(48, 55)]  # their meta tags lie past the first 1,024 bytes
-    assert otherwise == late
+    late = [("tests1.dat", n) for n in range(52, 55)]  # their meta tags lie past the first 4,096 bytes
+    assert otherwise == [("test-yahoo-jp.dat", 1), *late]  # that one's bytes are not what it declares
 
 
 def test_mojibake(real_data):
@@ -147,6 +150,6 @@ def test_english_pages_are_rarely_taken_for_dead_or_foreign(real_data):
     names = ("news", "modern", "legacy")
     pages = [body for name in names for _, body in read_pages(name)]
     found = [page for body in pages if (page := extract_page(body, "text/html", "blocks")).text]
-    # Both counts take every such drop for a mistake, though the pages hold real soft 404s.
-    assert sum(bool(page.dead_page) for page in found) < len(found) / 100
+    # Both counts take every such drop for a mistake, though the pages hold real soft 404s and walls.
+    assert sum(bool(page.dead_page) for page in found) < len(found) / 80
     assert sum(detect_language(page.text) == "und" for page in found) < len(found) / 100

@@ -28,7 +28,7 @@ def runs(text):
 
 
 def test_webtext_against_old_pages(real_data, tmp_path, capsys):
-    """One excerpt of each page, so that no page is on both sides of the held-out fifth."""
+    """One excerpt of each page, so that no page is in two folds."""
     pages = [page.text for page in read_labelled("legacy") if len(page.text) >= 450]
     good = [record["text"] for record in records(real_data / "text/webtext-excerpts.jsonl.gz")][: len(pages)]
     ordinary = [" ".join(page.split())[: len(excerpt)] for page, excerpt in zip(pages, good, strict=True)]

@@ -92,18 +92,6 @@ def test_pairs_at_089_stay_and_pairs_at_091_lose_one(tmp_path):
         assert dropped["duplicate_of"] == dropped["kept_id"] == kept["id"]
 
 
-def test_a_chain_of_matches_is_one_group(tmp_path):
-    words = [f"w{n}" for n in range(300)]
-    texts = [" ".join(words[start : start + 204]) for start in range(0, 64, 8)] * 2
-    assert dataset(tmp_path / "out", write_texts(tmp_path / "texts", texts), *UNFILTERED) == 0
-    rows = {row["id"]: row for row in ledger(tmp_path / "out")}
-    (kept,) = documents(tmp_path / "out")
-    for row in (row for row in rows.values() if row["reason"]):
-        distance = abs(int(row["source_id"]) - int(rows[row["duplicate_of"]]["source_id"]))
-        assert (distance, row["similarity"]) in ((8, 1.0), (1, 192 / 208))
-        assert row["kept_id"] == kept["id"]
-
-
 def test_near_copies_of_one_template_are_joined_and_counted_as_crowded(tmp_path):
     texts = [f"{prose(1, 400)} Number {n}." for n in range(400)]
     assert dataset(tmp_path / "out", write_texts(tmp_path / "texts", texts)) == 0

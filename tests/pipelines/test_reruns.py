@@ -52,7 +52,7 @@ def test_each_change_redoes_only_what_follows_from_it(web, links, out, tmp_path)
     assert web.paths()[asked:] == ["/robots.txt", "/new"]
     assert {step: n for step, n in steps_run(out).items() if "extract" in step} == {"clean: extract pages": 1}
 
-    assert dataset(out, *arguments) == 0
+    assert dataset(out, *arguments, "--replace") == 0
     assert corpus_bytes(out) == first
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import webtext
 from tests.support.pages import article, pdf
-from tests.support.runs import LOOPBACK, dataset
+from tests.support.runs import LOOPBACK, command, dataset
 from tests.support.texts import page, prose, prose_in, write_jsonl, write_lines, write_texts
 from tests.support.web import Web, response
 
@@ -70,6 +70,27 @@ def write_revised():
         shutil.rmtree(cache)
 
 
+def write_merged():
+    """Two months with cut paragraphs, the second built against the first, and their merge."""
+    texts = [f"{prose(n)}\n{prose(50, 40)}" for n in range(8)]
+    january = write_texts(Path("january.jsonl"), [*texts[:4], prose(20), f"{prose(20)} Again."])
+    later = [*texts[4:], prose(20)]
+    february = write_jsonl(Path("february.jsonl"), ({"id": f"f{n}", "text": text} for n, text in enumerate(later)))
+    assert dataset("january", january, *settings("dedup.paragraphs=true")) == 0
+    assert dataset("february", february, "--against", "january", "--work-dir", "elsewhere") == 0
+    assert command("select", "january", "february", "--out", "merged") == 0
+    for cache in ("january/work", "elsewhere/blobs", "elsewhere/results", "merged/work"):
+        shutil.rmtree(cache)
+
+
+def write_curation():
+    """All that curation stores, in three folders. Ask for it by `curation`."""
+    for name, write in (("text", write_discarded_text), ("revised", write_revised), ("merged", write_merged)):
+        os.mkdir(name)
+        with contextlib.chdir(name):
+            write()
+
+
 def write_experiment():
     """What a paired `compare --train` keeps. `python make_sample.py OUT.zip experiment` writes only this."""
     for name, first in (("good", 0), ("other", 20)):
@@ -122,5 +143,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         parts = {"text": write_discarded_text, "revised": write_revised, "experiment": write_experiment}
+        parts["curation"] = write_curation
         (parts[sys.argv[2]] if sys.argv[2:] else write_everything)()
         pack(target)

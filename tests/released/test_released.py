@@ -5,6 +5,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import webtext
@@ -21,7 +22,7 @@ from tests.released.make_sample import (
     call,
 )
 from tests.support.runs import command, dataset, documents, ledger, manifest
-from tests.support.texts import prose, write_texts
+from tests.support.texts import prose, write_lines, write_texts
 
 # The first has only a corpus, its downloads and a run.
 EARLY, COMPLETE = ["bb45612"], ["d470174"]
@@ -29,9 +30,10 @@ EARLY, COMPLETE = ["bb45612"], ["d470174"]
 
 @pytest.fixture
 def stored(request, tmp_path, monkeypatch):
-    with zipfile.ZipFile(Path(__file__).with_name(f"{request.param}.zip")) as archive:
+    name, _, folder = request.param.partition("/")
+    with zipfile.ZipFile(Path(__file__).with_name(f"{name}.zip")) as archive:
         archive.extractall(tmp_path)
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(tmp_path / folder)
 
 
 every_release = pytest.mark.parametrize("stored", EARLY + COMPLETE, indirect=True)
@@ -83,13 +85,13 @@ def test_the_text_of_discarded_pages_gives_the_corpus_again(stored):
     assert_is_made_again("discarded", *DISCARDING)
 
 
-@pytest.mark.parametrize("stored", ["text-2"], indirect=True)
+@pytest.mark.parametrize("stored", ["text-2", "dda8269/text"], indirect=True)
 def test_discarded_text_of_version_2_gives_the_corpus_again(stored):
     assert sum("```" in row["text"] for row in documents("discarded")) == 6
     assert_is_made_again("discarded", *DISCARDING, *AS_MARKDOWN)
 
 
-@pytest.mark.parametrize("stored", ["revised-2"], indirect=True)
+@pytest.mark.parametrize("stored", ["revised-2", "dda8269/revised"], indirect=True)
 def test_a_corpus_of_version_2_with_its_index_and_removals(stored, capsys):
     before = list(webtext.Corpus("revised").documents())
     assert call("verify", "revised").startswith("OK")
@@ -100,6 +102,21 @@ def test_a_corpus_of_version_2_with_its_index_and_removals(stored, capsys):
     assert "so one is built" not in capsys.readouterr().err
     assert dataset("revised", *REVISED) == 0
     assert list(webtext.Corpus("revised").documents()) == before
+    migrated = pq.read_table("revised/removed.parquet")
+    assert migrated.schema.metadata[b"format_version"] == b"2" and "shingles" not in migrated.column_names
+    assert migrated["kind"].to_pylist() == ["records", "texts"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stored", ["dda8269/merged"], indirect=True)
+def test_a_merge_of_two_months_takes_removals_and_keeps_its_inputs(stored):
+    assert command("remove", "merged", "--list", write_lines(Path("list"), ["f4"])) == 0
+    assert {row["source_id"] for row in ledger("merged") if row["reason"] == "removed"} == {"4", "5", "f4"}
+    assert call("verify", "merged").startswith("OK")
+    assert dataset("january", "february.jsonl") == command("select", "january", "--out", "merged") == 2
+    assert dataset("january", "january.jsonl", "february.jsonl") == 0
+    assert not Path("january/README.new.md").exists()
+    assert command("select", "january", "february", "--out", "again") == 0
 
 
 @every_release

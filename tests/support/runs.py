@@ -86,7 +86,7 @@ def files_with(folder, phrase):
             while data[source.tell() :].startswith(b"\xff\xff\xff\xff"):
                 rows += pa.ipc.open_stream(source).read_all().to_pylist()
             return repr(rows).encode()
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+        return gzip.decompress(data) if data.startswith(b"\x1f\x8b\x08") else data
 
     forms = phrase.encode(), phrase.encode("utf-16-le")  # the second is its tokens, with the `bytes` tokenizer
     return [file for file in Path(folder).rglob("*") if file.is_file() and any(map(contents(file).__contains__, forms))]

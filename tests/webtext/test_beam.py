@@ -11,7 +11,7 @@ from apache_beam.testing.util import assert_that, equal_to
 
 import webtext
 from tests.support.misbehaviours import OK, misbehaviours
-from tests.support.runs import dataset, documents, ledger, manifest
+from tests.support.runs import command, dataset, documents, ledger, manifest
 from tests.support.servers import dask_scheduler, dask_worker, job_service
 from tests.support.texts import page, prose, warc, write_jsonl, write_lines, write_texts
 from tests.support.web import redirect, response
@@ -52,8 +52,7 @@ def assert_same_corpus(ours, commands):
 
     assert webtext.main(["verify", str(ours)]) == 0
     assert rows(documents(ours), "metadata") == rows(documents(commands), "metadata")
-    # A near-copy can match several others directly.
-    assert rows(ledger(ours), "duplicate_of", "similarity") == rows(ledger(commands), "duplicate_of", "similarity")
+    assert rows(ledger(ours)) == rows(ledger(commands))
     assert manifest(ours)["corpus_id"] == manifest(commands)["corpus_id"]
     assert all(document.metadata["characters"] for document in webtext.Corpus(ours).documents())
 
@@ -135,7 +134,7 @@ def test_documents_of_the_user_s_own_get_ids_and_replace_an_earlier_corpus(tmp_p
         (
             own
             | beam.Create([Document(text=prose(n // 2), metadata={"n": [n]}) for n in range(4)])
-            | WriteCorpus(tmp_path / "out", settings=SETTINGS)
+            | WriteCorpus(tmp_path / "out", replace=True, settings=SETTINGS)
         )
     written = list(webtext.Corpus(tmp_path / "out").documents())
     assert sorted(each.metadata["n"][0] for each in written) == [0, 1, 2, 3]
@@ -220,3 +219,21 @@ def test_real_data_gives_the_command_s_corpus(real_data, name, tmp_path):
     build(real_data / name, tmp_path / "ours", settings)
     assert dataset(tmp_path / "command", real_data / name, *as_flags(settings)) == 0
     assert_same_corpus(tmp_path / "ours", tmp_path / "command")
+
+
+@pytest.mark.slow
+def test_a_pipeline_spares_a_finished_corpus_and_honours_its_removals(tmp_path):
+    def write(**options):
+        settings, texts = SETTINGS | {"mask.emails": True}, [f"{prose(0)} Again.", prose(1)]
+        with pipeline() as own:
+            given = own | beam.Create([Document(text=text, source_id="jo@corp.example") for text in texts])
+            given | Clean(settings=settings) | WriteCorpus(out, settings=settings, **options)
+
+    out, listed = tmp_path / "out", write_lines(tmp_path / "list", ["0"])
+    assert dataset(out, write_texts(tmp_path / "texts", [prose(0), prose(2)])) == 0
+    assert command("remove", out, "--list", listed) == 0
+    with pytest.raises(webtext.Error, match="replace=True"):
+        write()
+    for options in ({"replace": True}, {}):
+        write(**options)
+        assert [(row["source_id"], row["text"]) for row in documents(out)] == [("<EMAIL>", prose(1))]

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import webtext
-from tests.support.runs import dataset, ledger, manifest
-from tests.support.texts import WORDS, page, prose, warc, write_lines, write_texts
+from tests.support.runs import BYTES, dataset, documents, ledger, manifest
+from tests.support.texts import WORDS, page, prose, prose_in, warc, write_jsonl, write_lines, write_texts
 from webtext import Document
 from webtext.core.errors import WebtextError
-from webtext.curate.classifier import model
-from webtext.curate.classifier.model import Classifier, features
+from webtext.curate.classifier import model, training
+from webtext.curate.classifier.model import Classifier, Regression, features, fold_of
 from webtext.curate.filters.classifier import QualityClassifier
 
 
@@ -20,7 +20,7 @@ def spam(seed):
 
 
 def train(*arguments):
-    return webtext.main(["classifier", *map(str, arguments)])
+    return webtext.main(["classifier", *BYTES, *map(str, arguments)])
 
 
 def test_train_one_and_run_the_crawl_recipe(tmp_path, capsys):
@@ -30,7 +30,8 @@ def test_train_one_and_run_the_crawl_recipe(tmp_path, capsys):
     arguments = "--good", tmp_path / "good", "--ordinary", tmp_path / "web.warc.gz", "--config", "crawl", "--json"
     assert train(*arguments, "--sample", 60, "--out", tmp_path / "q.parquet") == 0
     measures = json.loads(capsys.readouterr().out)
-    assert measures == {"good": 60, "ordinary": 60, "held_out": 24, "auc": 1, "good_kept": 1, "ordinary_kept": 0}
+    assert 1 > measures.pop("good_kept") > measures.pop("ordinary_kept") > 0  # the recipe draws at random
+    assert measures == {"good": 60, "ordinary": 60, "held_out": 120, "auc": 1}
 
     new = write_texts(tmp_path / "new.jsonl", [(prose, spam)[n % 2](1000 + n) for n in range(200)])
     assert dataset(tmp_path / "out", new, "--config", "crawl") == 2
@@ -48,6 +49,48 @@ def test_train_one_and_run_the_crawl_recipe(tmp_path, capsys):
     assert (settings["dedup"]["threshold"], settings["classifier"]["model"]) == (0.8, "q.parquet")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", ["webtext", "crawl"])
+def test_a_run_keeps_the_printed_share_of_what_was_learnt_from(tmp_path, capsys, recipe):
+    good = write_texts(tmp_path / "good", map(prose, range(60)))
+    unusable = [*(prose_in("es", n) for n in range(50)), *(prose(n, 10) for n in range(200, 220))]
+    ordinary = write_texts(tmp_path / "ordinary", [*map(prose, range(100, 180)), *unusable])
+    assert train("--good", good, "--ordinary", ordinary, "--out", tmp_path / "q", "--config", recipe, "--json") == 0
+    printed = capsys.readouterr()
+    measures = json.loads(printed.out)
+    assert "50 as language" in printed.err and measures["ordinary"] == 100
+    chosen = "--config", recipe, "--set", f"classifier.model={tmp_path / 'q'}"
+    assert dataset(tmp_path / "out", f"good={good}", f"ordinary={ordinary}", *chosen) == 0
+    sources = [row["source"] for row in documents(tmp_path / "out")]
+    assert sources.count("good") / 60 == measures["good_kept"]
+    assert sources.count("ordinary") / 80 == measures["ordinary_kept"] > 0.2
+
+
+@pytest.mark.parametrize("template", ["", prose(0, 2000)], ids=["own texts", "one template"])
+def test_an_example_scores_as_a_new_text_does(template):
+    good, ordinary, new = ([f"{template} {prose(n)}" for n in range(start, start + 60)] for start in (1, 101, 201))
+    classifier, _ = training.train(good, ordinary)
+    assert classifier.run_words == (0 if template else 8)
+    near_copies = [f"{text} Share this." for text in ordinary]
+    for texts in (good, ordinary, *[near_copies] * (not template)):
+        gap = np.mean(list(map(classifier.score, texts))) - np.mean(list(map(classifier.score, new)))
+        assert abs(gap) < 0.03
+
+
+def test_wikipedia_can_be_the_good_text(tmp_path, capsys):
+    rows = ({"url": f"https://en.wikipedia.org/wiki/{n}", "text": prose(n)} for n in range(20))
+    good, ordinary = write_jsonl(tmp_path / "good", rows), write_texts(tmp_path / "ordinary", map(spam, range(20)))
+    assert train("--good", good, "--ordinary", ordinary, "--out", tmp_path / "q", "--json") == 0
+    assert json.loads(capsys.readouterr().out)["good"] == 20
+
+
+def test_the_sample_is_filled_with_what_passes(tmp_path, capsys):
+    good = write_texts(tmp_path / "good", map(prose, range(30)))
+    ordinary = write_texts(tmp_path / "ordinary", [*(prose_in("es", n) for n in range(90)), *map(spam, range(30))])
+    assert train("--good", good, "--ordinary", ordinary, "--out", tmp_path / "q", "--sample", 20, "--json") == 0
+    assert json.loads(capsys.readouterr().out)["ordinary"] == 20
+
+
 def test_texts_of_one_kind_cannot_be_told_apart(tmp_path, capsys):
     good, ordinary = (write_texts(tmp_path / f"{n}.jsonl", map(prose, range(n, n + 400))) for n in (0, 390))
     assert train("--good", good, "--ordinary", ordinary, "--out", tmp_path / "q", "--json") == 0
@@ -60,27 +103,27 @@ def test_texts_of_one_kind_cannot_be_told_apart(tmp_path, capsys):
 def test_the_pareto_rule_keeps_what_gpt_3s_would(score, shape):
     nothing = np.zeros(model.BUCKETS, np.float32)
     (own := QualityClassifier(QualityClassifier.Settings("q", "pareto", shape=shape))).setup(
-        {"model": Classifier(nothing, nothing, np.log(score / (1 - score))).to_bytes({})}
+        {"model": Classifier([Regression(nothing, nothing, np.log(score / (1 - score)))]).to_bytes({})}
     )
     kept = [isinstance(own.apply(Document(text=str(n))), Document) for n in range(3000)]
     assert np.mean(kept) == pytest.approx(np.mean(np.random.default_rng(0).pareto(shape, 10**5) > 1 - score), abs=0.03)
 
 
-def test_features_of_format_1_never_change():
-    assert model.FORMAT_VERSION == 1
+def test_the_hashes_of_stored_classifiers_never_change():
+    assert [fold_of(prose(n, 20), 5, run) for run in (8, 0) for n in range(6)] == [1, 1, 3, 3, 4, 1, 0, 3, 4, 3, 0, 3]
     assert features("Öl, 中").tolist() == [176546, 317657, 336087, 416675, 432190, 703438, 715507, 862225]
 
 
 def test_a_newer_or_foreign_file_is_refused(monkeypatch):
     ones = np.ones(model.BUCKETS, np.float32)
-    whole = Classifier(ones, ones, 0).to_bytes({})
+    whole = Classifier([Regression(ones, ones, 0)]).to_bytes({})
     for data in (pickle.dumps({}), whole[:-100], whole[:500] + b"damage" + whole[506:], b""):
         with pytest.raises(WebtextError, match="q is damaged, or is no file from"):
             Classifier.from_bytes(data, "q")
-    monkeypatch.setattr(model, "FORMAT_VERSION", 2)
-    newer = Classifier(ones, ones, 0).to_bytes({})
+    monkeypatch.setattr(model, "FORMAT_VERSION", 3)
+    newer = Classifier([Regression(ones, ones, 0)]).to_bytes({})
     monkeypatch.undo()
-    with pytest.raises(WebtextError, match="format version 2"):
+    with pytest.raises(WebtextError, match="format version 3"):
         Classifier.from_bytes(newer, "q")
 
 

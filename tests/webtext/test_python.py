@@ -222,7 +222,7 @@ def test_settings_that_the_manifest_cannot_hold_are_refused_before_any_work():
 
 
 def test_a_filter_can_give_any_reason_but_those_that_name_a_copy(tmp_path):
-    reasons = [str(reason) for reason in Reason if "duplicate" not in reason]
+    reasons = [str(reason) for reason in Reason if "duplicate" not in reason and "copy" not in reason]
     texts = write_texts(tmp_path / "texts", [f"{word} {prose(word, 20)}" for word in [*reasons, "kept"]])
     options = {"settings": BYTES | {"filter.languages": []}, **IN_PROCESS}
 

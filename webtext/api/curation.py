@@ -42,11 +42,13 @@ def dataset(
     beam_flags: Sequence[str] = (),
     against: Path | Iterable[Path] = (),
     exclude: Path | None = None,
+    replace: bool = False,
 ) -> Corpus:
     """Build a corpus in `out`, as `webtext dataset` does. The same call carries on after any failure.
 
     `inputs` is a file, folder or glob, a list of them, or a dictionary of them by the name of their source. None runs
     the demo. `settings` has the dotted keys of --set. `filters` are your own, and follow those of filter.custom.
+    It stops if it would leave out inputs of a finished corpus in `out`, unless `replace` is set.
     """
     outcome = build_corpus(
         [] if inputs is None else input_arguments(inputs),
@@ -59,6 +61,7 @@ def dataset(
         beam_flags=beam_flags,
         against=[against] if isinstance(against, str | os.PathLike) else list(against),
         exclude=[exclude] if exclude else [],
+        replace=replace,
     )
     conclude(outcome, os.fspath(out))
     return Corpus(out)
@@ -78,10 +81,13 @@ def build_corpus(
     exclude: Sequence[Path] = (),
     until: str | None = None,
     sample: int | None = None,
+    replace: bool = False,
 ) -> "Outcome":
     require_workers(workers, beam_flags)
     require(sample is None or sample > 0, "--sample must be 1 or more.")
     require(isinstance(out, str | os.PathLike) and bool(os.fspath(out)), "--out must name a folder.")
+    require_named("An input", *inputs)
+    require_named("--against", *against)
     selection = Selection(settings, filters)
     folder, work = Location.parse(out), Location.parse(work_dir) if work_dir else None
     files = by_priority(find_inputs(inputs, settings, [folder, work or folder]), settings.dedup.priority)
@@ -91,17 +97,26 @@ def build_corpus(
     removals, chosen = Removals(), scorers(settings)
     for path in exclude:
         removals |= Removals.from_list(os.fspath(path), "--exclude")
-    for corpus in (*dict(earlier), *dict.fromkeys(file.location.parent.parent for file in files if file.in_corpus)):
+    corpora = dict.fromkeys(file.location.parent.parent for file in files if file.in_corpus)
+    for corpus in (*dict(earlier), *corpora):
         removals |= Removals.of_corpus(corpus)
     for key, switch in (settings.without_effect() | selection.idle).items():
         say(f"Warning: {key} has no effect without {switch}.")
     for line in describe_inputs(files, settings):
         say(line)
     with importing_beam():
+        from webtext.corpus.bpe import pieces_for
         from webtext.pipelines.driver import curate_into
         from webtext.pipelines.recipe import Plan
-    plan = Plan(settings, selection, until, sample, retry_failed, chosen, earlier, removals)
+    parents = [(corpus, Manifest.read(corpus)) for corpus in corpora]
+    pieces = pieces_for(folder)
+    plan = Plan(settings, selection, until, sample, retry_failed, chosen, earlier, removals, parents, replace, pieces)
     return curate_into(folder, work, files, plan, workers, beam_flags, Display(say, Progress))
+
+
+def require_named(what: str, *paths: Path) -> None:
+    """An empty path would mean the current folder."""
+    require(all(map(os.fspath, paths)), f"{what} is an empty string. Is a variable of the shell not set?")
 
 
 def require_workers(workers: int | None, beam_flags: Sequence[str]) -> None:
@@ -112,10 +127,9 @@ def require_workers(workers: int | None, beam_flags: Sequence[str]) -> None:
 def conclude(outcome: "Outcome", out: str, until: str | None = None) -> None:
     """Say what the user should know of the result, and raise if a corpus was wanted and none was made."""
     counts = outcome.product.counts
+    earlier = " The finished corpus there is as it was." if outcome.ledger != Location.parse(out) / "ledger" else ""
     if transient := outcome.product.transient + counts["reasons"].get("extract_failed", 0):
         say(f"{transient:,} of the failures may pass: --retry-failed tries those again.")
-    if crowded := counts["crowded_buckets"]:
-        say(f"{crowded:,} LSH buckets were too crowded to check in full; some near-copies may remain.")
     for rule, count in counts.get("long_reasons", {}).items():
         say(
             f"Warning: {rule} returned a long str for {count:,} documents, which drops them. "
@@ -125,9 +139,9 @@ def conclude(outcome: "Outcome", out: str, until: str | None = None) -> None:
         for split in ("train", "validation"):
             if not counts["outcomes"][split]:
                 say(f"Warning: the {split} split is empty. Add documents, or change split.validation.")
-        say(f"The corpus is in {out}.")
+        sample = f"The sample's ledger and report are in {outcome.ledger.parent}.{earlier}"
+        say(sample if earlier else f"The corpus is in {out}.")
         return
-    earlier = " The finished corpus there is as it was." if outcome.ledger.parent.name == "work" else ""
     if until:
         say(f"Stopped after {until}. The ledger is in {outcome.ledger}.{earlier}")
     elif counts["read"]:

@@ -1,10 +1,11 @@
 """Cutting, merging and removing from finished corpora."""
 
+import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from webtext.api.curation import Path, importing_beam, require_workers
+from webtext.api.curation import Path, importing_beam, require_named, require_workers
 from webtext.core.display import Display
 from webtext.core.errors import WebtextError, plain_errors, require, suggestion
 from webtext.core.progress import Progress, say
@@ -12,9 +13,13 @@ from webtext.core.storage import Location
 from webtext.corpus.manifest import MANIFEST, TOKENIZER_FILE, Manifest
 from webtext.curate.condition import check_condition
 from webtext.curate.corpus import Corpus
+from webtext.curate.lineage import scorers_of
 from webtext.curate.removals import Removals
 from webtext.curate.settings import CurationSettings
 from webtext.settings import curation_settings
+
+if TYPE_CHECKING:
+    from webtext.pipelines.revise import Takedown
 
 _INHERITED = ("output.format", "output.tokens", "output.shard_bytes", "dedup.threshold")
 _OWN = (*_INHERITED, "dedup.priority")
@@ -29,11 +34,14 @@ def select(
     settings: Mapping[str, Any] | None = None,
     workers: int | None = None,
     beam_flags: Sequence[str] = (),
+    replace: bool = False,
 ) -> Corpus:
     """Make a corpus of the documents that meet an SQL condition, as `webtext select` does. Several are merged."""
     require_workers(workers, beam_flags)
     paths = [corpora] if isinstance(corpora, str | os.PathLike) else list(corpora)
     require(bool(paths), "The list of corpora is empty.")
+    require_named("A corpus", *paths)
+    require_named("--out", out)
     target, folders = Location.parse(out), [*dict.fromkeys(map(Location.parse, paths))]
     require(target not in folders, f"--out {os.fspath(out)} is one of the corpora. Name a new folder.")
     opened = [(folder, Manifest.read(folder)) for folder in folders]
@@ -47,7 +55,7 @@ def select(
     revision = Revision(opened, chosen, where)
     if where is not None:
         check_condition(where, revision.scores)
-    product, ledger = select_into(target, revision, workers, beam_flags, Display(say, Progress))
+    product, ledger = select_into(target, revision, replace, workers, beam_flags, Display(say, Progress))
     if product.manifest is None:
         raise WebtextError(f"No document is left. {ledger} has each case.")
     for split in ("train", "validation"):
@@ -58,13 +66,28 @@ def select(
 
 @plain_errors()
 def remove(
-    corpus: Path, listed: Path, *, dry_run: bool = False, workers: int | None = None, beam_flags: Sequence[str] = ()
+    corpus: Path,
+    listed: Path,
+    *,
+    dry_run: bool = False,
+    workers: int | None = None,
+    beam_flags: Sequence[str] = (),
+    work_dir: Path | None = None,
 ) -> list[dict[str, Any]]:
     """Take what the file `listed` names out of a corpus, as `webtext remove` does.
 
     Return the `id`, `url`, `source_id` and `detail` of each record that goes, and whether it `was_kept`.
     """
+    takedown = take_down(corpus, listed, dry_run, workers, beam_flags, work_dir)
+    say_out_of_reach(takedown)
+    return list(removed_rows(takedown))
+
+
+def take_down(
+    corpus: Path, listed: Path, dry_run: bool, workers: int | None, beam_flags: Sequence[str], work_dir: Path | None
+) -> "Takedown":
     require_workers(workers, beam_flags)
+    require_named("The corpus", corpus)
     folder, removals = Location.parse(corpus), Removals.from_list(os.fspath(listed), "--list")
     require(bool(removals), f"--list {os.fspath(listed)} names nothing.")
     if not (folder / "work" / "staged" / MANIFEST).exists():  # as a kill can leave it
@@ -75,12 +98,20 @@ def remove(
     def plan(manifest: Manifest) -> Revision:
         return Revision([(folder, manifest)], _inherited(manifest, {}))
 
-    rows = remove_from(folder, removals, plan, dry_run, workers, beam_flags, Display(say, Progress))
-    named = ("id", "url", "source_id", "detail")
-    return [
-        {name: row[name] for name in named} | {"was_kept": not row["reason"]}
-        for row in sorted(rows, key=lambda row: row["id"])
-    ]
+    work = Location.parse(work_dir) if work_dir else None
+    return remove_from(folder, work, removals, plan, dry_run, workers, beam_flags, Display(say, Progress))
+
+
+def removed_rows(takedown: "Takedown") -> Iterator[dict[str, Any]]:
+    for batch in takedown.rows.sort_by("id").to_batches(10_000):
+        for row in batch.to_pylist():
+            yield {name: row[name] for name in ("id", "url", "source_id", "detail")} | {"was_kept": not row["reason"]}
+
+
+def say_out_of_reach(takedown: "Takedown") -> None:
+    say("The text may remain where this command cannot reach:")
+    for place in (*takedown.out_of_reach, "copies of this corpus, and the corpora and models already made from it"):
+        say(f"  - {place}")
 
 
 def _inherited(manifest: Manifest, given: Mapping[str, Any]) -> CurationSettings:
@@ -95,6 +126,18 @@ def _require_mergeable(opened: list[tuple[Location, Manifest]], settings: Curati
         require(manifest.has_tokens, f"{folder} has no tokens. {remedy}")
         own, others = ((each.files[TOKENIZER_FILE], each.tokenizer.end_of_text) for each in (manifest, first))
         require(own == others, f"{folder} has another tokenizer than {first_folder}. {remedy}")
+    for column in dict.fromkeys(column for _, manifest in opened for column in manifest.scores):
+        _require_one_scorer(opened, column)
     sources = {source for _, manifest in opened for source in manifest.counts["sources"]}
     for name in settings.dedup.priority:
         require(name in sources, f"dedup.priority names {name!r}, which no corpus has.{suggestion(name, sources)}")
+
+
+def _require_one_scorer(opened: list[tuple[Location, Manifest]], column: str) -> None:
+    scorers = [(folder, own) for folder, each in opened for own in scorers_of(column, each.settings, each.lineage)]
+    for (folder, scorer), (other_folder, other) in itertools.pairwise(scorers):
+        require(
+            scorer.is_same_as(other),
+            f"The score {column} is by {scorer.model} in {folder}, and by a different scorer, {other.model}, in "
+            f"{other_folder}. Build one of them again: with the other's scorer, or with another name for its score.",
+        )

@@ -26,7 +26,7 @@ def extract(
 ) -> Document:
     """Return a page's main text, repaired, with its language, and its title and date in the metadata.
 
-    Bytes are decoded as a browser would. A page with no main text gives an empty text. One that `dataset` would refuse
+    The encoding of bytes is detected. A page with no main text gives an empty text. One that `dataset` would refuse
     to extract is an error: it is no text, it is too large, or it opts out of training. No request is made for `url`.
     `settings` can hold extract.format, extract.pdf and repair.enabled.
     """
@@ -46,7 +46,7 @@ def extract(
     else:
         found = extract_page(html, "text/html", engine or chosen.extract.engine)
     found.require_text(url or "The page")
-    document = found.as_document(Document(url=url), chosen.writing)
+    document = found.as_document(Document(url=url or found.address or None), chosen.writing)
     return replace(document, language=detect_language(document.text))
 
 

@@ -9,7 +9,7 @@ import apache_beam as beam
 
 from webtext.beam.transform import Decided, DocumentTransform, checked_text
 from webtext.corpus.tokenizer import Tokenizer, load_tokenizer
-from webtext.curate.document import Document, Dropped
+from webtext.curate.document import Document, Dropped, Notes
 from webtext.curate.filters.boilerplate import MIN_OWN_TEXT, line_shares, remove_lines, site_of
 from webtext.curate.filters.chain import Chain
 from webtext.curate.filters.custom import Custom
@@ -49,7 +49,18 @@ class _Filter(beam.DoFn):
 
     def process(self, batch: Any) -> Iterator[Any]:
         for document, drop, _ in self._chain.run(list(map(_own_copy, batch))):
+            if self._selection.has_masks:
+                document = self._masked(document, is_dropped=bool(drop))
             yield Dropped.of(document, drop) if drop else document
+
+    def _masked(self, document: Document, is_dropped: bool) -> Document:
+        """The filters have masked only the text and metadata of a document that passed them all."""
+        if is_dropped:
+            document = replace(self._chain.masked(replace(document, notes=Notes())), notes=document.notes)
+        if not document.source_id:
+            return document
+        masked = self._chain.masked(Document(text=document.source_id, source=document.source))
+        return replace(document, source_id=masked.text)
 
 
 def _own_copy(document: Document) -> Document:

@@ -1,30 +1,37 @@
 """Deduplicate: exact copies first, then LSH proposes near-copies and exact Jaccard similarity decides."""
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
 
 from webtext.beam.transform import Decided, DocumentTransform, checked_text, precedence
-from webtext.curate.dedup.bands import Banding, band_hashes, candidate_sets, choose_banding
+from webtext.curate.dedup.bands import CROWDED, Banding, band_hashes, choose_banding
 from webtext.curate.dedup.matches import find_matches
 from webtext.curate.dedup.shingles import shingles
 from webtext.curate.dedup.signatures import signature
+from webtext.curate.dedup.survivors import find_duplicates
 from webtext.curate.document import Document, Dropped
 from webtext.curate.records import EXACT_COPY, NEAR_COPY, Reason, hash_key
 
+_KEY_BYTES = 16
+_CACHED_TEXTS = 4096
+
 
 class _Member(NamedTuple):
-    """What a group of duplicates needs to know of one distinct text."""
+    """What a group needs to know of one distinct text."""
 
     key: bytes  # its hash
     id: str
     source: str
+    text: str
 
 
 class Deduplicate(DocumentTransform):
-    """Keeps one document of each group of copies and near-copies: the same one as `webtext dataset` does."""
+    """Drops each document that matches one that is kept. The same ones stay as in `webtext dataset`."""
 
     def __init__(
         self, threshold: float | None = None, *, settings: Mapping[str, Any] | None = None, **options: Any
@@ -38,28 +45,39 @@ class Deduplicate(DocumentTransform):
         keyed = documents | "Hash" >> beam.Map(_by_text).with_output_types(tuple[bytes, Document])
         copies = keyed | "Exact copies" >> beam.GroupByKey()
         distinct = copies | "First copy" >> beam.MapTuple(lambda key, same: (key, _first(same, priority)))
-        sets = (
+        buckets = (
             distinct
             | "Sign" >> beam.FlatMap(_buckets, choose_banding(threshold)).with_output_types(tuple[int, bytes])
             | "Buckets" >> beam.GroupByKey()
             | "Propose" >> beam.FlatMap(_candidates).with_output_types(bytes)
             | "Each set once" >> beam.Distinct()
-            | "Members" >> beam.FlatMap(_members).with_output_types(tuple[bytes, bytes])
+        )
+        sets = buckets | "Members" >> beam.FlatMap(_members).with_output_types(tuple[bytes, bytes])
+        matches = _gather(distinct, sets, "sets") | "Check" >> beam.FlatMap(_check, threshold).with_output_types(Any)
+        crowds = buckets | "Crowds" >> beam.FlatMap(_crowd).with_output_types(Any)
+        groups = (
+            (matches, crowds)
+            | "Links" >> beam.Flatten()
+            | "All links" >> beam.combiners.ToList()
+            | "Group" >> beam.FlatMap(_group).with_output_types(tuple[bytes, bytes])
         )
         sources = keyed | "Sources" >> beam.MapTuple(lambda _, d: (d.source, d.order)) | beam.CombinePerKey(min)
-        near_copies = (
-            (distinct, sets)
-            | "Join texts" >> beam.CoGroupByKey()
-            | "Texts by set" >> beam.FlatMap(_texts).with_output_types(tuple[bytes, Any])
-            | "Sets" >> beam.GroupByKey()
-            | "Check" >> beam.FlatMap(_check, threshold).with_output_types(Any)
-            | "All matches" >> beam.combiners.ToList()
-            | "Group"
-            >> beam.FlatMap(_group, priority, beam.pvalue.AsDict(sources)).with_output_types(tuple[bytes, Any])
-        )
+        near_copies = _gather(distinct, groups, "groups") | "Near-copies" >> beam.FlatMap(
+            _near_copies, threshold, priority, beam.pvalue.AsDict(sources)
+        ).with_output_types(tuple[bytes, Any])
         return copies | "Decide" >> beam.FlatMap(_decide, priority, beam.pvalue.AsDict(near_copies)).with_output_types(
             Any
         )
+
+
+def _gather(distinct: Any, memberships: Any, what: str) -> Any:
+    """Bring together the texts of each set. `memberships` has the hash of a text, and the name of a set."""
+    return (
+        (distinct, memberships)
+        | f"Join texts to {what}" >> beam.CoGroupByKey()
+        | f"Texts of {what}" >> beam.FlatMap(_texts).with_output_types(tuple[bytes, Any])
+        | f"Whole {what}" >> beam.GroupByKey()
+    )
 
 
 def _by_text(element: Any) -> Any:
@@ -83,51 +101,69 @@ def _buckets(keyed: Any, banding: Banding) -> Iterator[Any]:
 def _candidates(bucket: Any) -> Iterator[Any]:
     """A set is the hashes of its members, joined."""
     if len(keys := sorted(bucket[1])) > 1:
-        yield from (b"".join(keys[at] for at in places) for places in candidate_sets(list(range(len(keys)))))
+        yield b"".join(keys)
+
+
+def _keys(joined: bytes) -> list[bytes]:
+    return [joined[start : start + _KEY_BYTES] for start in range(0, len(joined), _KEY_BYTES)]
 
 
 def _members(joined: bytes) -> Iterator[Any]:
-    name = hash_key("", joined)
-    return ((joined[start : start + len(name)], name) for start in range(0, len(joined), len(name)))
+    if len(keys := _keys(joined)) <= CROWDED:
+        name = hash_key("", joined)
+        yield from ((key, name) for key in keys)
+
+
+def _crowd(joined: bytes) -> Iterator[Any]:
+    if len(keys := _keys(joined)) > CROWDED:
+        yield from ((keys[0], key) for key in keys)
 
 
 def _texts(joined: Any) -> Iterator[Any]:
     key, ([document], sets) = joined
-    return ((name, (_Member(key, document.id, document.source), document.text)) for name in sets)
+    return ((name, _Member(key, document.id, document.source, document.text)) for name in sets)
 
 
 def _check(named: Any, threshold: float) -> Iterator[Any]:
-    members, texts = zip(*sorted(named[1]), strict=True)
-    matches = find_matches([range(len(members))], list(map(shingles, texts)).__getitem__, threshold)
-    return ((members[first], members[second], similarity) for first, second, similarity in matches)
+    members = sorted(named[1])
+    matches = find_matches([range(len(members))], [shingles(own.text) for own in members].__getitem__, threshold)
+    return ((members[first].key, members[second].key) for first, second, _ in matches)
 
 
-def _group(matches: Any, priority: tuple[str, ...], first_seen: Any) -> Iterator[Any]:
-    """Yield the hash of each near-copy, with the id that it matched, their similarity, and the id that stays."""
-    from webtext.curate.dedup.groups import find_duplicates  # SciPy is slow to import
+def _group(links: Any) -> Iterator[Any]:
+    """Yield the hash of each linked text, with the lowest hash in its group."""
+    from webtext.curate.dedup.groups import find_groups  # SciPy is slow to import
 
-    members = sorted({member for match in matches for member in match[:2]})
-    numbers = {member: number for number, member in enumerate(members)}
-    sources = sorted(first_seen, key=lambda source: (_rank(source, priority), first_seen[source], source))
-    ranks = np.array([sources.index(member.source) for member in members], np.int64)
-    first, second = (np.array([numbers[match[side]] for match in matches], np.int64) for side in (0, 1))
-    found = find_duplicates(first, second, np.array([match[2] for match in matches]), ranks.__getitem__)
-    for document, matched, similarity, kept in zip(*(column.tolist() for column in found), strict=True):
-        yield members[document].key, (members[matched].id, similarity, members[kept].id)
+    keys = sorted({key for link in links for key in link})
+    numbers = {key: number for number, key in enumerate(keys)}
+    _, lowest = find_groups(*(np.array([numbers[link[side]] for link in links], np.int64) for side in (0, 1)))
+    return zip(keys, (keys[number] for number in lowest), strict=True)
+
+
+def _near_copies(group: Any, threshold: float, priority: tuple[str, ...], first_seen: Any) -> Iterator[Any]:
+    """Yield the hash of each, with the id of the kept document that it matches, and their similarity."""
+    members = sorted(
+        group[1], key=lambda own: (_rank(own.source, priority), first_seen[own.source], own.source, own.key)
+    )
+    load = functools.lru_cache(_CACHED_TEXTS)(lambda place: shingles(members[place].text))
+    for kept, dropped, similarity in find_duplicates(range(len(members)), load, threshold):
+        yield members[dropped].key, (members[kept].id, similarity)
 
 
 def _decide(copies: Any, priority: tuple[str, ...], near_copies: Any) -> Iterator[Any]:
     key, same = copies
+    if key in near_copies:
+        yield from (_duplicate(document, NEAR_COPY, *near_copies[key]) for document in same)
+        return
     first, is_first_seen = _first(same, priority), False
-    matched, similarity, kept = near_copies.get(key, (None, None, first.id))
     for document in same:
         if is_first_seen or document != first:
-            yield _duplicate(document, EXACT_COPY, first.id, 1.0, kept)
+            yield _duplicate(document, EXACT_COPY, first.id, 1.0)
         else:
             is_first_seen = True
-            yield _duplicate(document, NEAR_COPY, matched, similarity, kept) if matched else document
+            yield document
 
 
-def _duplicate(document: Document, rule: str, matched: str, similarity: float, kept: str) -> Dropped:
-    found = {"duplicate_of": matched, "similarity": similarity, "kept_id": kept}
-    return Dropped(document=document, reason=str(Reason.DUPLICATE), rule=rule, detail=rule, **found)  # type: ignore[arg-type]
+def _duplicate(document: Document, rule: str, kept: str, similarity: float) -> Dropped:
+    drop = Dropped(document=document, reason=str(Reason.DUPLICATE), rule=rule, detail=rule)
+    return replace(drop, duplicate_of=kept, similarity=similarity, kept_id=kept)

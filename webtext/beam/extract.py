@@ -38,14 +38,14 @@ class _Extract(beam.DoFn):
         require(document.kind is not Kind.LINK, f"{document.url} is still a link. Put Download before Extract.")
         with contextlib.suppress(MalformedUrl):
             drop = self._rules.check_host(parse_url(document.url or ""))
-        if not drop:
-            if document.kind is Kind.TEXT:
-                found = from_plain_text(document.text)
-            else:
-                found = self._sandbox.extract(document.body, document.content_type, self._settings.extract)
-            rules = self._selection.of(document.source)
-            document = replace(found.as_document(document, rules.writing), kind=Kind.TEXT, body=b"")
-            drop = found.check(self._settings.filter, document.text)
+        # A blocked page is extracted too, so that the ledger has its fingerprint.
+        if document.kind is Kind.TEXT:
+            found = from_plain_text(document.text, document.content_type)
+        else:
+            found = self._sandbox.extract(document.body, document.content_type, self._settings.extract)
+        rules = self._selection.of(document.source)
+        document = replace(found.as_document(document, rules.writing), kind=Kind.TEXT, body=b"")
+        drop = drop or found.check(self._settings.filter, document.text)
         yield Dropped.of(document, drop) if drop else document
 
     def teardown(self) -> None:

@@ -1,5 +1,6 @@
 """WriteCorpus: documents to a corpus that `verify`, `compare` and `pretrain` accept."""
 
+import logging
 import math
 import os
 import uuid
@@ -20,20 +21,28 @@ from webtext.corpus.manifest import TOKENIZER_FILE, Manifest, TokenizerInfo
 from webtext.corpus.split import choose_split
 from webtext.corpus.texts import GROUP_BYTES, titles_and_dates
 from webtext.corpus.tokenizer import Tokenizer, load_tokenizer
+from webtext.curate import removals
+from webtext.curate.dedup.fingerprints import for_ledger
+from webtext.curate.dedup.shingles import shingles
 from webtext.curate.document import UNDETERMINED, Document, Dropped
 from webtext.curate.filters.chain import metadata_json
 from webtext.curate.filters.counts import describe
 from webtext.curate.filters.language import detect_language
+from webtext.curate.links.secrets import public_url, with_public_urls
+from webtext.curate.metadata import with_strings
 from webtext.curate.records import Drop, Reason, hash_key
 from webtext.curate.settings import CurationSettings
 from webtext.pipelines.cache.blobs import END, Blob, Blobs
 from webtext.pipelines.cache.exchange import ROWS_PER_UNIT
 from webtext.pipelines.cache.state import Workspace
 from webtext.pipelines.cache.units import batches
-from webtext.pipelines.folders import claim_folders, lock
+from webtext.pipelines.folders import Need, claim_folders, lock
 from webtext.pipelines.publish import publish_corpus
+from webtext.pipelines.replacing import OWN_PIPELINE, is_finished, remember_inputs
 from webtext.pipelines.stages.ledger import ledger_files, write_ledger_file
+from webtext.pipelines.stages.remove import removed_texts
 from webtext.pipelines.stages.shards import Layout, name_shards, write_shard
+from webtext.pipelines.stages.shared_removals import load_removals
 from webtext.pipelines.stages.tables import position_of
 
 
@@ -44,25 +53,27 @@ class _Target:
     settings: CurationSettings
     tokenizer: Blob
     info: TokenizerInfo
+    removals: Blob | None  # of the folder
 
 
 class WriteCorpus(Configured):
     """Splits, tokenizes and writes documents as they are. It gives one element at the end, the corpus's id.
 
     Apply it to a tuple, as in `(kept, dropped, more_dropped) | WriteCorpus(out)`, to have the drops in the ledger too.
+    It replaces a corpus that `webtext dataset` or `select` made only if `replace` is set.
     """
 
-    def __init__(self, out: str | os.PathLike[str], **options: Any) -> None:
+    def __init__(self, out: str | os.PathLike[str], *, replace: bool = False, **options: Any) -> None:
         super().__init__(**options)
         require(not self.settings.tokenizer.train, "WriteCorpus trains no tokenizer. Name one in tokenizer.name.")
-        self._out = Location.parse(out)
+        self._out, self._replaces = Location.parse(out), replace
 
     def expand(self, given: Any) -> beam.PCollection[str]:
         collections = [given] if isinstance(given, beam.PCollection) else list(given)
         self.refuse_dask(collections[0].pipeline)
         target = self._claim()
         keyed = [
-            each | f"Ids {number}" >> beam.Map(_by_id).with_output_types(tuple[str, Any])
+            each | f"Ids {number}" >> beam.Map(_by_id, target).with_output_types(tuple[str, Any])
             for number, each in enumerate(collections)
         ]
         entries = keyed | beam.Flatten() | "Same ids" >> beam.GroupByKey() | "Number" >> beam.FlatMap(_number_repeats)
@@ -90,19 +101,44 @@ class WriteCorpus(Configured):
         info = TokenizerInfo(
             self.settings.for_manifest()["tokenizer"]["name"], tokenizer.vocab_size, tokenizer.end_of_text
         )
-        with claim_folders(self._out, None) as work:
-            store = Workspace(work, uuid.uuid4().hex).scratch
-            return _Target(self._out, store, self.settings, store.write_bytes(definition), info)
+        with claim_folders(self._out, None, Need.NOTHING) as work:
+            if is_finished(self._out) and not self._replaces:
+                old = Manifest.read(self._out)
+                remedy = "Choose another folder, or give WriteCorpus replace=True."
+                require(not (old.lineage or "filter" in old.settings), f"{self._out} holds a finished corpus. {remedy}")
+            store, listed = Workspace(work, uuid.uuid4().hex).scratch, self._out / removals.FILE
+            shared = store.write_bytes(listed.read_bytes()) if removals.Removals.of_corpus(self._out) else None
+            return _Target(self._out, store, self.settings, store.write_bytes(definition), info, shared)
 
 
-def _by_id(entry: Any) -> Any:
+def _by_id(entry: Any, target: _Target) -> Any:
+    if target.removals:
+        entry = _unless_removed(entry, target.store, target.removals, target.settings.dedup.threshold)
     if isinstance(entry, Dropped):
         require(
             entry.reason in list(Reason), f"{entry.reason!r} is no reason of the ledger. Try low_quality, with a rule."
         )
-        document = replace(checked(entry.document), text="", body=b"")
-        return document.id, replace(entry, document=document)
-    return (document := checked_text(entry)).id, document
+        document = _public(checked(entry.document))
+        # The ledger needs only the fingerprint of a dropped text, so that travels in its place.
+        document = replace(document, text=for_ledger(shingles(document.text)) or "", body=b"")
+        return document.id, replace(entry, document=document, detail=with_public_urls(entry.detail))
+    return (document := _public(checked_text(entry))).id, document
+
+
+def _unless_removed(entry: Any, store: Blobs, shared: Blob, threshold: float) -> Any:
+    """What `webtext remove` took out of the folder stays out."""
+    document, listed = checked(_document_of(entry)), load_removals(store, shared)
+    line = listed.entry_for(document.id, None, document.url, document.final_url)
+    detail = listed.detail_of(document.id) or (line and listed.listed_as(line))
+    if not detail and removed_texts(store, (), shared, threshold).has_original_of(shingles(document.text)):
+        detail = removals.A_COPY
+    return Dropped.of(replace(document, text=""), Drop(Reason.REMOVED, detail)) if detail else entry
+
+
+def _public(document: Document) -> Document:
+    url, final_url = (own and public_url(own) for own in (document.url, document.final_url))
+    source_id, metadata = (with_strings(own, with_public_urls) for own in (document.source_id, document.metadata))
+    return replace(document, url=url, final_url=final_url, source_id=source_id, metadata=metadata)
 
 
 def _document_of(entry: Document | Dropped) -> Document:
@@ -174,7 +210,7 @@ def _ledger_row(entry: Any, target: _Target, count: int) -> Any:
         drop = Drop(Reason(entry.reason), entry.detail, entry.rule)
         detail = entry.detail if drop.reason is Reason.DUPLICATE else describe(document, drop)
         row |= {name: getattr(entry, name) for name in ("reason", "duplicate_of", "similarity", "kept_id")}
-        row |= {"outcome": DROPPED, "rule": entry.rule or None, "detail": detail}
+        row |= {"outcome": DROPPED, "rule": entry.rule or None, "detail": detail, "fingerprint": document.text or None}
     else:
         row |= {"outcome": _side(document, target.settings), "detail": describe(document, None)}
     return int.from_bytes(hash_key(document.id)) % math.ceil(count / ROWS_PER_UNIT), (document.order, document.id, row)
@@ -197,6 +233,7 @@ def _publish(count: int, target: _Target, shards: Any, ledger: Any) -> str:
     hashes = {path: files[path].name for path in sorted(files)}
     manifest = Manifest(saved, target.info, summarize(rows, {}, written.shards, 0, []), written.shards, hashes)
     with lock(target.out / "work"):
-        publish_corpus(target.out, target.store, files, manifest, report=None)
+        publish_corpus(target.out, target.store, files, manifest, None, logging.warning)
+        remember_inputs(target.out, [OWN_PIPELINE])
     target.store.folder.delete_folder()
     return manifest.corpus_id

@@ -1,6 +1,7 @@
 """Train a quality classifier that tells good documents from ordinary ones, for the setting classifier.model.
 
-An INPUT is ready text, WARC, a folder or glob of those, or a finished corpus.
+An INPUT is ready text, WARC, a folder or glob of those, or a finished corpus. Give the settings of the run that is to
+use the classifier: it learns from the documents that pass that run's other filters.
 """
 
 import argparse
@@ -25,40 +26,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    # The recipe that is to use the classifier can be given, for its way of extracting.
     settings = curation_settings(args.config, assignments(args))
     require(args.sample >= _FEWEST, f"--sample must be {_FEWEST} or more.")
 
     from webtext.core.storage import Location
-    from webtext.curate.classifier.examples import draw_records, find_files, texts_of
-    from webtext.curate.classifier.model import features, is_classifier
-    from webtext.curate.classifier.training import fit, measure
+    from webtext.curate.classifier.model import is_classifier
+    from webtext.curate.classifier.training import train
+    from webtext.curate.training_sample import count_kept, draw_sample, filters_with, find_files
 
     out = Location.parse(args.out)
     require(not out.exists() or is_classifier(out), f"--out {args.out} exists, and is no classifier. Name a new file.")
-    examples = {}
-    for kind, files in {kind: find_files(getattr(args, kind), settings) for kind in ("good", "ordinary")}.items():
-        with Progress(f"{kind}: read", sum(file.size for file in files), "bytes", minor=True) as meter:
-            records = draw_records(files, args.sample, settings, meter.advance)
-        with Progress(f"{kind}: extract", len(records), "documents") as meter:
-            examples[kind] = {key: features(text) for key, text in texts_of(records, settings, meter.advance)}
-    if both := examples["good"].keys() & examples["ordinary"].keys():
-        say(f"{len(both):,} documents are among both kinds, and are left out.")
-    good, ordinary = ([found[key] for key in sorted(found.keys() - both)] for found in examples.values())
+    inputs = {kind: find_files(getattr(args, kind), settings) for kind in ("good", "ordinary")}
+    samples, other_filters = {}, filters_with("", settings)
+    for kind, files in inputs.items():
+        with Progress(kind, sum(file.size for file in files), "bytes") as meter:
+            samples[kind], dropped = draw_sample(kind, files, args.sample, settings, other_filters, meter.advance)
+        if reasons := ", ".join(f"{count:,} as {reason}" for reason, count in dropped.most_common()):
+            say(f"Left out of the {kind} sample, since a run with these settings drops them: {reasons}.")
+    if both := samples["good"].keys() & samples["ordinary"].keys():
+        say(f"{len(both):,} documents are among both kinds, and are not learnt from.")
+    good, ordinary = ([found[key].text for key in sorted(found.keys() - both)] for found in samples.values())
     if min(len(good), len(ordinary)) < _FEWEST:
-        raise WebtextError(f"Found {len(good):,} good and {len(ordinary):,} ordinary documents; each needs {_FEWEST}.")
+        raise WebtextError(
+            f"Found {len(good):,} good and {len(ordinary):,} ordinary documents; each needs {_FEWEST}. "
+            "Give more, or the settings of the run that is to use the classifier, such as filter.languages."
+        )
 
-    measures = measure(good, ordinary)
-    training = {"good": len(good), "ordinary": len(ordinary), **measures._asdict()}
-    out.write_bytes(fit(good, ordinary).to_bytes(training))
-    summary = (
-        f"{len(good):,} good and {len(ordinary):,} ordinary documents. On {measures.held_out:,} that were held out:\n"
-        f"  AUC {measures.auc:.3f}\n"
-        f"  a threshold of 0.5 keeps {measures.good_kept:.0%} of the good "
-        f"and {measures.ordinary_kept:.0%} of the ordinary"
-    )
+    classifier, auc = train(good, ordinary)
+    training = {"good": len(good), "ordinary": len(ordinary), "held_out": len(good) + len(ordinary), "auc": auc}
+    out.write_bytes(classifier.to_bytes(training))
+    summary = f"{len(good):,} good and {len(ordinary):,} ordinary documents, each held out from its own score:\n"
+    summary += f"  AUC {auc:.3f}"
+    all_filters = filters_with(args.out, settings)
+    for kind, found in samples.items():
+        kept, count = count_kept(list(found.values()), all_filters)
+        training[f"{kind}_kept"] = kept / count
+        summary += f"\n  a run with these settings keeps {kept / count:.0%} of the {kind} ({kept:,} of {count:,})"
     print(json.dumps(training) if args.json else summary)
-    say(
-        f"The classifier, fitted again on all of them, is in {args.out}. Use it with --set classifier.model={args.out}."
-    )
+    say(f"The classifier is in {args.out}. Use it with --set classifier.model={args.out}.")
     return 0

@@ -23,6 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a file, folder or glob, here or at s3://, gs://, https:// or hf://",
     )
     parser.add_argument("--out", required=True, metavar="DIR", help="the corpus folder")
+    parser.add_argument(
+        "--replace", action="store_true", help="replace a corpus in DIR that was made from other inputs"
+    )
     parser.add_argument("--workers", type=int, metavar="N", help="worker processes (default: one per core)")
     parser.add_argument("--until", choices=("links", "fetch", "clean", "dedup"), help="stop after this stage")
     parser.add_argument("--sample", type=int, metavar="N", help="run N links, and predict the full run")
@@ -54,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     if args.decontaminate:
         benchmarks = (*settings.filters.get("decontaminate.files", ()), *args.decontaminate)
         settings = replace(settings, filters=settings.filters | {"decontaminate.files": benchmarks})
-    flags = ("workers", "work_dir", "retry_failed", "beam_flags", "against", "exclude", "until", "sample")
+    flags = ("workers", "work_dir", "retry_failed", "beam_flags", "against", "exclude", "until", "sample", "replace")
     outcome = build_corpus(args.inputs, args.out, settings, **{name: getattr(args, name) for name in flags})
     print(funnel_table(outcome.product.counts))
     if findings := finding_lines(outcome.product.counts):

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import textwrap
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from webtext.core.errors import WebtextError, require
@@ -68,6 +69,7 @@ def _texts(path: str, rows: list[dict[str, Any]]) -> dict[str, str]:
     from webtext.corpus.manifest import SPLITS
     from webtext.curate.corpus import Corpus
     from webtext.curate.document import Document
+    from webtext.pipelines.origins import recorded_mask
 
     kept, texts = [row["id"] for row in rows if row["outcome"] in SPLITS], {}
     if kept:
@@ -75,7 +77,12 @@ def _texts(path: str, rows: list[dict[str, Any]]) -> dict[str, str]:
     elif len(rows) == 1 and rows[0]["reason"] not in (None, *_BEFORE_EXTRACTION):
         with contextlib.suppress(WebtextError):  # the ledger's facts are worth showing without it
             found, settings = _extract_again(Location.parse(path), rows[0])
-            texts[rows[0]["id"]] = "text, before any filter", found.as_document(Document(), settings.writing).text
+            text = found.as_document(Document(), settings.writing).text
+            try:
+                masked = recorded_mask(Location.parse(path), rows[0]["source"])
+                texts[rows[0]["id"]] = "text, before any filter", masked(text)
+            except WebtextError as refusal:
+                say(str(refusal))
     return {
         name: f"{label}\n" + textwrap.indent(visible(cut(text, _OPENING_CHARACTERS) if len(texts) > 1 else text), "  ")
         for name, (label, text) in texts.items()
@@ -95,11 +102,16 @@ def _extract_again(folder: "Location", row: dict[str, Any]) -> tuple["Extracted"
 def _write_view(folder: "Location", rows: list[dict[str, Any]], path: str) -> None:
     from webtext.core.storage import Location
     from webtext.curate.report.blocks import Shown, blocks_page
+    from webtext.pipelines.origins import recorded_mask
 
     row = min(rows, key=lambda row: (row["reason"] in _BEFORE_EXTRACTION, row["reason"] is not None))
     name = row["url"] or row["source_id"] or row["id"]
     require(row["reason"] != "removed", f"{name} was removed, so its page is not shown.")
     found, settings = _extract_again(folder, row)
     found.require_text(name)
+    masked = recorded_mask(folder, row["source"])
+    found = replace(
+        found, title=masked(found.title), blocks=[replace(own, text=masked(own.text)) for own in found.blocks]
+    )
     Location.parse(path).write_bytes(blocks_page([Shown(name, found)], settings.extract.engine).encode())
     say(f"The blocks are shown in {path}.")

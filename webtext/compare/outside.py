@@ -59,7 +59,8 @@ def _sample(texts: Iterable[str], limit: int) -> list[Item]:
 
 
 def _answers(file: str, limit: int) -> list[Item]:
-    right = (question.choices[question.answer or 0] for question in read_task(Path(file).expanduser()))
+    questions = read_task(Path(file).expanduser(), for_accuracy=False)  # bits suit a worked solution too
+    right = (question.choices[question.answer or 0] for question in questions)
     items = dict.fromkeys((valid_unicode(prompt), valid_unicode(answer)) for prompt, answer in right)
     require(all(answer for _, answer in items), f"{file} has a question whose right answer is empty.")
     return heapq.nsmallest(limit, items, key=lambda item: hash_key("".join(item)))

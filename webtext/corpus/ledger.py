@@ -24,6 +24,8 @@ LEDGER = pa.schema(
         "similarity": pa.float64(),
         "kept_id": pa.string(),
         "rule": pa.string(),  # which the first release did not write
+        "fingerprint": pa.string(),  # of a dropped text. Earlier releases wrote neither of these.
+        "uncut": pa.string(),  # of a kept text that lost paragraphs
     }
 )
 
@@ -45,5 +47,5 @@ TEXT = pa.schema(
 
 def parquet_writer(file: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
     repetitive = [name for name in schema.names if name in ("source", "input", "language", "outcome", "reason", "rule")]
-    described = [name for name in schema.names if name not in ("text", "metadata", "title")]
+    described = [name for name in schema.names if name not in ("text", "metadata", "title", "fingerprint", "uncut")]
     return pq.ParquetWriter(file, schema, compression="zstd", use_dictionary=repetitive, write_statistics=described)

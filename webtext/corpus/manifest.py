@@ -82,8 +82,13 @@ class Manifest:
     def as_parent(self, relation: str, where: str | None = None) -> dict[str, Any]:
         """Return its entry in another corpus's lineage."""
         entry = {"relation": relation, "corpus_id": self.corpus_id, "documents": sum(s.documents for s in self.shards)}
-        history = {"where": where, "settings": self.settings, "lineage": self.lineage}
-        return entry | history if relation == "selected" else entry
+        history = {
+            "where": where,
+            "settings": self.settings,
+            "lineage": self.lineage,
+            "records": self.counts["records"],
+        }
+        return entry | history if relation != "against" else entry
 
     def write(self, folder: Location) -> None:
         is_first = self.has_tokens and all(shard.text.endswith(".parquet") for shard in self.shards)

@@ -1,0 +1,44 @@
+"""What a manifest tells of the corpora behind it."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+Entry = dict[str, Any]  # of a lineage. It has `settings` and a `lineage`, unless its relation is "against".
+
+
+def ancestors(lineage: list[Entry]) -> Iterator[Entry]:
+    """Yield the corpora that a corpus was made from or built against, and theirs."""
+    for parent in lineage:
+        yield parent
+        yield from ancestors(parent.get("lineage", []))
+
+
+def selected_from(lineage: list[Entry]) -> list[Entry]:
+    return [parent for parent in lineage if parent["relation"] == "selected"]
+
+
+class Scorer(NamedTuple):
+    """What a manifest knows of the scorer behind a column."""
+
+    model: str
+    label: str
+    sha256: str | None  # of its files and settings. Earlier releases noted only the next.
+    file_sha256: str | None
+
+    def is_same_as(self, other: "Scorer") -> bool:
+        if self.label != other.label:
+            return False
+        if self.sha256 and other.sha256:
+            return self.sha256 == other.sha256
+        return (self.model, self.file_sha256) == (other.model, other.file_sha256)
+
+
+def scorers_of(column: str, settings: dict[str, Any], lineage: list[Entry]) -> Iterator[Scorer]:
+    """Yield one for each run of `dataset` that has computed the column."""
+    if parents := selected_from(lineage):
+        for parent in parents:
+            yield from scorers_of(column, parent["settings"], parent["lineage"])
+    elif own := settings.get("score", {}).get(column):
+        hashes = settings.get("sha256", {})
+        file = hashes.get(own["model"].partition(":")[0]) or hashes.get("model.safetensors")
+        yield Scorer(own["model"], own["label"], own.get("sha256"), file)

@@ -1,0 +1,44 @@
+"""Gives each dropped text its fingerprint, so that a later `webtext remove` can find its copies without the inputs."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from webtext.curate.dedup.fingerprints import for_ledger
+from webtext.curate.dedup.shingles import shingles
+from webtext.curate.dedup.uncut import restored
+from webtext.curate.records import Reason
+from webtext.pipelines.cache.exchange import Partition, range_units
+from webtext.pipelines.cache.units import Output, batches
+from webtext.pipelines.graph.stage import Stage
+from webtext.pipelines.graph.step import Step
+from webtext.pipelines.stages.schemas import KEY, RECORDS, TEXT_BYTES_PER_UNIT, TEXTS
+from webtext.pipelines.stages.tables import join, mask, positions, update, write_records
+
+
+class FingerprintDrops(Stage):
+    """records, documents -> records. What a filter dropped has its fingerprint already."""
+
+    name = "ledger"
+
+    def steps(self) -> Iterator[Step[Any]]:
+        read = ("records", "documents")
+        yield Step("fingerprints", "records", partial(range_units, tables=read), _fingerprint, (), read, minor=True)
+
+
+def _fingerprint(out: Output, part: Partition, documents: Partition) -> None:
+    records = part.read(out.store, RECORDS)
+    is_due = mask(pc.not_equal(records["reason"], Reason.REMOVED))
+    is_due &= mask(records["text_bytes"].is_valid()) & mask(records["fingerprint"].is_null())
+    due = list(zip(*(records[name].filter(is_due).to_pylist() for name in ("key", "uncut", "text_bytes")), strict=True))
+    found: dict[tuple[Any, ...], str | None] = {}
+    for batch in batches(sorted(set(due), key=lambda own: own[0]), lambda own: own[2], TEXT_BYTES_PER_UNIT):
+        keys = pa.chunked_array([[key for key, *_ in batch]], KEY)
+        texts = join(keys, out.store.pick(documents.blobs, TEXTS, positions(keys)))["text"].to_pylist()
+        found |= {own: for_ledger(restored(shingles(text), own[1])) for own, text in zip(batch, texts, strict=True)}
+    column = pa.array(map(found.get, due), pa.string()).take(pa.array(np.cumsum(is_due) - 1, mask=~is_due))
+    write_records(out, update(records, is_due, {"fingerprint": column, "uncut": None}))

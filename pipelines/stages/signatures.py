@@ -1,0 +1,136 @@
+"""The first half of dedup: sign the texts, find the exact copies, and put each distinct text into its LSH buckets.
+
+Each distinct text gets a number: the first 63 bits of its hash, made unique.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from webtext.curate.dedup.bands import Banding, band_hashes, choose_banding
+from webtext.curate.dedup.shingles import shingles
+from webtext.curate.dedup.signatures import signature
+from webtext.curate.dedup.uncut import restored
+from webtext.curate.records import EXACT_COPY, Reason
+from webtext.pipelines.cache.blobs import POSITION, Blob, Positions
+from webtext.pipelines.cache.exchange import Partition, file_units, range_units
+from webtext.pipelines.cache.state import State, Table
+from webtext.pipelines.cache.units import Output, Unit
+from webtext.pipelines.graph.stage import Stage, Update
+from webtext.pipelines.graph.step import Step
+from webtext.pipelines.stages.facts import Crowded, NearMisses
+from webtext.pipelines.stages.schemas import RECORDS, SIGNATURES, TEXTS, UNCUT
+from webtext.pipelines.stages.tables import (
+    drop_repeats,
+    first_alike,
+    fixed_width,
+    is_alive,
+    join,
+    mask,
+    positions,
+    update,
+)
+
+_TABLES_OF_A_PASS = ("signatures", "distinct")
+_FACTS_OF_A_PASS = (Crowded.__name__, NearMisses.__name__)
+
+
+class Sign(Stage):
+    """documents -> signatures. A text that comes from a corpus is signed as it was before it lost any paragraph."""
+
+    name = "dedup"
+
+    def steps(self) -> Iterator[Step[Any]]:
+        yield Step("sign", "documents", lambda state: file_units(state, "documents", state.table("uncut")), _sign)
+
+
+class SignCutTexts(Stage):
+    """documents, edited, signatures -> signatures of the texts as they are stored"""
+
+    name = "dedup"
+
+    @staticmethod
+    def is_needed(state: State) -> bool:
+        return has_cuts(state)
+
+    def steps(self) -> Iterator[Step[Any] | Update]:
+        yield _set_first_pass_aside
+        yield Step("sign again", "documents", _cut_units, _sign, writes=("signatures",), finish=_add_the_others)
+
+
+def has_cuts(state: State) -> bool:
+    return bool(state.table("edited").rows or state.table("uncut").rows)
+
+
+def _set_first_pass_aside(state: State) -> None:
+    state.tables |= {f"first {name}": state.table(name) for name in _TABLES_OF_A_PASS}
+    state.facts |= {f"first {name}": state.facts[name] for name in _FACTS_OF_A_PASS}
+
+
+def bring_back_first_pass(state: State) -> None:
+    """The report and the index need what dedup found out about the texts as they came."""
+    state.tables |= {name: state.table(f"first {name}") for name in _TABLES_OF_A_PASS}
+    state.facts |= {name: state.facts[f"first {name}"] for name in _FACTS_OF_A_PASS}
+
+
+def _cut_units(state: State) -> list[Unit]:
+    return file_units(state, "documents" if state.table("uncut").rows else "edited", Table())
+
+
+def _add_the_others(state: State, _: object) -> None:
+    """Of two signatures with one key, the first counts."""
+    state.set_table("signatures", {"": (*state.files("signatures"), *state.files("first signatures"))})
+
+
+def bucket_step(threshold: float) -> Step[None]:
+    """records, signatures -> distinct, bands, and numbered: the records without exact copies, each with a number"""
+    read, written = ("records", "signatures"), ("numbered", "distinct", "bands")
+    plan = partial(range_units, tables=read)
+    return Step("exact copies", "records", plan, _number, (choose_banding(threshold),), read, written)
+
+
+def _sign(out: Output, blob: Blob, uncut: Table) -> None:
+    documents, signatures = out.store.read([blob], TEXTS), []
+    where = documents[POSITION].to_numpy()
+    cuts = join(documents["key"], out.store.pick(out.space.files(uncut), UNCUT, where).sort_by("order"))["uncut"]
+    for text, cut in zip(documents["text"].to_pylist(), cuts.to_pylist(), strict=True):
+        found = restored(shingles(text), cut)
+        signatures.append(signature(found).tobytes() if len(found) else None)
+        out.advance(1)
+    columns = [documents["key"], pa.repeat(blob.name, len(documents)), cuts, signatures]
+    out.table("signatures", pa.table(columns, schema=SIGNATURES), where)
+
+
+def _number(out: Output, part: Partition, signature_part: Partition, banding: Banding) -> None:
+    records = part.read(out.store, RECORDS).sort_by([("key", "ascending"), ("order", "ascending")])
+    alive = is_alive(records)
+    first = first_alike(records["key"], alive)
+    records = drop_repeats(
+        records, alive, {"reason": Reason.DUPLICATE, "rule": EXACT_COPY, "detail": EXACT_COPY, "similarity": 1.0}
+    )
+    uncut = pc.fill_null(records["uncut"], "")
+    records = update(records, mask(pc.not_equal(uncut, uncut.take(first))), {"detail": f"{EXACT_COPY}, after a cut"})
+    distinct = np.flatnonzero(is_alive(records))
+    numbers = np.full(len(records), -1)
+    numbers[distinct] = _make_unique(records[POSITION].to_numpy()[distinct])
+    out.table("numbered", records.append_column("number", pa.array(numbers[first])), records[POSITION].to_numpy())
+
+    numbers, survivors = numbers[distinct], records.select(["key", "id", "source"]).take(distinct)
+    signed = join(survivors["key"], out.store.pick(signature_part.blobs, SIGNATURES, positions(survivors["key"])))
+    survivors = survivors.append_column("blob", signed["blob"]).append_column("uncut", signed["uncut"])
+    out.table("distinct", survivors, numbers)
+    has_words = mask(signed["signature"].is_valid())
+    buckets = band_hashes(fixed_width(signed["signature"], np.uint32), banding)[has_words]
+    for start in range(0, banding.bands, 16):
+        some = (buckets[:, start : start + 16] >> 1).astype(np.int64)
+        out.table("bands", pa.table({"document": np.repeat(numbers[has_words], some.shape[1])}), some.ravel())
+
+
+def _make_unique(ascending: Positions) -> Positions:
+    """Raise any number that equals the one before it."""
+    steps = np.arange(len(ascending))
+    return np.maximum.accumulate(ascending - steps) + steps

@@ -1,0 +1,76 @@
+"""Writes the shards of a corpus without its removed documents. One that has lost none is linked, and not copied."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from webtext.corpus.manifest import CorpusFile, ShardInfo
+from webtext.corpus.shards import token_type
+from webtext.corpus.texts import read_groups, text_schema
+from webtext.curate.removals import first_ids
+from webtext.pipelines.cache.blobs import Blob
+from webtext.pipelines.cache.state import State
+from webtext.pipelines.cache.units import Output, Unit
+from webtext.pipelines.graph.stage import Stage
+from webtext.pipelines.graph.step import Step
+from webtext.pipelines.stages.facts import Columns, InPlace, Kept, SharedTokenizer
+from webtext.pipelines.stages.listed import read_ids
+from webtext.pipelines.stages.remove import Marked
+from webtext.pipelines.stages.shards import Layout, WrittenShard, name_shards, write_shard
+from webtext.pipelines.stages.tables import mask
+from webtext.pipelines.stages.texts import tokens_of
+
+
+class TrimShards(Stage):
+    """the shards of the corpus, and what Remove marked -> the files of both splits"""
+
+    name = "split"
+
+    @staticmethod
+    def is_needed(state: State) -> bool:
+        return state.get(Kept).documents > 0
+
+    def steps(self) -> Iterator[Step[Any]]:
+        yield Step("shards", "documents", _plan, _trim, finish=_name, cache="off")
+
+
+def _plan(state: State) -> Iterator[Unit]:
+    corpus, tokenizer, scores = state.get(InPlace), state.get(SharedTokenizer).info, tuple(state.get(Columns).scores)
+    for shard in corpus.shards:
+        paths = [shard.text, *([f"{shard.prefix}.bin", f"{shard.prefix}.idx"] if shard.prefix else [])]
+        files = {path.rpartition(".")[2]: corpus.files[path] for path in paths}
+        layout = Layout(tokenizer, "jsonl" if "jsonl" in files else "parquet", bool(shard.prefix), scores)
+        yield Unit((shard, files, layout, state.get(Marked).ids), shard.documents)
+
+
+def _name(state: State, shards: list[WrittenShard | None]) -> None:
+    written = name_shards(filter(None, shards))
+    unchanged = {file.sha256: file.location for file in state.get(InPlace).files.values()}
+    in_place = {blob.name: unchanged[blob.name] for blob in written.files.values() if blob.name in unchanged}
+    state.put(replace(written, in_place=in_place))
+
+
+def _trim(
+    out: Output, shard: ShardInfo, files: dict[str, CorpusFile], layout: Layout, marked: Blob
+) -> WrittenShard | None:
+    text, ids = files[layout.format].location, read_ids(out.store, marked)
+    stays = [~mask(pc.is_in(first_ids(group["id"]), ids)) for _, group in read_groups(text, ["id"])]
+    if not np.concatenate(stays).any():
+        return None
+    if np.concatenate(stays).all():
+        entries = {suffix: (file.sha256, file.location.stat()) for suffix, file in files.items()}
+        blobs = {suffix: Blob(name, entry.size if entry else 0) for suffix, (name, entry) in entries.items()}
+        return WrittenShard(shard.split, shard.source, shard.documents, shard.tokens, blobs)
+
+    def groups() -> Iterator[pa.RecordBatch]:
+        tables = (table for _, table in read_groups(text, text_schema(layout.scores).names))
+        token_bytes = token_type(layout.tokenizer.vocab_size).itemsize
+        for (table, tokens), rows in zip(tokens_of(tables, files.get("bin"), token_bytes), stays, strict=True):
+            whole = table.append_column("tokens", pa.array(tokens, pa.binary()))
+            yield from whole.filter(rows).combine_chunks().to_batches()
+
+    return write_shard(out.store, shard.split, shard.source, groups(), layout)

@@ -1,0 +1,55 @@
+"""A dropped document has a kept match, and no two kept documents match."""
+
+import itertools
+
+import pytest
+
+from tests.support.runs import UNFILTERED, dataset, documents, ledger, manifest
+from tests.support.texts import write_texts
+from webtext.curate.dedup.shingles import jaccard, shingles
+from webtext.curate.records import hash_key
+
+
+def words(name, count):
+    return [f"{name}w{number}" for number in range(count)]
+
+
+def assert_equals_brute_force(out, texts):
+    found, rows, kept = list(map(shingles, texts)), ledger(out), []
+    for number in sorted(range(len(texts)), key=lambda number: hash_key(texts[number])):
+        matches = ((rows[other]["id"], jaccard(found[other], found[number])) for other in kept)
+        name, similarity = next((match for match in matches if match[1] >= 0.9), (None, None))
+        assert [rows[number][column] for column in ("duplicate_of", "kept_id", "similarity")] == [
+            name,
+            name,
+            similarity,
+        ]
+        kept += [] if name else [number]
+
+
+def test_sliding_windows_over_one_text(tmp_path):
+    whole = words("a", 2000)
+    texts = [" ".join(whole[start : start + 198]) for start in range(0, 1800, 6)]
+    assert len(texts) == 300 and jaccard(*map(shingles, texts[:2])) == 0.94
+    texts += texts[::7]
+    assert dataset(tmp_path / "out", write_texts(tmp_path / "a", texts), *UNFILTERED) == 0
+    assert_equals_brute_force(tmp_path / "out", texts)
+    assert len(documents(tmp_path / "out")) >= 100
+
+
+@pytest.mark.slow
+def test_no_match_hides_among_the_copies_of_a_template(tmp_path):
+    """Each pair shares little but the template, so most pairs meet only in crowded buckets."""
+    template = words("t", 194)
+    pairs = [[" ".join([*template, *words(n, 2), *words(f"{n}{side}", 10)]) for side in "ab"] for n in range(400)]
+    texts = list(itertools.chain(*pairs))
+    both = tmp_path / "both"
+    assert dataset(both, write_texts(tmp_path / "a", texts), *UNFILTERED) == 0
+    assert manifest(both)["counts"]["crowded_buckets"] >= 10 and len(documents(both)) == 400
+    assert_equals_brute_force(both, texts)
+
+    old, new = zip(*pairs, strict=True)
+    assert dataset(tmp_path / "old", write_texts(tmp_path / "b", old[:350]), *UNFILTERED) == 0
+    assert dataset(tmp_path / "new", write_texts(tmp_path / "c", new), *UNFILTERED, "--against", tmp_path / "old") == 0
+    expected = [row["id"] for row in ledger(tmp_path / "old")] + [None] * 50
+    assert [row["duplicate_of"] for row in ledger(tmp_path / "new")] == expected

@@ -15,6 +15,7 @@ class Notes:
     findings: dict[tuple[str, str], int] = field(default_factory=dict)  # amounts, by rule and unit
     benchmarks: list[str] = field(default_factory=list)  # those that it overlaps
     switched_off: set[str] = field(default_factory=set)  # rules that do not fit its language
+    has_stated_url: bool = False  # it came without a URL, and has the one that its page states
 
     def add(self, rule: str, amount: int, unit: str) -> None:
         """Count an edit or a finding, as in `add("c4.citations", 2, "marks removed")`."""

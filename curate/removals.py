@@ -97,9 +97,17 @@ class Removals:
 
     def detail_of(self, record_id: str) -> str | None:
         """Return the ledger's detail for a record that has been removed."""
+        return self._remembered(record_id, "detail")
+
+    def url_of(self, record_id: str) -> str | None:
+        """A removed page is not extracted again, so the address that it states is only known here."""
+        return self._remembered(record_id, "url")
+
+    def _remembered(self, record_id: str, column: str) -> str | None:
         for row in self._record_rows.rows(name := first_of(record_id)):
             if self.records["value"][row].as_py() == name:
-                return str(self.records["detail"][row].as_py())
+                value: str | None = self.records[column][row].as_py()
+                return value
         return None
 
     @functools.cached_property

@@ -36,7 +36,7 @@ class Extracted:
     wikipedia: Drop | None = None
     dead_page: Drop | None = None
     blocks: list[Block] = field(default_factory=list, compare=False)  # kept and dropped, if they were asked for
-    address: str = ""  # the canonical one. It is the page's own claim, so it may label a document, and decide nothing
+    address: str = ""  # the canonical one. It is the page's own claim, so it never makes a link a duplicate
 
     def as_document(self, origin: Document, writing: Writing) -> Document:
         """Give a document this text, title and date."""

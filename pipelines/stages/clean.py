@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from webtext.corpus.ledger import STATED_URL
 from webtext.curate.dedup.fingerprints import for_ledger
 from webtext.curate.dedup.shingles import shingles
 from webtext.curate.document import Document, Notes
@@ -41,7 +42,7 @@ from webtext.pipelines.stages.tables import from_rows, is_alive, join, only, pos
 _RECORDED = ("reason", "rule", "detail", "language", "metadata", "fingerprint")
 _VERDICTS = pa.schema(
     {"key": KEY, "text_key": KEY, "text_bytes": pa.int64(), "tokens": pa.int64()}
-    | dict.fromkeys((*_RECORDED, "counts", "excerpt"), pa.string())
+    | dict.fromkeys((*_RECORDED, "counts", "excerpt", "address"), pa.string())
 )
 _EXCERPT_CHARACTERS = 500
 _SAMPLES_PER_RULE = 5
@@ -147,6 +148,7 @@ def _filter(out: Output, pages: Iterable[tuple[PageText, Document]], filters: Sh
             document, drop, tokens = Outcome(document, found) if found else next(outcomes)
             detail, counts = filter_counts.describe(document, drop), filter_counts.count(document, drop)
             row: dict[str, Any] = {"key": page.key, "detail": detail, "counts": json.dumps(counts) if counts else None}
+            row["address"] = page.found.address or None
             if drop:
                 excerpt = _excerpt(chain, document, page.document.text)
                 row |= {"text_key": page.key, "reason": drop.reason, "rule": drop.rule or None, "excerpt": excerpt}
@@ -176,10 +178,18 @@ def _excerpt(chain: Chain, document: Document, text: str) -> str | None:
     return (opening.text and chain.masked(opening).text[:_EXCERPT_CHARACTERS]) or None
 
 
+def _with_stated_urls(records: pa.Table, addresses: pa.ChunkedArray) -> pa.Table:
+    """A page that came without a URL gets the one that it states, with a note that says so."""
+    is_due = is_alive(records) & tables.mask(records["url"].is_null()) & tables.mask(addresses.is_valid())
+    noted = pc.binary_join_element_wise(records["detail"], STATED_URL, "; ", null_handling="skip")
+    return update(records, is_due, {"url": addresses, "detail": noted})
+
+
 def _record(out: Output, records: pa.Table, verdicts: pa.Table) -> dict[str, int]:
     """Row i of `verdicts` is about row i of `records`. Counting happens here, where no record stands twice."""
     alive = is_alive(records)
     assert tables.mask(verdicts["key"].is_valid())[alive].all(), "a page was never extracted"
+    records = _with_stated_urls(records, verdicts["address"])
     # A reader's note stays beside what the filters say of a document that they keep.
     noted = tables.mask(records["detail"].is_valid()) & alive & is_alive(verdicts)
     both = pc.coalesce(pc.binary_join_element_wise(records["detail"], verdicts["detail"], "; "), records["detail"])

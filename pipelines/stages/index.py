@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 
 from webtext.core.errors import check_version
 from webtext.core.storage import Location
+from webtext.corpus.ledger import STATED_URL
 from webtext.corpus.manifest import SPLITS, CorpusFile
 from webtext.corpus.texts import read_groups
 from webtext.curate.corpus import read_ledger
@@ -34,7 +35,7 @@ from webtext.pipelines.graph.stage import Stage, Update, merging
 from webtext.pipelines.graph.step import Step
 from webtext.pipelines.stages.facts import Ledger, Shards
 from webtext.pipelines.stages.schemas import BANDS, KEY, SIGNATURES
-from webtext.pipelines.stages.tables import by_name, from_rows, join, only, positions
+from webtext.pipelines.stages.tables import by_name, from_rows, join, mask, only, positions
 from webtext.pipelines.stages.texts import keys_of
 
 FORMAT_VERSION = 1
@@ -189,11 +190,13 @@ def _sign(found: Shingles) -> bytes:
 
 
 def _index_ledger(out: Output, file: CorpusFile) -> None:
-    rows = pa.concat_tables(read_ledger(file.checked(), ["id", "url", "final_url", "outcome", "uncut"]))
+    rows = pa.concat_tables(read_ledger(file.checked(), ["id", "url", "final_url", "outcome", "detail", "uncut"]))
     kept = rows.filter(pc.is_in(rows["outcome"], pa.array(SPLITS)))
     cuts = kept.select(CUTS.names).drop_null()
     out.table("index cuts", cuts, by_name(cuts["id"]))
-    linked = kept.select(["id", "url", "final_url"]).filter(kept["url"].is_valid()).to_pylist()
+    # A page can claim any address, so its claim keeps no link from being downloaded.
+    has_link = mask(kept["url"].is_valid()) & ~mask(pc.match_substring(kept["detail"], STATED_URL))
+    linked = kept.select(["id", "url", "final_url"]).filter(has_link).to_pylist()
     forms = (
         (normal_form(url), row["id"]) for row in linked for url in dict.fromkeys((row["url"], row["final_url"])) if url
     )

@@ -28,7 +28,8 @@ class PageText(NamedTuple):
 def as_row(key: bytes, found: Extracted) -> tuple[Any, ...]:
     """Return a row of EXTRACTED."""
     findings = (drop and drop.detail for drop in (found.wikipedia, found.dead_page))
-    return key, found.text, *(found.drop or (None, None))[:2], *findings, found.medium, found.title, found.date
+    stated = found.title, found.date, found.address or None
+    return key, found.text, *(found.drop or (None, None))[:2], *findings, found.medium, *stated
 
 
 def from_row(row: dict[str, Any], origin: Document, writing: Writing) -> PageText:
@@ -39,7 +40,8 @@ def from_row(row: dict[str, Any], origin: Document, writing: Writing) -> PageTex
     )
     drop, wikipedia, dead_page = (Drop(Reason(why), detail) if why and detail else None for why, detail in findings)
     medium = Medium(row["medium"]) if row["medium"] else None
-    found = Extracted(row["text"] or "", medium, row["title"] or "", row["date"] or "", drop, wikipedia, dead_page)
+    text, title, date, address = (row[name] or "" for name in ("text", "title", "date", "address"))
+    found = Extracted(text, medium, title, date, drop, wikipedia, dead_page, address=address)
     return PageText(row["key"], found, found.as_document(origin, writing))
 
 
@@ -58,4 +60,6 @@ def join_pages(records: pa.Table, pages: pa.Table, writing: Callable[[str], Writ
     names = ["key", "id", "url", "final_url", "source", "source_id", "metadata", "scores"]
     for record in records.filter(is_alive(records)).select(names).to_pylist():
         record |= {name: parse(record[name]) for name in ("metadata", "scores")}
-        yield from_row(by_key[record.pop("key")], Document(**record), writing(record["source"]))
+        page = by_key[record.pop("key")]
+        record["url"] = record["url"] or page["address"]
+        yield from_row(page, Document(**record), writing(record["source"]))

@@ -64,6 +64,7 @@ EXTRACTED = pa.schema(
         "medium": pa.string(),  # these three are null in a store of version 1
         "title": pa.string(),
         "date": pa.string(),
+        "address": pa.string(),  # null in a store from before it was looked for
     }
 )
 # "documents", by the hash of their text. Text is tokenized once, and the tokens travel with it.

@@ -234,7 +234,7 @@ class _Cutter:
         record_id = own_hash[:ID_BYTES].hex()
         if self._removed and (why := self._removed.detail_of(record_id)):  # so its text never enters the cache again
             reason, detail, has_body = Reason.REMOVED, why, False
-            record = replace(record, http_status=None)
+            record = replace(record, url=record.url or self._removed.url_of(record_id), http_status=None)
             self._conditions.record(self._out, removals=True)
         identity = (body_hash or own_hash, record_id, record.kind, file.source, file.location.name)
         self._records.append(

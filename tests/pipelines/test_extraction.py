@@ -8,7 +8,18 @@ import pytest
 
 import webtext
 from tests.support.pages import BEFORE, article, pdf
-from tests.support.runs import LOOPBACK, UNFILTERED, dataset, documents, fates, ledger, manifest, steps_run
+from tests.support.runs import (
+    LOOPBACK,
+    UNFILTERED,
+    command,
+    dataset,
+    documents,
+    fates,
+    files_with,
+    ledger,
+    manifest,
+    steps_run,
+)
 from tests.support.texts import page, prose, warc, write_lines, write_texts
 from tests.support.web import response
 
@@ -49,6 +60,40 @@ def test_format_and_repair_change_without_extracting_again_and_masks_cover_the_t
     assert not [step for step in steps_run(out) if "extract" in step]
     assert second["code"].text.startswith('"café"')
     assert second["main"].text.startswith(f"# Ask jo@example.com about weirs\n\n{BEFORE}\n\nThe cafÃ© is shut.")
+
+
+def saved_pages(folder, addresses):
+    folder.mkdir()
+    for number, address in enumerate(addresses):
+        head = f'<head><link rel="canonical" href="{address}">'
+        (folder / f"{number}.html").write_text(f"<html>{head}<body><p>{prose(number)}")
+    return folder
+
+
+def test_a_saved_page_is_known_by_the_address_that_it_states(web, out, tmp_path, capsys):
+    url, other = web.url(0, "/weir"), "http://b.example/mill"
+    pages = saved_pages(tmp_path / "saved", [f"{url}?access_token=hunter2", other, other, "/relative"])
+    (tmp_path / "crawl").write_bytes(warc([("http://c.example/", article("", f"<link rel=canonical href={url}>"))]))
+    assert dataset(out, pages, tmp_path / "crawl", *LOOPBACK) == 0
+    assert [row["url"] for row in ledger(out)] == [url, other, other, None, "http://c.example/"]
+    assert {row["id"]: row["url"] for row in documents(out)} == {row["id"]: row["url"] for row in ledger(out)}
+    assert all("work" in file.relative_to(out).parts for file in files_with(out, "hunter2")) and not web.log
+    assert webtext.main(["explain", str(out), url, "--page", str(tmp_path / "view.html")]) == 0
+    assert prose(0)[:40] in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("boilerplate", ["false", "true"])  # which filters each record, not each page
+def test_a_stated_address_serves_a_removal_and_keeps_no_link_out(web, out, tmp_path, boilerplate):
+    urls = [web.add(0, f"/{number}", response(page(prose(50 + number)))) for number in range(2)]
+    arguments = saved_pages(tmp_path / "saved", urls), "--set", f"boilerplate.enabled={boilerplate}"
+    assert dataset(out, *arguments) == 0
+    assert dataset(tmp_path / "later", write_lines(tmp_path / "links", urls), *LOOPBACK, "--against", out) == 0
+    assert fates(tmp_path / "later") == dict.fromkeys(urls, "kept")
+    assert command("remove", out, "--list", write_lines(tmp_path / "list", urls[:1])) == 0
+    assert fates(out) == {urls[0]: "removed", urls[1]: "kept"}
+    assert dataset(out, *arguments) == 0
+    assert fates(out) == {urls[0]: "removed", urls[1]: "kept"} and not files_with(out, prose(0)[:60])
 
 
 def test_invisible_marks_do_not_hide_a_copy(out, tmp_path):

@@ -66,8 +66,9 @@ def varied(web, tmp_path):
     pages = [(f"http://a.example/{n}", page(f"{prose(n)} Again.\nThis is the footer of ours.")) for n in range(5, 15)]
     (tmp_path / "pages").write_bytes(warc([*pages, ("http://en.wikipedia.org/wiki/X", page(prose(99)))]))
     texts = [{"text": prose(n % 9 + 12) + " More." * (n % 4)} for n in range(40)] + [{"text": "So short is this."}, {}]
+    (tmp_path / "saved.html").write_text(f"<link rel=canonical href='http://b.example/?token=x'><p>{prose(98)}")
     return {
-        "web": [write_lines(tmp_path / "links", links), tmp_path / "pages"],
+        "web": [write_lines(tmp_path / "links", links), tmp_path / "pages", tmp_path / "saved.html"],
         "ready": write_jsonl(tmp_path / "texts", texts),
     }
 
@@ -87,6 +88,7 @@ def test_a_pipeline_of_the_user_s_gives_the_command_s_corpus(varied, tmp_path):
     counts = manifest(tmp_path / "command")["counts"]
     assert counts["findings"]["boilerplate"]["documents"] == 10
     assert len(counts["reasons"]) >= 7
+    assert "http://b.example/" in [row["url"] for row in documents(tmp_path / "ours")]
 
     counters = {(c.key.metric.namespace, c.key.metric.name): c.committed for c in result.metrics().query()["counters"]}
     assert counters["webtext.Deduplicate", "dropped_duplicate"] == counts["reasons"]["duplicate"]

@@ -45,6 +45,8 @@ class _Extract(beam.DoFn):
             found = self._sandbox.extract(document.body, document.content_type, self._settings.extract)
         rules = self._selection.of(document.source)
         document = replace(found.as_document(document, rules.writing), kind=Kind.TEXT, body=b"")
+        if found.address and not document.url:
+            document = replace(document, url=found.address, notes=replace(document.notes, has_stated_url=True))
         drop = drop or found.check(self._settings.filter, document.text)
         yield Dropped.of(document, drop) if drop else document
 

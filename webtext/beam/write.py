@@ -16,7 +16,7 @@ from webtext.beam.transform import Configured, checked, checked_text, precedence
 from webtext.core.errors import WebtextError, plain_errors, require
 from webtext.core.storage import Location
 from webtext.corpus.counts import summarize
-from webtext.corpus.ledger import DROPPED, LEDGER
+from webtext.corpus.ledger import DROPPED, LEDGER, STATED_URL
 from webtext.corpus.manifest import TOKENIZER_FILE, Manifest, TokenizerInfo
 from webtext.corpus.split import choose_split
 from webtext.corpus.texts import GROUP_BYTES, titles_and_dates
@@ -212,7 +212,8 @@ def _ledger_row(entry: Any, target: _Target, count: int) -> Any:
         row |= {name: getattr(entry, name) for name in ("reason", "duplicate_of", "similarity", "kept_id")}
         row |= {"outcome": DROPPED, "rule": entry.rule or None, "detail": detail, "fingerprint": document.text or None}
     else:
-        row |= {"outcome": _side(document, target.settings), "detail": describe(document, None)}
+        notes = STATED_URL if document.notes.has_stated_url else None, describe(document, None)
+        row |= {"outcome": _side(document, target.settings), "detail": "; ".join(filter(None, notes)) or None}
     return int.from_bytes(hash_key(document.id)) % math.ceil(count / ROWS_PER_UNIT), (document.order, document.id, row)
 
 

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 
 DROPPED, PENDING = "dropped", "pending"
 EARLIER = "in an earlier corpus"  # the rule of a duplicate whose match is not in this ledger
+STATED_URL = "url: as the page states it"  # in the detail of a kept page that came without one
 
 LEDGER = pa.schema(
     {

@@ -2,13 +2,11 @@
 
 import contextlib
 import dataclasses
-import itertools
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from webtext.core.display import Display
-from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
 from webtext.curate.demo.web import serve_demo
 from webtext.curate.extract.sandbox import close_idle_sandboxes
@@ -29,7 +27,6 @@ from webtext.pipelines.replacing import corpus_inputs, file_inputs, is_finished,
 from webtext.pipelines.runners.flags import make_runner
 from webtext.pipelines.runners.runner import Runner
 from webtext.pipelines.stages.facts import Columns, Inputs, Report
-from webtext.pipelines.stages.fetch import Download, Fetch
 from webtext.pipelines.stages.index import Indexes
 from webtext.pipelines.stages.listed import unused_lines
 from webtext.pipelines.stages.product import Product, Recorded, product_of
@@ -40,6 +37,7 @@ from webtext.pipelines.stages.shared_removals import share_removals
 from webtext.pipelines.stages.tokenizer import share_tokenizer
 from webtext.pipelines.status import JobStatus, Timing
 
+SMALL_BYTES = 2_000_000  # of input
 _TIMING_FIELDS = ("stage", "step", "units", "units_run", "seconds", "unit_seconds", "bytes_written")
 
 
@@ -75,15 +73,10 @@ def curate_into(
             (out / "work" / "settings.json").write_json(plan.filters.for_manifest(plan.settings))
         note_inputs(out, inputs, beside_earlier=bool(plan.sample or plan.until))
 
-        start = State(space, JobStatus(space.folder), runner.bundles)
+        is_small = all(file.location.is_local for file in inputs) and sum(file.size for file in inputs) < SMALL_BYTES
+        start = State(space, JobStatus(space.folder), runner.bundles, is_small=is_small)
         sources, shared, recorded = _prepare(start, inputs, plan)
-
-        def download(is_first: bool) -> Stage:
-            return Download(plan.settings, plan.retry_failed, shared.removals, runner.workers, is_first)
-
-        state = run_stages(
-            runner, list(recipe(plan, sources, shared, recorded, runner.is_local)), start, display, download
-        )
+        state = run_stages(runner, list(recipe(plan, sources, shared, recorded, runner)), start, display)
         new = taken(state)
         if not is_trial:
             save_removals(removals | new.removals, out, purge=bool(len(new.rows)))
@@ -157,35 +150,23 @@ def warn_of_unused(state: State, removals: Removals, display: Display) -> None:
         display.say(f"Warning: no record matches {some_of(unused)}.")
 
 
-def run_stages(
-    runner: Runner, stages: list[Stage], state: State, display: Display, download: Callable[[bool], Stage] | None = None
-) -> State:
+def run_stages(runner: Runner, stages: list[Stage], state: State, display: Display) -> State:
     try:
-        return _run(runner, stages, state, display, download)
+        return _run(runner, stages, state, display)
     except DamagedCache as damage:
         display.say(f"Warning: {damage} The whole cache is now checked, and what is damaged is made again.")
-        return _run(runner, stages, dataclasses.replace(state, check_hashes=True), display, download)
+        return _run(runner, stages, dataclasses.replace(state, check_hashes=True), display)
 
 
-def _run(
-    runner: Runner, stages: list[Stage], state: State, display: Display, download: Callable[[bool], Stage] | None
-) -> State:
-    """One job does it all, unless links need downloading. Then each round is a job, and one more does the rest."""
+def _run(runner: Runner, stages: list[Stage], state: State, display: Display) -> State:
+    """One job does it all, unless a stage needs rounds. Then each is a job, and one more goes on from that stage."""
     state = run_job(runner, stages, state, display)
-    for number in itertools.count():
-        if not (state.halted and download):
-            break
-        if number == 0:
-            display.say(f"{state.table('to_do').rows:,} links will be requested.")
-        if number == 0 and runner.advice:
-            display.say(runner.advice)
-        to_do = state.table("to_do")
-        state = run_job(runner, [download(number == 0)], state, display)
-        if state.table("to_do") == to_do:
-            raise WebtextError(f"A round of downloads settled none of {to_do.rows:,} links. Run the command again.")
-        if not state.halted:
-            rest = itertools.dropwhile(lambda stage: not isinstance(stage, Fetch), stages)
-            state = run_job(runner, list(rest), state, display)
+    while state.halted_by:
+        stages = stages[[stage.label for stage in stages].index(state.halted_by) :]
+        state = run_job(runner, [stages[0].next_round(is_first=True)], state, display)
+        while state.halted_by:
+            state = run_job(runner, [stages[0].next_round(is_first=False)], state, display)
+        state = run_job(runner, stages, state, display)
     return state
 
 

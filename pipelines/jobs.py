@@ -39,8 +39,9 @@ def run_job(runner: Runner, stages: Sequence[Stage], state: State, display: Disp
             # It would also parse the flags anew, twice for each transform.
             replaced(PipelineOptions, "view_as", functools.cache(PipelineOptions.view_as)),
         ):
-            states = pipeline | "Start" >> beam.Create([dataclasses.replace(state, job=job, halted=False)])
+            states = pipeline | "Start" >> beam.Create([dataclasses.replace(state, job=job, halted_by=None)])
             for stage in stages:
+                stage.merges_files = not state.is_small
                 states |= stage
             states | "End" >> beam.Map(_post_state)
 

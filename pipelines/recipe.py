@@ -14,9 +14,10 @@ from webtext.curate.scores.choice import score_settings
 from webtext.curate.settings import CurationSettings
 from webtext.pipelines.cache.blobs import Blob
 from webtext.pipelines.graph.stage import Stage
+from webtext.pipelines.runners.runner import Runner
 from webtext.pipelines.stages.against import DropEarlierLinks, DropEarlierTexts
 from webtext.pipelines.stages.clean import Clean
-from webtext.pipelines.stages.dedup import Deduplicate, DeduplicateCutTexts
+from webtext.pipelines.stages.dedup import deduplicating, deduplicating_cut_texts
 from webtext.pipelines.stages.extract import Extract, ExtractAsRead
 from webtext.pipelines.stages.fetch import Fetch
 from webtext.pipelines.stages.fingerprints import FingerprintDrops
@@ -34,7 +35,6 @@ from webtext.pipelines.stages.report import WriteReport
 from webtext.pipelines.stages.score import CutByScore, Score, SharedScorer
 from webtext.pipelines.stages.shards import WriteShards
 from webtext.pipelines.stages.shared_filters import SharedFilters
-from webtext.pipelines.stages.signatures import Sign, SignCutTexts
 from webtext.pipelines.stages.sources import CheckInputs, ReadSources
 from webtext.pipelines.stages.tokenizer import TrainTokenizer
 
@@ -68,17 +68,15 @@ class Shared:
     removals: Blob | None
 
 
-def recipe(
-    plan: Plan, sources: tuple[str, ...], shared: Shared, recorded: Recorded, on_one_machine: bool
-) -> Iterator[Stage]:
+def recipe(plan: Plan, sources: tuple[str, ...], shared: Shared, recorded: Recorded, runner: Runner) -> Iterator[Stage]:
     """`sources` are in the order of their priority."""
     settings, threshold = plan.settings, plan.settings.dedup.threshold
-    yield ReadSources(settings, on_one_machine, ExtractAsRead(settings.extract, plan.retry_failed), shared.removals)
+    yield ReadSources(settings, runner.is_local, ExtractAsRead(settings.extract, plan.retry_failed), shared.removals)
     yield FilterLinks(settings, plan.sample)
     for number, corpus in enumerate(plan.against):
         yield DropEarlierLinks(*corpus, threshold).named(f"DropEarlierLinks {number}")
     if plan.reaches("fetch"):
-        yield Fetch(settings, plan.retry_failed, shared.removals)
+        yield Fetch(settings, plan.retry_failed, shared.removals, runner.workers, runner.advice)
     if shared.filters:
         yield Extract(settings.extract, plan.retry_failed)
         if shared.scorers:
@@ -104,22 +102,24 @@ def _without_copies(plan: Plan, sources: tuple[str, ...], removals: Blob | None)
     settings, threshold = plan.settings, plan.settings.dedup.threshold
     if removals:  # only "extracted" has the texts that a filter dropped
         yield from (FindListed(removals), Remove(removals, threshold, ("documents", "extracted")))
-    yield Sign()
-    for number, corpus in enumerate(plan.against):
-        yield DropEarlierTexts(*corpus, threshold).named(f"DropEarlierTexts {number}")
-    yield from (Deduplicate(threshold, sources), FingerprintDrops())
+    yield from deduplicating(threshold, sources, _earlier_texts(plan))
+    yield FingerprintDrops()
 
     if settings.dedup.paragraphs:  # what is left of a text can be a copy, though the whole was none
         min_tokens = {source: plan.filters.of(source).settings.min_tokens for source in sources}
         yield CutRepeatedParagraphs(settings.dedup, settings.split, min_tokens)
         if removals:
             yield Remove(removals, threshold, ("edited",)).named("RemoveCutTexts")
-        yield SignCutTexts()
-        for number, corpus in enumerate(plan.against):
-            yield DropEarlierTexts(*corpus, threshold).named(f"DropEarlierCutTexts {number}")
-        yield DeduplicateCutTexts(threshold, sources)
+        yield from deduplicating_cut_texts(threshold, sources, _earlier_texts(plan))
     limits = {name: own for name, own in score_settings(settings).items() if (own.min, own.max) != (None, None)}
     if limits:
         yield CutByScore(limits)
     if limits or settings.dedup.paragraphs:
         yield from (FingerprintDrops().named("FingerprintLaterDrops"), RelinkDuplicates())
+
+
+def _earlier_texts(plan: Plan) -> list[Stage]:
+    threshold = plan.settings.dedup.threshold
+    return [
+        DropEarlierTexts(*corpus, threshold).named(f"DropEarlierTexts {n}") for n, corpus in enumerate(plan.against)
+    ]

@@ -28,7 +28,7 @@ from webtext.pipelines.publish import finish_publishing, publish_corpus, publish
 from webtext.pipelines.purge import purge_if_pending, save_removals
 from webtext.pipelines.replacing import corpus_inputs, refuse_to_leave_out, remember_inputs, remembered_inputs
 from webtext.pipelines.stages.corpora import ReadCorpora
-from webtext.pipelines.stages.dedup import Deduplicate, DeduplicateCutTexts
+from webtext.pipelines.stages.dedup import deduplicating, deduplicating_cut_texts
 from webtext.pipelines.stages.facts import Columns, Crowded, InPlace, Read, Report, Shards, SharedTokenizer
 from webtext.pipelines.stages.fingerprints import FingerprintDrops
 from webtext.pipelines.stages.index import delete_index
@@ -42,11 +42,11 @@ from webtext.pipelines.stages.remove import Remove, taken
 from webtext.pipelines.stages.report import WriteReport
 from webtext.pipelines.stages.shards import WriteShards
 from webtext.pipelines.stages.shared_removals import share_removals
-from webtext.pipelines.stages.signatures import Sign, SignCutTexts
 from webtext.pipelines.stages.trim import TrimShards
 from webtext.pipelines.status import JobStatus
 
 Corpora = list[tuple[Location, Manifest]]
+SMALL_RECORDS = 10_000
 _CARRIED = ("rules", "findings", "benchmarks", "switched_off", "long_reasons", "tokenizer")
 
 
@@ -74,7 +74,8 @@ def selecting(revision: Revision, removals: Blob | None, recorded: Recorded) -> 
     if len(revision.corpora) > 1:
         sources = (source for _, manifest in revision.corpora for source in manifest.counts["sources"])
         priority = (*dict.fromkeys((*settings.dedup.priority, *sources)),)
-        yield from (Sign(), Deduplicate(threshold, priority), SignCutTexts(), DeduplicateCutTexts(threshold, priority))
+        yield from deduplicating(threshold, priority)
+        yield from deduplicating_cut_texts(threshold, priority)
         yield FingerprintDrops()
     yield from (RelinkDuplicates(), Redact(), WriteShards(settings), WriteLedger(), WriteReport(recorded), PruneCache())
 
@@ -168,6 +169,7 @@ def _out_of_reach(folder: Location, manifest: Manifest, cleared: Location, rows:
 def _start(space: Workspace, bundles: int, revision: Revision) -> State:
     state, manifests = State(space, JobStatus(space.folder), bundles), [own for _, own in revision.corpora]
     counts, (folder, first) = [manifest.counts for manifest in manifests], revision.corpora[0]
+    state.is_small = sum(count["records"] for count in counts) < SMALL_RECORDS
     skipped = sum((Counter(own["skipped"]) for own in counts), Counter[str]())
     state.put(
         Read(sum(own["records"] for own in counts), skipped, [n for own in counts for n in own["damaged_inputs"]])

@@ -1,6 +1,8 @@
 """LSH: documents whose signatures agree on a whole band share a bucket, and are candidates for an exact check."""
 
-from collections.abc import Iterator
+import functools
+import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 from webtext.curate.dedup.shingles import mix
 
 PERMUTATIONS = 128
-CROWDED = 128  # the most documents in a bucket whose pairs are checked one by one
+CROWDED = 128  # the most documents in a bucket whose pairs are compared one by one
 _MAX_MISS = 1.5e-4
 
 
@@ -44,10 +46,41 @@ def band_hashes(signatures: NDArray[np.uint32], banding: Banding) -> NDArray[np.
     return hashes
 
 
-def shared_buckets(hashes: NDArray[np.uint64], documents: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
-    """Yield the sorted documents of each bucket that has several."""
-    order = np.lexsort((documents, hashes))
-    hashes, documents = hashes[order], documents[order]
-    edges = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1], [True]]))
-    for bucket in np.flatnonzero(np.diff(edges) > 1):
-        yield documents[edges[bucket] : edges[bucket + 1]]
+def bucket_sizes(buckets: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return the size of each row's bucket. Here and below, the rows are sorted by bucket."""
+    return np.searchsorted(buckets, buckets, "right") - np.searchsorted(buckets, buckets, "left")
+
+
+def link_buckets(buckets: NDArray[np.int64], texts: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Pair each text with the next one in its bucket."""
+    has_next = buckets[:-1] == buckets[1:]
+    return texts[:-1][has_next], texts[1:][has_next]
+
+
+def has_likely_match(buckets: NDArray[np.int64], sketches: NDArray[np.uint8], threshold: float) -> NDArray[np.bool_]:
+    """Tell for each row whether its sketch is near enough to another of its bucket that the two may match.
+
+    A sketch is the low byte of each value of a signature.
+    """
+    is_likely, needed = np.zeros(len(buckets), bool), least_hits(PERMUTATIONS, threshold)
+    rows = np.arange(len(buckets))
+    for distance in itertools.count(1):
+        rows = rows[rows + distance < len(buckets)]
+        rows = rows[buckets[rows] == buckets[rows + distance]]
+        if not len(rows):
+            break
+        undecided = rows[~(is_likely[rows] & is_likely[rows + distance])]
+        near = undecided[np.count_nonzero(sketches[undecided] == sketches[undecided + distance], axis=1) >= needed]
+        is_likely[near] = is_likely[near + distance] = True
+    return is_likely
+
+
+@functools.cache
+def least_hits(tries: int, threshold: float) -> int:
+    """Return how many of its lowest hashes a text shares with a match, in all but one case in a million.
+
+    >>> least_hits(128, 0.9)
+    97
+    """
+    chances = (math.comb(tries, hits) * threshold**hits * (1 - threshold) ** (tries - hits) for hits in range(tries))
+    return max(sum(at_most <= 1e-6 for at_most in itertools.accumulate(chances)), 1)

@@ -5,8 +5,6 @@ are the low 32 bits of the lowest hashes of at most one 5-gram in eight; and the
 """
 
 import base64
-import functools
-import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -14,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from webtext.curate.dedup.bands import least_hits
 from webtext.curate.dedup.parities import differing_bits, most_differences, parities
 from webtext.curate.dedup.shingles import Shingles
 
 _ANCHORS = 16
 _NOTICE = 1 << 31
-_MISS = 1e-6  # the chance that a text just at the threshold has too few anchors
 _LEAST_CONTAINED = 40  # 5-grams. A shorter text stands in many that are no copies.
 _CONTAINED_SHARE = 0.95  # the rest allows for the seams of a cut
 _COMMON = 64  # fingerprints that have one anchor
@@ -66,7 +64,7 @@ class FingerprintIndex:
         self._sizes, anchors = _heads(fingerprints)
         counts = _anchor_count(self._sizes)
         is_used = np.arange(_ANCHORS) < counts[:, None]
-        needed = np.array([_needed_anchors(count, threshold) for count in range(_ANCHORS + 1)], np.int8)[counts]
+        needed = np.array([least_hits(count, threshold) for count in range(_ANCHORS + 1)], np.int8)[counts]
 
         # An anchor in a site's footer would propose all its pages. All but one of the needed anchors can be left out.
         ordered = anchors[is_used]
@@ -122,7 +120,7 @@ class FingerprintIndex:
         allowed = most_differences(original.size + text.size, self._threshold)
         if abs(original.size - text.size) > allowed or not _may_differ_by(original, text, allowed):
             return False
-        return _anchors_in(original, hashes) >= _needed_anchors(len(original.anchors), self._threshold)
+        return _anchors_in(original, hashes) >= least_hits(len(original.anchors), self._threshold)
 
 
 def _is_inside(original: Fingerprint, text: Fingerprint, hashes: NDArray[np.uint32]) -> bool:
@@ -148,13 +146,6 @@ def _may_differ_by(first: Fingerprint, second: Fingerprint, shingles: float) -> 
 
 def _anchor_count(size: Any) -> Any:
     return np.minimum((size + 7) // 8, _ANCHORS)
-
-
-@functools.cache
-def _needed_anchors(count: int, threshold: float) -> int:
-    """A match has each anchor with a chance of at least the threshold."""
-    chances = (math.comb(count, hits) * threshold**hits * (1 - threshold) ** (count - hits) for hits in range(count))
-    return max(sum(at_most <= _MISS for at_most in itertools.accumulate(chances)), 1)
 
 
 def _heads(fingerprints: pa.ChunkedArray) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:

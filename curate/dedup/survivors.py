@@ -1,14 +1,15 @@
 """Decides which documents of a group stay: in their order, one is dropped only if it matches one that is kept."""
 
+import bisect
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from webtext.curate.dedup.matches import Match
 from webtext.curate.dedup.parities import differing_bits, most_differences, parities
 from webtext.curate.dedup.shingles import Shingles, jaccard
 
@@ -20,35 +21,68 @@ _SAMPLED_DOCUMENTS = 512
 _SAMPLED_SHINGLES = 4_000_000
 
 
-def find_duplicates(documents: Sequence[int], load: Load, threshold: float) -> Iterator[Match]:
+class Match(NamedTuple):
+    first: int
+    second: int
+    similarity: float
+
+
+class NearestMisses:
+    """The few compared pairs that came closest to the threshold without reaching it."""
+
+    KEPT = 3
+
+    def __init__(self, name_of: Callable[[int], str]) -> None:
+        self._name_of = name_of
+        self.pairs: list[tuple[str, str, float]] = []  # the closest first
+
+    def add(self, miss: Match) -> None:
+        pair = self._name_of(miss.first), self._name_of(miss.second), miss.similarity
+        bisect.insort(self.pairs, pair, key=lambda other: (-other[2], other))
+        del self.pairs[self.KEPT :]
+
+
+def find_duplicates(
+    documents: Sequence[int], load: Load, threshold: float, missed: Callable[[Match], None] = lambda _: None
+) -> Iterator[Match]:
     """Yield each dropped document as `second`, with the first kept one that it matches."""
     kept = Kept(documents, load, threshold)
     for place in range(len(documents)):
-        if match := next(kept.matches(place), None):
-            yield match
+        for pair in kept.compare(place):
+            if pair.similarity >= threshold:
+                yield pair
+                break
+            missed(pair)
         else:
             kept.add(place)
 
 
 class Kept:
-    """Some of these documents, which are named by their place. It finds every match among them, and misses none."""
+    """Some of these documents, which are named by their place."""
 
     def __init__(self, documents: Sequence[int], load: Load, threshold: float) -> None:
-        self._documents, self._load, self._threshold = documents, load, threshold
-        self._places = array("q")
-        self._prefixes = _Prefixes(documents, load, threshold) if len(documents) > _FEW else None
+        self._documents, self._load = documents, load
+        self._index = _Prefixes(documents, load, threshold) if len(documents) > _FEW else _Everyone()
+
+    def add(self, place: int) -> None:
+        self._index.add(place)
+
+    def compare(self, place: int) -> Iterator[Match]:
+        """Compare a document with all kept ones that it may match. No match is left out."""
+        document = self._documents[place]
+        for other in (self._documents[candidate] for candidate in self._index.candidates(place)):
+            yield Match(other, document, jaccard(self._load(other), self._load(document)))
+
+
+class _Everyone:
+    def __init__(self) -> None:
+        self._places: list[int] = []
 
     def add(self, place: int) -> None:
         self._places.append(place)
-        if self._prefixes:
-            self._prefixes.add(place)
 
-    def matches(self, place: int) -> Iterator[Match]:
-        document = self._documents[place]
-        candidates: Iterable[int] = self._prefixes.candidates(place) if self._prefixes else self._places
-        for other in (self._documents[candidate] for candidate in candidates):
-            if (similarity := jaccard(self._load(other), self._load(document))) >= self._threshold:
-                yield Match(other, document, similarity)
+    def candidates(self, place: int) -> list[int]:
+        return self._places
 
 
 class _Prefixes:

@@ -39,6 +39,12 @@ class Partition:
     def read(self, store: Blobs, schema: pa.Schema) -> pa.Table:
         return store.read(self.blobs, schema, self.low, self.high)
 
+    def batches(self, store: Blobs, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        """Read a range that may not fit in memory."""
+        for blob in self.blobs:
+            with store.open(blob.name, schema) as table:
+                yield from table.between(self.low, self.high)
+
     def count(self, store: Blobs) -> int:
         return sum(len(store.read([blob], pa.schema([]), self.low, self.high)) for blob in self.blobs)
 

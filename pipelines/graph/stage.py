@@ -23,10 +23,16 @@ _T = TypeVar("_T")
 
 class Stage(beam.PTransform[Any, Any]):
     name: str  # in progress lines and counters
+    merges_files = True
+    _condition: Callable[[State], bool] | None = None
 
     def named(self, label: str) -> Self:
         """Beam needs another label for a stage that stands twice in one graph."""
         self.label = label
+        return self
+
+    def only_if(self, condition: Callable[[State], bool]) -> Self:
+        self._condition = condition
         return self
 
     def steps(self) -> Iterable[Step[Any] | Update]:
@@ -36,15 +42,20 @@ class Stage(beam.PTransform[Any, Any]):
     def is_needed(state: State) -> bool:
         return True
 
+    def next_round(self, is_first: bool) -> "Stage":
+        """A Beam graph cannot loop. If this stage halts its job, each round is a job until one no longer halts."""
+        raise NotImplementedError
+
     def expand(self, state: beam.PCollection[Any]) -> beam.PCollection[Any]:
+        is_due = functools.partial(_is_due, self.is_needed, self._condition)
         for step in self.steps():
             if not isinstance(step, Step):
                 label = getattr(step, "func", step).__name__.strip("_").replace("_", " ")
-                state |= label >> beam.ParDo(_Call(functools.partial(_update, self.is_needed, step)))
+                state |= label >> beam.ParDo(_Call(functools.partial(_update, is_due, step)))
                 continue
-            if tables := step.exchanges:
-                state |= f"merge for {step.name}" >> _RunStep(StepRunner(self.name, merging(tables)), self.is_needed)
-            state |= step.name >> _RunStep(StepRunner(self.name, step), self.is_needed)
+            if (tables := step.exchanges) and self.merges_files:
+                state |= f"merge for {step.name}" >> _RunStep(StepRunner(self.name, merging(tables)), is_due)
+            state |= step.name >> _RunStep(StepRunner(self.name, step), is_due)
         return state
 
 
@@ -89,9 +100,13 @@ def _copy(element: _T) -> _T:
     return cast(_T, pickle.loads(pickle.dumps(element)))
 
 
+def _is_due(is_needed: Callable[[State], bool], condition: Callable[[State], bool] | None, state: State) -> bool:
+    return not state.halted_by and is_needed(state) and (condition is None or condition(state))
+
+
 def _update(is_needed: Callable[[State], bool], update: Update, state: State) -> Iterator[State]:
     with reporting(state.job):
-        if not state.halted and is_needed(state):
+        if is_needed(state):
             update(state := _copy(state))
     yield state
 
@@ -99,7 +114,7 @@ def _update(is_needed: Callable[[State], bool], update: Update, state: State) ->
 def _plan(is_needed: Callable[[State], bool], runner: StepRunner, state: State) -> Iterable[tuple[int, Any]]:
     """The bundles come first, since the local runner deals keys to its workers in turn."""
     with reporting(state.job):
-        return enumerate(runner.plan(_copy(state)) if not state.halted and is_needed(state) else [state])
+        return enumerate(runner.plan(_copy(state)) if is_needed(state) else [state])
 
 
 def _run(runner: StepRunner, is_grouped: bool, keyed: tuple[int, Any]) -> Iterator[tuple[int, Any]]:

@@ -1,6 +1,5 @@
 """--against: drop the links and documents that an earlier corpus has. Its index proposes, and its texts decide."""
 
-import contextlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,9 +15,10 @@ from webtext.corpus.ledger import EARLIER
 from webtext.corpus.manifest import Manifest
 from webtext.corpus.texts import read_groups
 from webtext.curate.dedup.bands import CROWDED, choose_banding
-from webtext.curate.dedup.shingles import Shingles, jaccard
+from webtext.curate.dedup.shingle_file import ShingleFile
+from webtext.curate.dedup.shingles import Shingles, jaccard, shingles
 from webtext.curate.dedup.survivors import Kept
-from webtext.curate.dedup.uncut import versions
+from webtext.curate.dedup.uncut import restored, versions
 from webtext.curate.records import EXACT_COPY, NEAR_COPY, Kind, Reason
 from webtext.pipelines.cache.blobs import POSITION, Blob, Blobs
 from webtext.pipelines.cache.exchange import Partition, range_units
@@ -29,12 +29,22 @@ from webtext.pipelines.graph.step import Step
 from webtext.pipelines.stages.facts import Links
 from webtext.pipelines.stages.index import PLACES, URLS, Index, Indexes, open_or_build, stored_blobs, uncut_of
 from webtext.pipelines.stages.kept import Left, sum_up, write_left
-from webtext.pipelines.stages.schemas import BANDS, KEY, RECORDS
-from webtext.pipelines.stages.shingle_cache import PLACE, ShingleCache
+from webtext.pipelines.stages.schemas import BANDS, DISTINCT, KEY, RECORDS, TEXTS
 from webtext.pipelines.stages.signatures import bucket_step
-from webtext.pipelines.stages.tables import from_rows, is_alive, join, mask, only, positions, update, write_records
+from webtext.pipelines.stages.tables import (
+    from_rows,
+    is_alive,
+    join,
+    mask,
+    only,
+    position_of,
+    positions,
+    update,
+    write_records,
+)
 
 _PAIRS = pa.schema({"new": pa.int64()})  # by the position of the old text
+_PLACE = only(DISTINCT, "key", "blob", "uncut")  # of a new text
 _CROWD = -1  # in place of a new text: the old one is in a crowded bucket
 _OLD_CROWD = pa.schema({"key": KEY, "id": pa.string(), "shingles": pa.large_binary()})
 _MATCHES = pa.schema({"key": KEY, "id": pa.string(), "similarity": pa.float64()})  # the new key, and the old id
@@ -165,22 +175,32 @@ def _check(
     threshold: float,
 ) -> None:
     pairs, matches, crowd = part.read(out.store, _PAIRS), [], []
-    new = out.store.pick(out.space.files(distinct), PLACE, pairs["new"].to_numpy())
+    new = out.store.pick(out.space.files(distinct), _PLACE, pairs["new"].to_numpy())
     keys = dict(zip(new[POSITION].to_pylist(), new["key"].to_pylist(), strict=True))
     proposed: dict[int, set[int]] = {}
     for row in pairs.to_pylist():
         proposed.setdefault(row[POSITION], set()).add(row["new"])
     places = (store or out.store).pick(old_part.blobs, PLACES, pairs[POSITION].to_numpy())
     places = places.append_column("uncut", pa.array(uncut_of(store or out.store, cuts, places["id"]), pa.string()))
-    with contextlib.closing(ShingleCache(out.store, new)) as cache:
+    with ShingleFile(_new_shingles(out.store, new)) as file:
         for place, old in _old_shingles(earlier.folder, places):
             for number in sorted(proposed[place[POSITION]]):
                 if number == _CROWD:
                     crowd.append((place["key"], place["id"], old.tobytes()))
-                elif (similarity := jaccard(old, cache.load(number))) >= threshold:
+                elif (similarity := jaccard(old, file.load(number))) >= threshold:
                     matches.append((keys[number], place["id"], similarity))
     out.table("old crowd", from_rows(crowd, _OLD_CROWD))
     out.table("earlier", table := from_rows(matches, _MATCHES), positions(table["key"]))
+
+
+def _new_shingles(store: Blobs, distinct: pa.Table) -> Iterator[tuple[int, Shingles]]:
+    for blob, of_blob in itertools.groupby(distinct.sort_by("blob").to_pylist(), lambda text: text["blob"]):
+        wanted = {text["key"]: text for text in of_blob}
+        with store.open(blob, TEXTS) as table:
+            for batch in table.at(np.array(sorted(map(position_of, wanted)), np.int64)):
+                for key, text in zip(batch["key"].to_pylist(), batch["text"].to_pylist(), strict=True):
+                    if place := wanted.pop(key, None):
+                        yield place[POSITION], restored(shingles(text), place["uncut"])
 
 
 def _old_shingles(corpus: Location, places: pa.Table) -> Iterator[tuple[dict[str, Any], Shingles]]:
@@ -197,12 +217,12 @@ def _old_shingles(corpus: Location, places: pa.Table) -> Iterator[tuple[dict[str
 def _check_crowds(out: Output, old_crowd: Table, new_crowd: Table, distinct: Table, threshold: float) -> None:
     old = out.store.read(out.space.files(old_crowd), _OLD_CROWD)
     numbers = out.store.read(out.space.files(new_crowd), BANDS)["document"].to_numpy()
-    new = out.store.pick(out.space.files(distinct), PLACE, numbers).sort_by(POSITION)
-    with contextlib.closing(ShingleCache(out.store, new)) as cache:
+    new = out.store.pick(out.space.files(distinct), _PLACE, numbers).sort_by(POSITION)
+    with ShingleFile(_new_shingles(out.store, new)) as file:
 
         def load(document: int) -> Shingles:
             """A new text has its number, and an old one the complement of its row."""
-            return cache.load(document) if document >= 0 else np.frombuffer(old["shingles"][~document].as_py(), "u8")
+            return file.load(document) if document >= 0 else np.frombuffer(old["shingles"][~document].as_py(), "u8")
 
         kept = Kept([*(~row for row in range(len(old))), *new[POSITION].to_pylist()], load, threshold)
         for place in range(len(old)):
@@ -210,7 +230,8 @@ def _check_crowds(out: Output, old_crowd: Table, new_crowd: Table, distinct: Tab
         matches = [
             (key, old["id"][~match.first].as_py(), match.similarity)
             for place, key in enumerate(new["key"].to_pylist(), len(old))
-            for match in kept.matches(place)
+            for match in kept.compare(place)
+            if match.similarity >= threshold
         ]
     out.table("earlier in crowds", table := from_rows(matches, _MATCHES), positions(table["key"]))
 

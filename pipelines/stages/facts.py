@@ -77,7 +77,7 @@ class Crowded:
 
 @dataclass(frozen=True)
 class NearMisses:
-    pairs: list[tuple[int, int, float]] = field(default_factory=list)  # the numbers of two texts, and their similarity
+    pairs: list[tuple[str, str, float]] = field(default_factory=list)  # two ids, and their similarity
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Fetch: download in rounds, until the page store has an answer for every link.
 
 A round asks for what the store lacks. So a rerun, a new input and a redirect to another worker's site are
-all the same thing. A Beam graph cannot loop, so each round is a job of its own.
+all the same thing.
 """
 
 import contextlib
@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
 from webtext.curate.fetch.crawler import Crawler, Lane, allow_open_files
 from webtext.curate.fetch.frontier import Frontier, Link
@@ -42,40 +43,31 @@ class Fetch(Stage):
 
     name = "fetch"
 
-    def __init__(self, settings: CurationSettings, retry_failed: bool, removals: Blob | None) -> None:
+    def __init__(
+        self, settings: CurationSettings, retry_failed: bool, removals: Blob | None, workers: int, advice: str
+    ) -> None:
+        """`advice` is the runner's, on the number of workers."""
         super().__init__()
-        self._settings, self._retry_failed, self._removals = settings, retry_failed, removals
+        self._settings, self._workers, self._advice = settings, workers, advice
+        self._retry_failed, self._look_up = retry_failed, partial(lookup.look_up, settings, retry_failed, removals)
 
     @staticmethod
     def is_needed(state: State) -> bool:
         return state.get(Links).to_fetch > 0
 
     def steps(self) -> Iterator[Step[Any] | Update]:
-        yield from lookup.look_up("records", self._settings, self._retry_failed, self._removals)
+        yield from self._look_up("records")
         if not self._settings.fetch.keep_pages:
             yield extract.discarding(self._settings.extract, self._retry_failed)
-        yield _halt_if_links_are_left
+        yield partial(_halt_for_downloads, advice=self._advice)
         plan = partial(range_units, tables=["answered"])
         yield Step(
             "duplicate targets", "records", plan, lookup.drop_duplicate_targets, exchanges=("answered",), minor=True
         )
 
-
-class Download(Stage):
-    """One round: to_do, pending -> pages in the store, and what is left of both."""
-
-    name = "fetch"
-
-    def __init__(
-        self, settings: CurationSettings, retry_failed: bool, removals: Blob | None, workers: int, is_first: bool
-    ) -> None:
-        super().__init__()
-        self._removals = removals
-        self._settings, self._retry_failed, self._workers, self._is_first = settings, retry_failed, workers, is_first
-
-    def steps(self) -> Iterator[Step[Any] | Update]:
-        yield Step(
-            "download" if self._is_first else "download, next round",
+    def next_round(self, is_first: bool) -> Stage:
+        download = Step(
+            "download" if is_first else "download, next round",
             "links",
             partial(_lanes, workers=self._workers, settings=self._settings),
             _download,
@@ -84,12 +76,33 @@ class Download(Stage):
             finish=_end_round,
             cache="off",
         )
-        yield from lookup.look_up("pending", self._settings, self._retry_failed, self._removals)
-        yield _halt_if_links_are_left
+        return Download([download, *self._look_up("pending"), _halt_for_next_round])
 
 
-def _halt_if_links_are_left(state: State) -> None:
-    state.halted = state.table("to_do").rows > 0
+class Download(Stage):
+    """One round: to_do, pending -> pages in the store, and what is left of both."""
+
+    name = "fetch"
+
+    def __init__(self, steps: list[Step[Any] | Update]) -> None:
+        super().__init__()
+        self._steps = steps
+
+    def steps(self) -> list[Step[Any] | Update]:
+        return self._steps
+
+
+def _halt_for_downloads(state: State, advice: str) -> None:
+    if links := state.table("to_do").rows:
+        state.halted_by = Fetch.__name__
+        for message in filter(None, (f"{links:,} links will be requested.", advice)):
+            state.say(message)
+
+
+def _halt_for_next_round(state: State) -> None:
+    if (to_do := state.table("to_do")) == state.table("asked for"):
+        raise WebtextError(f"A round of downloads settled none of {to_do.rows:,} links. Run the command again.")
+    state.halted_by = Fetch.__name__ if to_do.rows else None
 
 
 def _lanes(state: State, workers: int, settings: CurationSettings) -> list[Unit]:
@@ -103,7 +116,7 @@ def _lanes(state: State, workers: int, settings: CurationSettings) -> list[Unit]
 
 
 def _end_round(state: State, rests: list[float]) -> None:
-    rounds = state.get(Rounds)
+    rounds, state.tables["asked for"] = state.get(Rounds), state.table("to_do")
     state.put(Rounds(rounds.first, rounds.next + 1, max(rests)))
 
 
@@ -153,10 +166,8 @@ def _download(out: Output, part: Partition, number: int, round_number: int, sett
 
 
 def _links(out: Output, part: Partition) -> Iterator[Link]:
-    for blob in part.blobs:
-        with out.store.open(blob.name, TO_DO) as table:
-            for batch in table.between(part.low, part.high):
-                yield from map(Link, *(batch[name].to_pylist() for name in Link._fields))
+    for batch in part.batches(out.store, TO_DO):
+        yield from map(Link, *(batch[name].to_pylist() for name in Link._fields))
 
 
 class _Lease:

@@ -81,7 +81,7 @@ class _Found(NamedTuple):
     transient: int
 
 
-def look_up(table: str, settings: CurationSettings, retry_failed: bool, removals: Blob | None) -> Iterator[Step[Any]]:
+def look_up(settings: CurationSettings, retry_failed: bool, removals: Blob | None, table: str) -> Iterator[Step[Any]]:
     """table -> answered, by the hash of their final URL; pending, the records that still need a request; to_do"""
     index = partial(_segment_units, settings=settings)
     yield Step("index pages", "segments", index, _index, (_relevant(settings),), writes=("known",), minor=True)

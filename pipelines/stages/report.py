@@ -86,7 +86,8 @@ def _choose(state: State, values: list[report_units.Leaders]) -> None:
         most_dropped=_leaders(domains, "dropped"),
         domains=sum(value.domains_with_kept for value in values),
         groups=_leaders((group for value in values for group in value.groups), "dropped"),
-        pairs=[(row["duplicate_of"], row["id"], row["similarity"]) for row in reversed(near_copies)] + _misses(state),
+        pairs=[(row["duplicate_of"], row["id"], row["similarity"]) for row in reversed(near_copies)]
+        + state.get(NearMisses).pairs,
     )
     state.put(figures)
 
@@ -158,14 +159,6 @@ def _merge(state: State, table: str, *order: str) -> list[Row]:
 def _leaders(candidates: Iterable[Breakdown], measure: str) -> list[Breakdown]:
     found = {each for each in candidates if getattr(each, measure)}
     return sorted(found, key=lambda each: (-getattr(each, measure), each.name))[: report_units.LEADERS]
-
-
-def _misses(state: State) -> list[tuple[str, str, float]]:
-    misses = state.get(NearMisses).pairs
-    numbers = np.array([pair[:2] for pair in misses], np.int64)
-    rows = state.space.store.pick(state.files("distinct"), only(DISTINCT, "id"), numbers)
-    ids = dict(zip(rows[POSITION].to_pylist(), rows["id"].to_pylist(), strict=True))
-    return [(ids[first], ids[second], similarity) for first, second, similarity in misses]
 
 
 def _excerpts(state: State, ids: set[str]) -> dict[str, str]:

@@ -73,7 +73,9 @@ TEXTS = pa.schema(map(DOCUMENTS.field, ("key", "text")))
 # "excerpts": of the dropped texts with the lowest ids, for every reason and rule
 EXCERPTS = pa.schema(dict.fromkeys(("id", "reason", "rule", "excerpt"), pa.string()))
 # "distinct": each distinct text by its number, with the blob that holds it, and any `uncut` that counts
-DISTINCT = pa.schema({"key": KEY} | dict.fromkeys(("id", "source", "blob", "uncut"), pa.string()))
+DISTINCT = pa.schema(
+    {"key": KEY, "sketch": pa.binary(128)} | dict.fromkeys(("id", "source", "blob", "uncut"), pa.string())
+)
 # "uncut": the documents of finished corpora that have lost paragraphs, by the hash of their text
 UNCUT = pa.schema(map(RECORDS.field, ("key", "order", "uncut")))
 # "signatures", by the hash of their text, and "bands", by bucket

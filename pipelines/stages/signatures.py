@@ -23,7 +23,7 @@ from webtext.pipelines.cache.units import Output, Unit
 from webtext.pipelines.graph.stage import Stage, Update
 from webtext.pipelines.graph.step import Step
 from webtext.pipelines.stages.facts import Crowded, NearMisses
-from webtext.pipelines.stages.schemas import RECORDS, SIGNATURES, TEXTS, UNCUT
+from webtext.pipelines.stages.schemas import DISTINCT, RECORDS, SIGNATURES, TEXTS, UNCUT
 from webtext.pipelines.stages.tables import (
     drop_repeats,
     first_alike,
@@ -53,13 +53,18 @@ class SignCutTexts(Stage):
 
     name = "dedup"
 
-    @staticmethod
-    def is_needed(state: State) -> bool:
-        return has_cuts(state)
-
     def steps(self) -> Iterator[Step[Any] | Update]:
         yield _set_first_pass_aside
         yield Step("sign again", "documents", _cut_units, _sign, writes=("signatures",), finish=_add_the_others)
+
+
+class BringBackFirstPass(Stage):
+    """The report and the index need what dedup found out about the texts as they came."""
+
+    name = "dedup"
+
+    def steps(self) -> Iterator[Update]:
+        yield _bring_back_first_pass
 
 
 def has_cuts(state: State) -> bool:
@@ -71,8 +76,7 @@ def _set_first_pass_aside(state: State) -> None:
     state.facts |= {f"first {name}": state.facts[name] for name in _FACTS_OF_A_PASS}
 
 
-def bring_back_first_pass(state: State) -> None:
-    """The report and the index need what dedup found out about the texts as they came."""
+def _bring_back_first_pass(state: State) -> None:
     state.tables |= {name: state.table(f"first {name}") for name in _TABLES_OF_A_PASS}
     state.facts |= {name: state.facts[f"first {name}"] for name in _FACTS_OF_A_PASS}
 
@@ -122,9 +126,11 @@ def _number(out: Output, part: Partition, signature_part: Partition, banding: Ba
     numbers, survivors = numbers[distinct], records.select(["key", "id", "source"]).take(distinct)
     signed = join(survivors["key"], out.store.pick(signature_part.blobs, SIGNATURES, positions(survivors["key"])))
     survivors = survivors.append_column("blob", signed["blob"]).append_column("uncut", signed["uncut"])
-    out.table("distinct", survivors, numbers)
+    signatures = fixed_width(signed["signature"], np.uint32)
+    sketches = pa.array(map(bytes, signatures.astype(np.uint8)), DISTINCT.field("sketch").type)
+    out.table("distinct", survivors.append_column("sketch", sketches), numbers)
     has_words = mask(signed["signature"].is_valid())
-    buckets = band_hashes(fixed_width(signed["signature"], np.uint32), banding)[has_words]
+    buckets = band_hashes(signatures, banding)[has_words]
     for start in range(0, banding.bands, 16):
         some = (buckets[:, start : start + 16] >> 1).astype(np.int64)
         out.table("bands", pa.table({"document": np.repeat(numbers[has_words], some.shape[1])}), some.ravel())

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.texts import prose, similar_pair
-from webtext.curate.dedup.bands import band_hashes, choose_banding
+from webtext.curate.dedup.bands import band_hashes, choose_banding, has_likely_match
 from webtext.curate.dedup.groups import find_groups
-from webtext.curate.dedup.matches import find_matches
-from webtext.curate.dedup.shingles import jaccard, shingles
+from webtext.curate.dedup.shingles import jaccard, mix, shingles
 from webtext.curate.dedup.signatures import signature
+from webtext.curate.dedup.survivors import find_duplicates
 
 
 def plain_shingles(text):
@@ -61,15 +61,25 @@ def test_bands_collide_as_often_as_theory_says():
     assert (first == second).any(axis=1).sum() >= 499
 
 
+def test_sketches_let_every_match_pass_and_hold_back_texts_that_are_half_alike():
+    matching = [text for seed in range(300) for text in similar_pair(seed, 90, 5)]
+    half_alike = [text for seed in range(300, 400) for text in similar_pair(seed, 60, 30)]
+    sketches = np.array([signature(shingles(text)) for text in matching + half_alike]).astype(np.uint8)
+    # Ten buckets, in which the two texts of a pair stand far apart.
+    buckets = np.arange(800) // 2 % 10
+    order = np.lexsort((np.arange(800) % 2, buckets))
+    assert (has_likely_match(buckets[order], sketches[order], 0.9) == (order < 600)).all()
+
+
 def test_the_threshold_itself_is_a_match():
     sets = [shingles(text) for text in similar_pair(0, 90, 5) + similar_pair(1, 179, 10)]
-    assert list(find_matches([[0, 1, 2, 3]], sets.__getitem__, 0.9)) == [(0, 1, 0.9)]
+    assert list(find_duplicates([0, 1, 2, 3], sets.__getitem__, 0.9)) == [(0, 1, 0.9)]
 
 
 @given(st.lists(st.tuples(st.integers(0, 15), st.integers(0, 15)).filter(lambda pair: pair[0] != pair[1])))
-def test_a_group_is_named_by_its_lowest_member(pairs):
+def test_a_group_is_led_by_its_member_with_the_lowest_hash(pairs):
     lowest = {member: member for pair in pairs for member in pair}
     for _ in lowest:
         for a, b in pairs:
-            lowest[a] = lowest[b] = min(lowest[a], lowest[b])
+            lowest[a] = lowest[b] = min(lowest[a], lowest[b], key=lambda member: mix(np.array([member], np.uint64))[0])
     assert dict(zip(*find_groups(*np.array(pairs, np.int64).reshape(-1, 2).T), strict=True)) == lowest

@@ -4,9 +4,8 @@ import random
 import pytest
 
 from tests.support.texts import similar_pair
-from webtext.curate.dedup.matches import NearestMisses, find_matches
 from webtext.curate.dedup.shingles import jaccard, shingles
-from webtext.curate.dedup.survivors import find_duplicates
+from webtext.curate.dedup.survivors import NearestMisses, find_duplicates
 
 
 def variants(generator, count):
@@ -44,8 +43,7 @@ def test_the_copies_of_a_template_take_linear_work(own_words, dropped):
 
 def test_the_nearest_misses_are_those_of_brute_force():
     sets = [shingles(text) for own in (9, 2, 30, 7, 6, 12, 8) for text in similar_pair(own, 90, own)]
-    misses, everyone = NearestMisses(), range(len(sets))
-    for _ in range(2):  # as when two units check the same pair
-        assert len(list(find_matches([everyone], sets.__getitem__, 0.9, misses.add))) == 1
+    misses, everyone = NearestMisses(int), range(len(sets))
+    assert len(list(find_duplicates(everyone, sets.__getitem__, 0.9, misses.add))) == 1
     checked = [(a, b, jaccard(sets[a], sets[b])) for a, b in itertools.combinations(everyone, 2)]
     assert misses.pairs == sorted((pair for pair in checked if pair[2] < 0.9), key=lambda pair: -pair[2])[:3]

@@ -38,6 +38,18 @@ def test_sliding_windows_over_one_text(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_chain_is_joined_in_rounds_if_its_links_need_several_units(jobs, tmp_path, monkeypatch):
+    monkeypatch.setattr("webtext.pipelines.stages.candidates._BAND_ROWS_PER_UNIT", 400)
+    monkeypatch.setattr("webtext.pipelines.stages.candidates._LINKS_PER_UNIT", 40)
+    monkeypatch.setattr("webtext.pipelines.stages.dedup._MEMBERS_PER_UNIT", 50)
+    chains = [words(name, 200 + 8 * length) for name, length in (("a", 300), ("b", 40), ("c", 3), ("d", 2))]
+    texts = [" ".join(chain[start : start + 200]) for chain in chains for start in range(0, len(chain) - 200, 8)]
+    assert dataset(tmp_path / "out", write_texts(tmp_path / "a", texts), *UNFILTERED) == 0
+    assert 3 < len(jobs) < 15
+    assert_equals_brute_force(tmp_path / "out", texts)
+
+
+@pytest.mark.slow
 def test_no_match_hides_among_the_copies_of_a_template(tmp_path):
     """Each pair shares little but the template, so most pairs meet only in crowded buckets."""
     template = words("t", 194)

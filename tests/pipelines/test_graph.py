@@ -39,7 +39,7 @@ def test_text_and_pages_take_one_job_which_counts_each_stage_s_work_and_drops(jo
         "Extract",
         "Clean",
         "Sign",
-        "Deduplicate",
+        "ProposeGroups",
     ]
 
 

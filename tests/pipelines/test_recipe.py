@@ -46,7 +46,8 @@ def test_the_result_does_not_depend_on_the_size_of_units(mixed_inputs, every_fil
     assert dataset(tmp_path / "large", *arguments) == 0
     monkeypatch.setattr(exchange, "ROWS_PER_UNIT", 100)
     monkeypatch.setattr(exchange, "_FAN_IN", 2)
-    monkeypatch.setattr("webtext.pipelines.stages.dedup._BAND_ROWS_PER_UNIT", 2000)
+    monkeypatch.setattr("webtext.pipelines.stages.candidates._BAND_ROWS_PER_UNIT", 2000)
+    monkeypatch.setattr("webtext.pipelines.driver.SMALL_BYTES", 0)
     monkeypatch.setattr("webtext.pipelines.stages.sources._TEXTS_PER_PIECE", 70)
     monkeypatch.setattr("webtext.pipelines.stages.clean.TEXT_BYTES_PER_UNIT", 1)
     monkeypatch.setattr("webtext.pipelines.stages.pages.TEXT_BYTES_PER_UNIT", 200_000)

@@ -1,6 +1,7 @@
 """Deduplicate: exact copies first, then LSH proposes near-copies and exact Jaccard similarity decides."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,15 +10,14 @@ import apache_beam as beam
 import numpy as np
 
 from webtext.beam.transform import Decided, DocumentTransform, checked_text, precedence
-from webtext.curate.dedup.bands import CROWDED, Banding, band_hashes, choose_banding
-from webtext.curate.dedup.matches import find_matches
+from webtext.curate.dedup.bands import CROWDED, Banding, band_hashes, choose_banding, has_likely_match
+from webtext.curate.dedup.groups import find_groups
 from webtext.curate.dedup.shingles import shingles
 from webtext.curate.dedup.signatures import signature
 from webtext.curate.dedup.survivors import find_duplicates
 from webtext.curate.document import Document, Dropped
 from webtext.curate.records import EXACT_COPY, NEAR_COPY, Reason, hash_key
 
-_KEY_BYTES = 16
 _CACHED_TEXTS = 4096
 
 
@@ -45,39 +45,27 @@ class Deduplicate(DocumentTransform):
         keyed = documents | "Hash" >> beam.Map(_by_text).with_output_types(tuple[bytes, Document])
         copies = keyed | "Exact copies" >> beam.GroupByKey()
         distinct = copies | "First copy" >> beam.MapTuple(lambda key, same: (key, _first(same, priority)))
-        buckets = (
-            distinct
-            | "Sign" >> beam.FlatMap(_buckets, choose_banding(threshold)).with_output_types(tuple[int, bytes])
-            | "Buckets" >> beam.GroupByKey()
-            | "Propose" >> beam.FlatMap(_candidates).with_output_types(bytes)
-            | "Each set once" >> beam.Distinct()
-        )
-        sets = buckets | "Members" >> beam.FlatMap(_members).with_output_types(tuple[bytes, bytes])
-        matches = _gather(distinct, sets, "sets") | "Check" >> beam.FlatMap(_check, threshold).with_output_types(Any)
-        crowds = buckets | "Crowds" >> beam.FlatMap(_crowd).with_output_types(Any)
         groups = (
-            (matches, crowds)
-            | "Links" >> beam.Flatten()
+            distinct
+            | "Sign" >> beam.FlatMap(_buckets, choose_banding(threshold)).with_output_types(tuple[int, Any])
+            | "Buckets" >> beam.GroupByKey()
+            | "Link" >> beam.FlatMap(_links, threshold).with_output_types(tuple[bytes, bytes])
+            | "Each link once" >> beam.Distinct()
             | "All links" >> beam.combiners.ToList()
             | "Group" >> beam.FlatMap(_group).with_output_types(tuple[bytes, bytes])
         )
         sources = keyed | "Sources" >> beam.MapTuple(lambda _, d: (d.source, d.order)) | beam.CombinePerKey(min)
-        near_copies = _gather(distinct, groups, "groups") | "Near-copies" >> beam.FlatMap(
-            _near_copies, threshold, priority, beam.pvalue.AsDict(sources)
-        ).with_output_types(tuple[bytes, Any])
+        first_seen = beam.pvalue.AsDict(sources)
+        near_copies = (
+            (distinct, groups)
+            | "Join texts to groups" >> beam.CoGroupByKey()
+            | "Members" >> beam.FlatMap(_members).with_output_types(tuple[bytes, Any])
+            | "Whole groups" >> beam.GroupByKey()
+            | "Near-copies" >> beam.FlatMap(_near_copies, threshold, priority, first_seen).with_output_types(Any)
+        )
         return copies | "Decide" >> beam.FlatMap(_decide, priority, beam.pvalue.AsDict(near_copies)).with_output_types(
             Any
         )
-
-
-def _gather(distinct: Any, memberships: Any, what: str) -> Any:
-    """Bring together the texts of each set. `memberships` has the hash of a text, and the name of a set."""
-    return (
-        (distinct, memberships)
-        | f"Join texts to {what}" >> beam.CoGroupByKey()
-        | f"Texts of {what}" >> beam.FlatMap(_texts).with_output_types(tuple[bytes, Any])
-        | f"Whole {what}" >> beam.GroupByKey()
-    )
 
 
 def _by_text(element: Any) -> Any:
@@ -94,50 +82,32 @@ def _first(same: Iterable[Document], priority: tuple[str, ...]) -> Any:
 
 
 def _buckets(keyed: Any, banding: Banding) -> Iterator[Any]:
-    if len(found := shingles(keyed[1].text)):
-        yield from ((bucket, keyed[0]) for bucket in (band_hashes(signature(found)[None], banding)[0] >> 1).tolist())
+    key, document = keyed
+    if len(text := shingles(document.text)):
+        signed = signature(text)
+        for bucket in (band_hashes(signed[None], banding)[0] >> 1).tolist():
+            yield bucket, (key, signed.astype(np.uint8).tobytes())
 
 
-def _candidates(bucket: Any) -> Iterator[Any]:
-    """A set is the hashes of its members, joined."""
-    if len(keys := sorted(bucket[1])) > 1:
-        yield b"".join(keys)
-
-
-def _keys(joined: bytes) -> list[bytes]:
-    return [joined[start : start + _KEY_BYTES] for start in range(0, len(joined), _KEY_BYTES)]
-
-
-def _members(joined: bytes) -> Iterator[Any]:
-    if len(keys := _keys(joined)) <= CROWDED:
-        name = hash_key("", joined)
-        yield from ((key, name) for key in keys)
-
-
-def _crowd(joined: bytes) -> Iterator[Any]:
-    if len(keys := _keys(joined)) > CROWDED:
-        yield from ((keys[0], key) for key in keys)
-
-
-def _texts(joined: Any) -> Iterator[Any]:
-    key, ([document], sets) = joined
-    return ((name, _Member(key, document.id, document.source, document.text)) for name in sets)
-
-
-def _check(named: Any, threshold: float) -> Iterator[Any]:
-    members = sorted(named[1])
-    matches = find_matches([range(len(members))], [shingles(own.text) for own in members].__getitem__, threshold)
-    return ((members[first].key, members[second].key) for first, second, _ in matches)
+def _links(bucket: Any, threshold: float) -> Iterator[Any]:
+    keys, sketches = zip(*sorted(bucket[1]), strict=True)
+    if 1 < len(keys) <= CROWDED:
+        matrix = np.frombuffer(b"".join(sketches), np.uint8).reshape(len(keys), -1)
+        keys = tuple(itertools.compress(keys, has_likely_match(np.zeros(len(keys), np.int64), matrix, threshold)))
+    return itertools.pairwise(keys)
 
 
 def _group(links: Any) -> Iterator[Any]:
-    """Yield the hash of each linked text, with the lowest hash in its group."""
-    from webtext.curate.dedup.groups import find_groups  # SciPy is slow to import
-
+    """Yield the hash of each linked text, with that of its group's leader."""
     keys = sorted({key for link in links for key in link})
     numbers = {key: number for number, key in enumerate(keys)}
-    _, lowest = find_groups(*(np.array([numbers[link[side]] for link in links], np.int64) for side in (0, 1)))
-    return zip(keys, (keys[number] for number in lowest), strict=True)
+    _, leaders = find_groups(*(np.array([numbers[link[side]] for link in links], np.int64) for side in (0, 1)))
+    return zip(keys, (keys[number] for number in leaders), strict=True)
+
+
+def _members(joined: Any) -> Iterator[Any]:
+    key, ([document], leaders) = joined
+    return ((leader, _Member(key, document.id, document.source, document.text)) for leader in leaders)
 
 
 def _near_copies(group: Any, threshold: float, priority: tuple[str, ...], first_seen: Any) -> Iterator[Any]:

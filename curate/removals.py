@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from webtext.core.columns import each_value
 from webtext.core.errors import UsageError, WebtextError, check_version, require
 from webtext.core.storage import Location
 from webtext.curate.dedup.fingerprints import Fingerprint
@@ -151,8 +152,11 @@ class Removals:
     def of_corpus(cls, folder: Location) -> "Removals":
         return cls.read(folder / FILE) if (folder / FILE).exists() else cls()
 
+    def lasting(self) -> "Removals":
+        return Removals(self.entries, self.records, self.texts)
+
     def save(self, folder: Location) -> None:
-        if lasting := Removals(self.entries, self.records, self.texts):
+        if lasting := self.lasting():
             with (folder / FILE).create() as file:
                 lasting.write(file)
 
@@ -197,11 +201,6 @@ class _Rows:
         while place < len(self._hashes) and self._hashes[place] == hash(name):
             yield int(self._rows[place])
             place += 1
-
-
-def each_value(column: pa.ChunkedArray) -> Iterator[Any]:
-    for start in range(0, len(column), _BATCH):
-        yield from column.slice(start, _BATCH).to_pylist()
 
 
 def _union(first: pa.Table, second: pa.Table) -> pa.Table:

@@ -62,9 +62,9 @@ def curate_into(
         made_from, is_trial = file_inputs(inputs) + corpus_inputs(plan.input_corpora), plan.sample and is_finished(out)
         if not (plan.replace or plan.until or plan.sample):
             refuse_to_leave_out(out, made_from, inputs)
-        settings, removals = keeping_engine(plan.settings, out, space.work), Removals.of_corpus(out) | plan.removals
+        purge_if_pending(out, space.work, removals := Removals.of_corpus(out))
+        settings, removals = keeping_engine(plan.settings, out, space.work), removals | plan.removals
         plan = dataclasses.replace(plan, settings=settings, removals=removals)
-        purge_if_pending(out, space.work)
         if not inputs:
             display.say("No input was given, so this is the demo: a small web, served on loopback.")
             inputs, settings = stack.enter_context(serve_demo(space.work / "demo", plan.settings))
@@ -78,8 +78,9 @@ def curate_into(
         sources, shared, recorded = _prepare(start, inputs, plan)
         state = run_stages(runner, list(recipe(plan, sources, shared, recorded, runner)), start, display)
         new = taken(state)
+        lasting = (removals | new.removals).lasting()
         if not is_trial:
-            save_removals(removals | new.removals, out, purge=bool(len(new.rows)))
+            save_removals(lasting, out, purge=bool(len(new.rows)))
         if plan.reaches("dedup") and not plan.sample:
             warn_of_unused(state, removals, display)
 
@@ -96,7 +97,7 @@ def curate_into(
             remember_inputs(out, made_from)
             ledger, indexed[""] = out / "ledger", out
         _publish_indexes(state, indexed, display)
-        purge_if_pending(out, space.work)
+        purge_if_pending(out, space.work, lasting)
         return Outcome(product, ledger, predicted)
 
 

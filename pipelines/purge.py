@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from webtext.core.columns import each_value
 from webtext.core.html.frame import PAGE
 from webtext.core.storage import Location
 from webtext.corpus.manifest import MANIFEST, Manifest
@@ -14,7 +15,7 @@ from webtext.curate.fetch.archive import ANY_COPY
 from webtext.curate.fetch.store import Download, PageStore
 from webtext.curate.links.secrets import public_form
 from webtext.curate.records import Reason
-from webtext.curate.removals import Removals, each_value, first_ids
+from webtext.curate.removals import Removals, first_ids
 from webtext.pipelines.cache.blobs import Blob, Blobs, DamagedBlob
 from webtext.pipelines.cache.units import listed_blobs
 from webtext.pipelines.stages.schemas import KEY
@@ -31,10 +32,9 @@ def save_removals(removals: Removals, out: Location, purge: bool) -> None:
     removals.save(out)
 
 
-def purge_if_pending(out: Location, work: Location) -> None:
+def purge_if_pending(out: Location, work: Location, removals: Removals) -> None:
     if not (out / "work" / _PENDING).exists():
         return
-    removals = Removals.of_corpus(out)
     published = set(Manifest.read(out).files.values()) if (out / MANIFEST).exists() else set()
     for folder in dict.fromkeys((work, out / "work")):  # the second has what was cached before any --work-dir
         hashes = _page_hashes(pages := PageStore(folder / "pages"), removals)
@@ -47,6 +47,8 @@ def purge_if_pending(out: Location, work: Location) -> None:
 
 
 def _page_hashes(store: PageStore, removals: Removals) -> set[bytes]:
+    if not store.segments():
+        return set()
     urls = {hash(form) for url in each_value(removals.records["url"]) if url and (form := public_form(url))}
 
     def is_removed(download: Download) -> bool:

@@ -102,12 +102,12 @@ def select_into(
         start, recorded = _start(space, runner.bundles, revision), _recorded(revision, lineage)
         state = run_stages(runner, list(selecting(revision, share_removals(start, removals), recorded)), start, display)
         product, new = product_of(state, recorded), taken(state)
-        save_removals(removals | new.removals, out, purge=bool(len(new.rows)))
+        save_removals(removals := (removals | new.removals).lasting(), out, purge=bool(len(new.rows)))
         if product.manifest:
             publish_corpus(out, space.store, product.files, product.manifest, state.get(Report).html, display.say)
             remember_inputs(out, corpus_inputs(revision.corpora))
         ledger = out / "ledger" if product.manifest else publish_ledger(out, space.store, product.files)
-        purge_if_pending(out, space.work)
+        purge_if_pending(out, space.work, removals)
         return product, ledger
 
 
@@ -140,12 +140,12 @@ def remove_from(
                 raise WebtextError(
                     f"The list would leave no document, so nothing was changed. Delete {folder} instead."
                 )
-            save_removals(removals | new.removals, folder, purge=True)
+            save_removals(removals := (removals | new.removals).lasting(), folder, purge=True)
             if len(new.rows):
                 delete_index(folder)
                 report, in_place = state.get(Report).html, state.get(Shards).in_place
                 publish_corpus(folder, space.store, product.files, product.manifest, report, display.say, in_place)
-            purge_if_pending(folder, main.work)
+            purge_if_pending(folder, main.work, removals)
         return Takedown(new.rows, list(_out_of_reach(folder, manifest, main.work, new.rows)))
 
 

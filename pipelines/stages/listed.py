@@ -87,15 +87,26 @@ def unused_lines(state: State, removals: Removals) -> list[str]:
     return sorted(itertools.compress(unused, ~mask(pc.is_in(public, used))))
 
 
-def share_ids(state: State, ids: Iterable[str]) -> Blob:
+def share_ids(state: State, ids: pa.Array) -> Blob | None:
     """The ids can be many, so the units share one file of them."""
-    return state.share("\n".join(sorted(ids)).encode())
+    if not len(ids):
+        return None
+    state.keep([blob := state.space.store.write(pa.table([ids.sort()], schema=IDS))])
+    return blob
 
 
 def read_ids(store: Blobs, ids: Blob | None) -> pa.Array:
-    return pc.split_pattern(
-        pa.array([store.read_bytes(ids).decode()] if ids and ids.size else [], "string"), "\n"
-    ).values
+    return store.read([ids] if ids else [], IDS)["id"].combine_chunks()
+
+
+def links_from(state: State, table: str, column: str, ids: pa.Array) -> pa.Table:
+    """Return the links that have one of these ids in the column by which this table is sorted."""
+    links = state.space.store.pick(state.files(table), LINKS, by_name(ids))
+    return links.filter(pc.is_in(links[column], ids))
+
+
+def without(ids: pa.ChunkedArray, known: pa.Array) -> pa.Array:
+    return ids.filter(pc.invert(pc.is_in(ids, known))).unique()
 
 
 def has_id(store: Blobs, records: pa.Table, ids: Blob | None) -> Mask:
@@ -148,22 +159,15 @@ def _refuse_ambiguous(namesakes: Iterable[_Namesake]) -> None:
 def _trace(state: State, namesakes: list[list[_Namesake]]) -> None:
     """Follow each listed duplicate to the document that was kept, however many merges lie between them."""
     _refuse_ambiguous(record for records in namesakes for record in records)
-    store, files = state.space.store, state.files("links by id")
-    newest = store.read(state.files("listed ids"), IDS)["id"].unique()
-    ids = set(newest.to_pylist())
-    originals, elsewhere = set(ids), set[str]()
-    while len(newest):
-        links, reached = store.pick(files, LINKS, by_name(newest)), []
-        for link in links.filter(pc.is_in(links["id"], newest)).to_pylist():
-            is_original = link["id"] in originals and not link["has_text"]
-            if link["names"] not in (originals if is_original else ids):
-                reached.append(link["names"])
-                ids.add(link["names"])
-            if is_original:
-                originals.add(link["names"])
-                elsewhere.add(link["names"])
-        newest = pa.array(reached, pa.string())
-    state.put(Listed(share_ids(state, ids), share_ids(state, originals), sorted(elsewhere)) if ids else Listed())
+    ids = originals = newest = state.space.store.read(state.files("listed ids"), IDS)["id"].unique()
+    elsewhere = set[str]()
+    while len(newest) and len(links := links_from(state, "links by id", "id", newest)):
+        stand_ins = links["names"].filter(mask(pc.is_in(links["id"], originals)) & ~mask(links["has_text"]))
+        elsewhere.update(stand_ins.to_pylist())
+        new_ids, new_originals = without(links["names"], ids), without(stand_ins, originals)
+        ids, originals = pa.concat_arrays([ids, new_ids]), pa.concat_arrays([originals, new_originals])
+        newest = pa.concat_arrays([new_ids, new_originals])
+    state.put(Listed(share_ids(state, ids), share_ids(state, originals), sorted(elsewhere)))
 
 
 def _original_units(state: State) -> list[Unit]:

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from webtext.pipelines.graph.stage import Stage
 from webtext.pipelines.graph.step import Step
 from webtext.pipelines.stages import listed
 from webtext.pipelines.stages.kept import Left, sum_up, write_left
-from webtext.pipelines.stages.listed import FINGERPRINTS, IDS, LINKS, ORIGINALS, Listed
+from webtext.pipelines.stages.listed import FINGERPRINTS, IDS, ORIGINALS, Listed
 from webtext.pipelines.stages.schemas import RECORDS, UNCUT
 from webtext.pipelines.stages.shared_removals import load_removals
 from webtext.pipelines.stages.tables import by_name, from_rows, join, mask, only, positions, update
@@ -39,7 +39,7 @@ _CLEARED = (
 
 @dataclass(frozen=True)
 class Marked:
-    ids: Blob
+    ids: Blob | None
 
 
 @dataclass(frozen=True)
@@ -71,21 +71,26 @@ class Remove(Stage):
 
 
 def taken(state: State) -> Taken:
-    store = state.space.store
-    rows = store.read(state.get(_Removed).files, _REMOVED).select(_REMOVED.names)
+    rows = _read_apart(state.space.store, state.get(_Removed).files, _REMOVED)
     removals = Removals.of(
         entries=[state.get(Listed).elsewhere],
         records=[first_ids(rows["id"]), rows["detail"], rows["url"]],
-        texts=[store.read(listed.new_fingerprints(state), FINGERPRINTS)["fingerprint"]],
+        texts=_read_apart(state.space.store, listed.new_fingerprints(state), FINGERPRINTS).columns,
     )
     return Taken(removals, rows)
 
 
+def _read_apart(store: Blobs, blobs: Sequence[Blob], schema: pa.Schema) -> pa.Table:
+    """To join the files' columns would take twice the memory."""
+    return pa.concat_tables(
+        [schema.empty_table(), *(store.read([blob], schema).select(schema.names) for blob in blobs)]
+    )
+
+
 @functools.lru_cache(maxsize=1)
 def removed_texts(store: Blobs, new: tuple[Blob, ...], shared: Blob, threshold: float) -> FingerprintIndex:
-    tables = [load_removals(store, shared).texts, *(store.read([blob], FINGERPRINTS) for blob in new)]
-    chunks = [chunk for table in tables for chunk in table["fingerprint"].chunks]
-    return FingerprintIndex(pa.chunked_array(chunks, pa.binary()), threshold)
+    texts = pa.concat_tables([load_removals(store, shared).texts, _read_apart(store, new, FINGERPRINTS)])
+    return FingerprintIndex(texts["fingerprint"], threshold)
 
 
 def _scan_units(state: State, texts: tuple[str, ...]) -> list[Unit]:
@@ -130,15 +135,11 @@ def _mark(out: Output, blob: Blob, copies: Table, new: tuple[Blob, ...], shared:
 
 def _add_duplicates(state: State, _: object) -> None:
     """Take in the duplicates of what is marked, then theirs, until there are no more."""
-    store, files = state.space.store, state.files("links by match")
+    store = state.space.store
     marked = store.read(state.files("marked"), IDS)["id"].combine_chunks()
-    newest = pa.concat_arrays([marked, listed.read_ids(store, state.get(Listed).ids)]).unique()
-    ids = set(newest.to_pylist())
-    while len(newest):
-        links = store.pick(files, LINKS, by_name(newest))
-        reached = set(links["id"].filter(pc.is_in(links["names"], newest)).to_pylist()) - ids
-        ids |= reached
-        newest = pa.array(reached, pa.string())
+    ids = newest = pa.concat_arrays([marked, listed.read_ids(store, state.get(Listed).ids)]).unique()
+    while len(newest := listed.without(listed.links_from(state, "links by match", "names", newest)["id"], ids)):
+        ids = pa.concat_arrays([ids, newest])
     state.put(Marked(listed.share_ids(state, ids)))
 
 
@@ -146,7 +147,8 @@ def _drop_units(state: State) -> list[Unit]:
     return file_units(state, "records", state.get(Marked).ids)
 
 
-def _drop(out: Output, blob: Blob, ids: Blob, shared: Blob) -> Left:
+def _drop(out: Output, blob: Blob, ids: Blob | None, shared: Blob) -> Left:
+    removed_texts.cache_clear()  # it can be hundreds of megabytes, and has done its work
     records, removals = out.store.read([blob], RECORDS), load_removals(out.store, shared)
     is_new = listed.has_id(out.store, records, ids)
     # Of the links that were not requested, only those need remembering whose line is not remembered.

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from webtext.core.columns import each_value
 from webtext.curate.records import hash_key
 from webtext.pipelines.cache.blobs import Positions
 from webtext.pipelines.cache.units import Output
@@ -45,7 +46,7 @@ def position_of(key: bytes) -> int:
 
 def by_name(names: pa.Array | pa.ChunkedArray) -> Positions:
     """Return the position of each string, such as an id."""
-    return np.array([position_of(hash_key(name)) for name in names.to_pylist()], np.int64)
+    return np.fromiter((position_of(hash_key(name)) for name in each_value(names)), np.int64, len(names))
 
 
 def mask(condition: Any) -> Mask:

@@ -55,7 +55,7 @@ def _name(state: State, shards: list[WrittenShard | None]) -> None:
 
 
 def _trim(
-    out: Output, shard: ShardInfo, files: dict[str, CorpusFile], layout: Layout, marked: Blob
+    out: Output, shard: ShardInfo, files: dict[str, CorpusFile], layout: Layout, marked: Blob | None
 ) -> WrittenShard | None:
     text, ids = files[layout.format].location, read_ids(out.store, marked)
     stays = [~mask(pc.is_in(first_ids(group["id"]), ids)) for _, group in read_groups(text, ["id"])]

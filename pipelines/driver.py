@@ -14,10 +14,14 @@ from webtext.curate.removals import Removals
 from webtext.curate.scores.choice import for_manifest as scores_for_manifest
 from webtext.curate.sources.inputs import InputFile
 from webtext.curate.sources.overview import some_of
-from webtext.pipelines.cache.state import State, Workspace
+from webtext.pipelines.engine.shared_filters import SharedFilters
+from webtext.pipelines.engine.shared_removals import share_removals
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State, Workspace
+from webtext.pipelines.engine.status import JobStatus, Timing
+from webtext.pipelines.engine.summaries import Columns, Inputs, Report
 from webtext.pipelines.folders import Need, claim_folders, keeping_engine
 from webtext.pipelines.forecast import Forecast, forecast
-from webtext.pipelines.graph.stage import Stage
 from webtext.pipelines.jobs import DamagedCache, run_job
 from webtext.pipelines.origins import note_inputs
 from webtext.pipelines.publish import publish_corpus, publish_ledger
@@ -26,16 +30,12 @@ from webtext.pipelines.recipe import Plan, Shared, recipe
 from webtext.pipelines.replacing import corpus_inputs, file_inputs, is_finished, refuse_to_leave_out, remember_inputs
 from webtext.pipelines.runners.flags import make_runner
 from webtext.pipelines.runners.runner import Runner
-from webtext.pipelines.stages.facts import Columns, Inputs, Report
 from webtext.pipelines.stages.index import Indexes
 from webtext.pipelines.stages.listed import unused_lines
-from webtext.pipelines.stages.product import Product, Recorded, product_of
+from webtext.pipelines.stages.product import Product, Provenance, product_of
 from webtext.pipelines.stages.remove import taken
 from webtext.pipelines.stages.score import SharedScorer
-from webtext.pipelines.stages.shared_filters import SharedFilters
-from webtext.pipelines.stages.shared_removals import share_removals
 from webtext.pipelines.stages.tokenizer import share_tokenizer
-from webtext.pipelines.status import JobStatus, Timing
 
 SMALL_BYTES = 2_000_000  # of input
 _TIMING_FIELDS = ("stage", "step", "units", "units_run", "seconds", "unit_seconds", "bytes_written")
@@ -75,8 +75,8 @@ def curate_into(
 
         is_small = all(file.location.is_local for file in inputs) and sum(file.size for file in inputs) < SMALL_BYTES
         start = State(space, JobStatus(space.folder), runner.bundles, is_small=is_small)
-        sources, shared, recorded = _prepare(start, inputs, plan)
-        state = run_stages(runner, list(recipe(plan, sources, shared, recorded, runner)), start, display)
+        sources, shared, provenance = _prepare(start, inputs, plan)
+        state = run_stages(runner, list(recipe(plan, sources, shared, provenance, runner)), start, display)
         new = taken(state)
         lasting = (removals | new.removals).lasting()
         if not is_trial:
@@ -84,7 +84,7 @@ def curate_into(
         if plan.reaches("dedup") and not plan.sample:
             warn_of_unused(state, removals, display)
 
-        product, timings = product_of(state, recorded), [entry for entry in state.log if isinstance(entry, Timing)]
+        product, timings = product_of(state, provenance), [entry for entry in state.log if isinstance(entry, Timing)]
         (out / "work" / "counts.json").write_json(product.counts)
         (out / "work" / "timings.json").write_json([{key: getattr(t, key) for key in _TIMING_FIELDS} for t in timings])
         predicted = forecast(space, product, timings, runner.workers, plan.settings.fetch) if plan.sample else None
@@ -116,7 +116,7 @@ def started(
         yield runner, space
 
 
-def _prepare(state: State, inputs: list[InputFile], plan: Plan) -> tuple[tuple[str, ...], Shared, Recorded]:
+def _prepare(state: State, inputs: list[InputFile], plan: Plan) -> tuple[tuple[str, ...], Shared, Provenance]:
     """Hand the user's files to the workers. They are checked first, so that no run fails on them after days."""
     filters, scorers = None, []
     if plan.reaches("clean"):
@@ -131,8 +131,8 @@ def _prepare(state: State, inputs: list[InputFile], plan: Plan) -> tuple[tuple[s
         settings["score"] = {name: own | {"sha256": hashes.get(name)} for name, own in scores.items()}
     lineage = [manifest.as_parent("input") for _, manifest in plan.input_corpora]
     lineage += [manifest.as_parent("against") for _, manifest in plan.against]
-    recorded = Recorded(settings, plan.filters.benchmarks, columns, lineage)
-    return tuple(dict.fromkeys(file.source for file in inputs)), shared, recorded
+    provenance = Provenance(settings, plan.filters.benchmarks, columns, lineage)
+    return tuple(dict.fromkeys(file.source for file in inputs)), shared, provenance
 
 
 def _publish_indexes(state: State, folders: dict[str, Location], display: Display) -> None:

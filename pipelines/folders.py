@@ -15,7 +15,7 @@ from webtext.corpus.manifest import FORMAT_VERSION as CORPUS_VERSION
 from webtext.corpus.manifest import MANIFEST
 from webtext.curate.fetch.store import PageStore
 from webtext.curate.settings import CurationSettings, Engine
-from webtext.pipelines.cache.state import REMOVING, RUNS
+from webtext.pipelines.engine.state import REMOVING, RUNS
 from webtext.pipelines.leases import lease
 
 FORMAT_VERSION = 1

@@ -12,9 +12,9 @@ from webtext.curate.links.secrets import public_url
 from webtext.curate.links.urls import parse_url
 from webtext.curate.records import Skipped
 from webtext.curate.settings import FetchSettings
-from webtext.pipelines.cache.state import Workspace
+from webtext.pipelines.engine.state import Workspace
+from webtext.pipelines.engine.status import Timing
 from webtext.pipelines.stages.product import Product
-from webtext.pipelines.status import Timing
 
 _CPU_SECONDS_PER_REQUEST = 0.003
 _UNSAMPLED_STEPS = ("read", "rules")  # these saw the whole input already

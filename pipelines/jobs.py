@@ -15,12 +15,12 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from webtext.core.display import Bar, Display
 from webtext.core.errors import WebtextError
-from webtext.pipelines.cache.state import REMOVING, State
-from webtext.pipelines.graph.failures import MARK, Failure, enclosed_failure, posted_failure, reporting
-from webtext.pipelines.graph.stage import Stage
+from webtext.pipelines.engine.failures import MARK, Failure, enclosed_failure, posted_failure, reporting
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import REMOVING, State
+from webtext.pipelines.engine.status import JobStatus, News, Timing
 from webtext.pipelines.runners.patches import replaced, without_printed_failures
 from webtext.pipelines.runners.runner import Runner
-from webtext.pipelines.status import JobStatus, News, Timing
 
 _LAST_STATE = "state"
 

@@ -12,7 +12,7 @@ from webtext.core.html.frame import PAGE
 from webtext.core.storage import Location
 from webtext.corpus.manifest import HASHED_FOLDERS, MANIFEST, Manifest
 from webtext.curate.report.card import dataset_card, is_edited
-from webtext.pipelines.cache.blobs import Blob, Blobs
+from webtext.pipelines.engine.blobs import Blob, Blobs
 
 _CARD, _NEW_CARD = "README.md", "README.new.md"
 _OUR_FILE = re.compile(r"(?:train|validation|ledger)-\d{5,}\.(?:parquet|jsonl|bin|idx)|tokenizer\.json")

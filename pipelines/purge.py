@@ -16,10 +16,10 @@ from webtext.curate.fetch.store import Download, PageStore
 from webtext.curate.links.secrets import public_form
 from webtext.curate.records import Reason
 from webtext.curate.removals import Removals, first_ids
-from webtext.pipelines.cache.blobs import Blob, Blobs, DamagedBlob
-from webtext.pipelines.cache.units import listed_blobs
-from webtext.pipelines.stages.schemas import KEY
-from webtext.pipelines.stages.tables import Mask, mask
+from webtext.pipelines.engine.blobs import Blob, Blobs, DamagedBlob
+from webtext.pipelines.engine.schemas import KEY
+from webtext.pipelines.engine.tables import Mask, mask
+from webtext.pipelines.engine.units import listed_blobs
 
 _PENDING = "purge"
 _WORDS = {"text", "body", "excerpt", "metadata", "uncut", "shingles"}  # the columns that hold any, or hashes of all

@@ -12,8 +12,9 @@ from webtext.curate.removals import Removals
 from webtext.curate.scores.base import Scorer
 from webtext.curate.scores.choice import score_settings
 from webtext.curate.settings import CurationSettings
-from webtext.pipelines.cache.blobs import Blob
-from webtext.pipelines.graph.stage import Stage
+from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.shared_filters import SharedFilters
+from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.runners.runner import Runner
 from webtext.pipelines.stages.against import DropEarlierLinks, DropEarlierTexts
 from webtext.pipelines.stages.clean import Clean
@@ -26,7 +27,7 @@ from webtext.pipelines.stages.ledger import WriteLedger
 from webtext.pipelines.stages.links import FilterLinks
 from webtext.pipelines.stages.listed import FindListed
 from webtext.pipelines.stages.paragraphs import CutRepeatedParagraphs
-from webtext.pipelines.stages.product import Recorded
+from webtext.pipelines.stages.product import Provenance
 from webtext.pipelines.stages.prune import PruneCache
 from webtext.pipelines.stages.redact import Redact
 from webtext.pipelines.stages.relink import RelinkDuplicates
@@ -34,7 +35,6 @@ from webtext.pipelines.stages.remove import Remove
 from webtext.pipelines.stages.report import WriteReport
 from webtext.pipelines.stages.score import CutByScore, Score, SharedScorer
 from webtext.pipelines.stages.shards import WriteShards
-from webtext.pipelines.stages.shared_filters import SharedFilters
 from webtext.pipelines.stages.sources import CheckInputs, ReadSources
 from webtext.pipelines.stages.tokenizer import TrainTokenizer
 
@@ -68,7 +68,9 @@ class Shared:
     removals: Blob | None
 
 
-def recipe(plan: Plan, sources: tuple[str, ...], shared: Shared, recorded: Recorded, runner: Runner) -> Iterator[Stage]:
+def recipe(
+    plan: Plan, sources: tuple[str, ...], shared: Shared, provenance: Provenance, runner: Runner
+) -> Iterator[Stage]:
     """`sources` are in the order of their priority."""
     settings, threshold = plan.settings, plan.settings.dedup.threshold
     yield ReadSources(settings, runner.is_local, ExtractAsRead(settings.extract, plan.retry_failed), shared.removals)
@@ -93,7 +95,7 @@ def recipe(plan: Plan, sources: tuple[str, ...], shared: Shared, recorded: Recor
     yield CheckInputs()
     if not plan.until:
         yield WriteIndex(choose_banding(threshold))
-        yield WriteReport(recorded)
+        yield WriteReport(provenance)
     if not plan.until and not plan.sample:
         yield PruneCache()
 

@@ -19,31 +19,31 @@ from webtext.curate.lineage import ancestors
 from webtext.curate.removals import Removals
 from webtext.curate.settings import CurationSettings
 from webtext.curate.sources.overview import some_of
-from webtext.pipelines.cache.blobs import Blob
-from webtext.pipelines.cache.state import REMOVING, State, Workspace
 from webtext.pipelines.driver import run_stages, started, warn_of_unused
+from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.shared_removals import share_removals
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import REMOVING, State, Workspace
+from webtext.pipelines.engine.status import JobStatus
+from webtext.pipelines.engine.summaries import Columns, Crowded, InPlace, Read, Report, Shards, SharedTokenizer
 from webtext.pipelines.folders import Need, work_folder
-from webtext.pipelines.graph.stage import Stage
 from webtext.pipelines.publish import finish_publishing, publish_corpus, publish_ledger
 from webtext.pipelines.purge import purge_if_pending, save_removals
 from webtext.pipelines.replacing import corpus_inputs, refuse_to_leave_out, remember_inputs, remembered_inputs
 from webtext.pipelines.stages.corpora import ReadCorpora
 from webtext.pipelines.stages.dedup import deduplicating, deduplicating_cut_texts
-from webtext.pipelines.stages.facts import Columns, Crowded, InPlace, Read, Report, Shards, SharedTokenizer
 from webtext.pipelines.stages.fingerprints import FingerprintDrops
 from webtext.pipelines.stages.index import delete_index
 from webtext.pipelines.stages.ledger import WriteLedger
 from webtext.pipelines.stages.listed import FindListed
-from webtext.pipelines.stages.product import Product, Recorded, product_of
+from webtext.pipelines.stages.product import Product, Provenance, product_of
 from webtext.pipelines.stages.prune import PruneCache
 from webtext.pipelines.stages.redact import Redact
 from webtext.pipelines.stages.relink import RelinkDuplicates
 from webtext.pipelines.stages.remove import Remove, taken
 from webtext.pipelines.stages.report import WriteReport
 from webtext.pipelines.stages.shards import WriteShards
-from webtext.pipelines.stages.shared_removals import share_removals
 from webtext.pipelines.stages.trim import TrimShards
-from webtext.pipelines.status import JobStatus
 
 Corpora = list[tuple[Location, Manifest]]
 SMALL_RECORDS = 10_000
@@ -66,7 +66,7 @@ class Takedown(NamedTuple):
     out_of_reach: list[str]  # what may still hold their text
 
 
-def selecting(revision: Revision, removals: Blob | None, recorded: Recorded) -> Iterator[Stage]:
+def selecting(revision: Revision, removals: Blob | None, provenance: Provenance) -> Iterator[Stage]:
     settings, threshold = revision.settings, revision.settings.dedup.threshold
     yield ReadCorpora(revision.corpora, revision.scores, revision.where, settings.output.tokens)
     if removals:
@@ -77,15 +77,22 @@ def selecting(revision: Revision, removals: Blob | None, recorded: Recorded) -> 
         yield from deduplicating(threshold, priority)
         yield from deduplicating_cut_texts(threshold, priority)
         yield FingerprintDrops()
-    yield from (RelinkDuplicates(), Redact(), WriteShards(settings), WriteLedger(), WriteReport(recorded), PruneCache())
+    yield from (
+        RelinkDuplicates(),
+        Redact(),
+        WriteShards(settings),
+        WriteLedger(),
+        WriteReport(provenance),
+        PruneCache(),
+    )
 
 
-def removing(revision: Revision, removals: Blob, recorded: Recorded | None) -> Iterator[Stage]:
-    """Without `recorded`, nothing is written."""
+def removing(revision: Revision, removals: Blob, provenance: Provenance | None) -> Iterator[Stage]:
+    """Without `provenance`, nothing is written."""
     yield ReadCorpora(revision.corpora, revision.scores, None, tokens=False)
     yield from (FindListed(removals), Remove(removals, revision.settings.dedup.threshold))
-    if recorded:
-        yield from (TrimShards(), WriteLedger(), WriteReport(recorded))
+    if provenance:
+        yield from (TrimShards(), WriteLedger(), WriteReport(provenance))
 
 
 def select_into(
@@ -99,9 +106,11 @@ def select_into(
         for folder, _ in revision.corpora:
             removals |= Removals.of_corpus(folder)
         lineage = [manifest.as_parent("selected", revision.where) for _, manifest in revision.corpora]
-        start, recorded = _start(space, runner.bundles, revision), _recorded(revision, lineage)
-        state = run_stages(runner, list(selecting(revision, share_removals(start, removals), recorded)), start, display)
-        product, new = product_of(state, recorded), taken(state)
+        start, provenance = _start(space, runner.bundles, revision), _provenance(revision, lineage)
+        state = run_stages(
+            runner, list(selecting(revision, share_removals(start, removals), provenance)), start, display
+        )
+        product, new = product_of(state, provenance), taken(state)
         save_removals(removals := (removals | new.removals).lasting(), out, purge=bool(len(new.rows)))
         if product.manifest:
             publish_corpus(out, space.store, product.files, product.manifest, state.get(Report).html, display.say)
@@ -129,13 +138,13 @@ def remove_from(
         stack.callback(space.work.delete_folder)
         removals, start = Removals.of_corpus(folder) | listed, _start(space, runner.bundles, revision)
         start.put(InPlace(manifest.shards, {file.path: file for file in manifest.files_in(folder)}))
-        recorded, shared = _recorded(revision, manifest.lineage), share_removals(start, removals)
+        provenance, shared = _provenance(revision, manifest.lineage), share_removals(start, removals)
         assert shared
-        state = run_stages(runner, list(removing(revision, shared, None if dry_run else recorded)), start, display)
+        state = run_stages(runner, list(removing(revision, shared, None if dry_run else provenance)), start, display)
         warn_of_unused(state, listed, display)
         new = taken(state)
         if not dry_run:
-            product = product_of(state, recorded)
+            product = product_of(state, provenance)
             if product.manifest is None:
                 raise WebtextError(
                     f"The list would leave no document, so nothing was changed. Delete {folder} instead."
@@ -182,7 +191,7 @@ def _start(space: Workspace, bundles: int, revision: Revision) -> State:
     return state
 
 
-def _recorded(revision: Revision, lineage: list[dict[str, Any]]) -> Recorded:
+def _provenance(revision: Revision, lineage: list[dict[str, Any]]) -> Provenance:
     """One corpus passes on its recipe and what its filters found. Those of several stand in the lineage alone."""
     (_, first), *others = revision.corpora
     ours = Selection(CurationSettings()).for_manifest(revision.settings)
@@ -193,4 +202,4 @@ def _recorded(revision: Revision, lineage: list[dict[str, Any]]) -> Recorded:
         settings = {name: defaults.get(name, {}) | first.settings.get(name, {}) for name in first.settings | defaults}
     settings["output"] = ours["output"] | {"measures": first.settings["output"].get("measures", [])}
     carried = {name: first.counts[name] for name in _CARRIED if name in first.counts and not others}
-    return Recorded(settings, {}, revision.scores, lineage, carried)
+    return Provenance(settings, {}, revision.scores, lineage, carried)

@@ -7,7 +7,7 @@ from typing import Any
 import grpc
 from apache_beam.runners.worker import sdk_worker
 
-from webtext.pipelines.graph.failures import MARK
+from webtext.pipelines.engine.failures import MARK
 
 
 @contextlib.contextmanager

@@ -20,30 +20,30 @@ from webtext.curate.dedup.shingles import Shingles, jaccard, shingles
 from webtext.curate.dedup.survivors import Kept
 from webtext.curate.dedup.uncut import restored, versions
 from webtext.curate.records import EXACT_COPY, NEAR_COPY, Kind, Reason
-from webtext.pipelines.cache.blobs import POSITION, Blob, Blobs
-from webtext.pipelines.cache.exchange import Partition, range_units
-from webtext.pipelines.cache.state import State, Table
-from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.stage import Stage, Update
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Links
-from webtext.pipelines.stages.index import PLACES, URLS, Index, Indexes, open_or_build, stored_blobs, uncut_of
-from webtext.pipelines.stages.kept import Left, sum_up, write_left
-from webtext.pipelines.stages.schemas import BANDS, DISTINCT, KEY, RECORDS, TEXTS
-from webtext.pipelines.stages.signatures import bucket_step
-from webtext.pipelines.stages.tables import (
+from webtext.pipelines.engine.blobs import SORT_KEY, Blob, Blobs
+from webtext.pipelines.engine.exchange import Partition, range_units
+from webtext.pipelines.engine.kept import Left, sum_up, write_left
+from webtext.pipelines.engine.schemas import BANDS, DISTINCT, KEY, RECORDS, TEXTS
+from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.state import State, Table
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Links
+from webtext.pipelines.engine.tables import (
     from_rows,
     is_alive,
     join,
     mask,
     only,
-    position_of,
-    positions,
+    sort_key_of,
+    sort_keys,
     update,
     write_records,
 )
+from webtext.pipelines.engine.units import Output, Unit
+from webtext.pipelines.stages.index import PLACES, URLS, Index, Indexes, open_or_build, stored_blobs, uncut_of
+from webtext.pipelines.stages.signatures import bucket_step
 
-_PAIRS = pa.schema({"new": pa.int64()})  # by the position of the old text
+_PAIRS = pa.schema({"new": pa.int64()})  # by the sort key of the old text
 _PLACE = only(DISTINCT, "key", "blob", "uncut")  # of a new text
 _CROWD = -1  # in place of a new text: the old one is in a crowded bucket
 _OLD_CROWD = pa.schema({"key": KEY, "id": pa.string(), "shingles": pa.large_binary()})
@@ -118,7 +118,7 @@ def _link_units(state: State, earlier: Earlier) -> list[Unit]:
 
 
 def _check_units(state: State, earlier: Earlier) -> list[Unit]:
-    """A corpus is written in the order of its positions, so a range of them lies in few of its groups."""
+    """A corpus is written in the order of its sort keys, so a range of them lies in few of its groups."""
     units = _units(state, earlier, "pairs", "places", rows=_PAIRS_PER_UNIT)
     cuts = _index_of(state, earlier)[0].cuts
     return [Unit((*unit.arguments, cuts, state.table("distinct")), unit.weight) for unit in units]
@@ -136,7 +136,7 @@ def _count_links(state: State, to_fetch: list[int]) -> None:
 def _drop_links(out: Output, part: Partition, urls: Partition, store: Blobs | None, earlier: Earlier) -> int:
     records = part.read(out.store, RECORDS)
     links = mask(pc.equal(records["kind"], Kind.LINK)) & is_alive(records)
-    known = (store or out.store).pick(urls.blobs, URLS, records[POSITION].to_numpy()[links])
+    known = (store or out.store).pick(urls.blobs, URLS, records[SORT_KEY].to_numpy()[links])
     found = join(records["key"], known.sort_by("id"))["id"]
     drop = {"reason": Reason.DUPLICATE_URL, "rule": EARLIER, "detail": f"the same URL, in corpus {earlier.name}"}
     records = update(records, links & mask(found.is_valid()), drop | {"duplicate_of": found})
@@ -147,9 +147,9 @@ def _drop_links(out: Output, part: Partition, urls: Partition, store: Blobs | No
 def _propose(out: Output, part: Partition, old_part: Partition, store: Blobs | None) -> None:
     """The texts of a crowded bucket are not paired. They join one crowd of old texts, and one of new."""
     new = part.read(out.store, BANDS)
-    buckets, new_texts = new[POSITION].to_numpy(), new["document"].to_numpy()
-    old = (store or out.store).pick(old_part.blobs, BANDS, buckets).sort_by(POSITION)
-    old_buckets, old_texts = old[POSITION].to_numpy(), old["document"].to_numpy()
+    buckets, new_texts = new[SORT_KEY].to_numpy(), new["document"].to_numpy()
+    old = (store or out.store).pick(old_part.blobs, BANDS, buckets).sort_by(SORT_KEY)
+    old_buckets, old_texts = old[SORT_KEY].to_numpy(), old["document"].to_numpy()
     starts, ends = (np.searchsorted(old_buckets, buckets, side) for side in ("left", "right"))
     _, bucket, new_sizes = np.unique(buckets, return_inverse=True, return_counts=True)
     sizes = ends - starts
@@ -176,31 +176,31 @@ def _check(
 ) -> None:
     pairs, matches, crowd = part.read(out.store, _PAIRS), [], []
     new = out.store.pick(out.space.files(distinct), _PLACE, pairs["new"].to_numpy())
-    keys = dict(zip(new[POSITION].to_pylist(), new["key"].to_pylist(), strict=True))
+    keys = dict(zip(new[SORT_KEY].to_pylist(), new["key"].to_pylist(), strict=True))
     proposed: dict[int, set[int]] = {}
     for row in pairs.to_pylist():
-        proposed.setdefault(row[POSITION], set()).add(row["new"])
-    places = (store or out.store).pick(old_part.blobs, PLACES, pairs[POSITION].to_numpy())
+        proposed.setdefault(row[SORT_KEY], set()).add(row["new"])
+    places = (store or out.store).pick(old_part.blobs, PLACES, pairs[SORT_KEY].to_numpy())
     places = places.append_column("uncut", pa.array(uncut_of(store or out.store, cuts, places["id"]), pa.string()))
     with ShingleFile(_new_shingles(out.store, new)) as file:
         for place, old in _old_shingles(earlier.folder, places):
-            for number in sorted(proposed[place[POSITION]]):
+            for number in sorted(proposed[place[SORT_KEY]]):
                 if number == _CROWD:
                     crowd.append((place["key"], place["id"], old.tobytes()))
                 elif (similarity := jaccard(old, file.load(number))) >= threshold:
                     matches.append((keys[number], place["id"], similarity))
     out.table("old crowd", from_rows(crowd, _OLD_CROWD))
-    out.table("earlier", table := from_rows(matches, _MATCHES), positions(table["key"]))
+    out.table("earlier", table := from_rows(matches, _MATCHES), sort_keys(table["key"]))
 
 
 def _new_shingles(store: Blobs, distinct: pa.Table) -> Iterator[tuple[int, Shingles]]:
     for blob, of_blob in itertools.groupby(distinct.sort_by("blob").to_pylist(), lambda text: text["blob"]):
         wanted = {text["key"]: text for text in of_blob}
         with store.open(blob, TEXTS) as table:
-            for batch in table.at(np.array(sorted(map(position_of, wanted)), np.int64)):
+            for batch in table.at(np.array(sorted(map(sort_key_of, wanted)), np.int64)):
                 for key, text in zip(batch["key"].to_pylist(), batch["text"].to_pylist(), strict=True):
                     if place := wanted.pop(key, None):
-                        yield place[POSITION], restored(shingles(text), place["uncut"])
+                        yield place[SORT_KEY], restored(shingles(text), place["uncut"])
 
 
 def _old_shingles(corpus: Location, places: pa.Table) -> Iterator[tuple[dict[str, Any], Shingles]]:
@@ -217,14 +217,14 @@ def _old_shingles(corpus: Location, places: pa.Table) -> Iterator[tuple[dict[str
 def _check_crowds(out: Output, old_crowd: Table, new_crowd: Table, distinct: Table, threshold: float) -> None:
     old = out.store.read(out.space.files(old_crowd), _OLD_CROWD)
     numbers = out.store.read(out.space.files(new_crowd), BANDS)["document"].to_numpy()
-    new = out.store.pick(out.space.files(distinct), _PLACE, numbers).sort_by(POSITION)
+    new = out.store.pick(out.space.files(distinct), _PLACE, numbers).sort_by(SORT_KEY)
     with ShingleFile(_new_shingles(out.store, new)) as file:
 
         def load(document: int) -> Shingles:
             """A new text has its number, and an old one the complement of its row."""
             return file.load(document) if document >= 0 else np.frombuffer(old["shingles"][~document].as_py(), "u8")
 
-        kept = Kept([*(~row for row in range(len(old))), *new[POSITION].to_pylist()], load, threshold)
+        kept = Kept([*(~row for row in range(len(old))), *new[SORT_KEY].to_pylist()], load, threshold)
         for place in range(len(old)):
             kept.add(place)
         matches = [
@@ -233,7 +233,7 @@ def _check_crowds(out: Output, old_crowd: Table, new_crowd: Table, distinct: Tab
             for match in kept.compare(place)
             if match.similarity >= threshold
         ]
-    out.table("earlier in crowds", table := from_rows(matches, _MATCHES), positions(table["key"]))
+    out.table("earlier in crowds", table := from_rows(matches, _MATCHES), sort_keys(table["key"]))
 
 
 def _drop_texts(
@@ -247,7 +247,7 @@ def _drop_texts(
 ) -> Left:
     records = part.read(out.store, RECORDS)
     alive = is_alive(records)
-    places = (store or out.store).pick(old_part.blobs, only(PLACES, "key", "id"), records[POSITION].to_numpy()[alive])
+    places = (store or out.store).pick(old_part.blobs, only(PLACES, "key", "id"), records[SORT_KEY].to_numpy()[alive])
     same = join(records["key"], places.sort_by("id"))["id"]
     matches = pa.concat_tables(own.read(out.store, _MATCHES) for own in (match_part, crowd_part))
     near = join(records["key"], matches.sort_by([("similarity", "descending"), ("id", "ascending")]))

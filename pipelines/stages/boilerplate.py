@@ -12,13 +12,13 @@ from webtext.curate.filters.boilerplate import MIN_OWN_TEXT, line_shares, site_o
 from webtext.curate.filters.selection import Selection, SourceRules
 from webtext.curate.records import hash_key
 from webtext.curate.settings import Writing
-from webtext.pipelines.cache.exchange import Partition, range_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.step import Step
+from webtext.pipelines.engine.exchange import Partition, range_units
+from webtext.pipelines.engine.schemas import EXTRACTED, RECORDS
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.tables import from_rows, sort_key_of
+from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.pages import join_pages, page_units
-from webtext.pipelines.stages.schemas import EXTRACTED, RECORDS
-from webtext.pipelines.stages.tables import from_rows, position_of
 
 LINES = pa.schema(
     {
@@ -62,7 +62,7 @@ def _list(
         site = site_of(document) if by_source.get(document.source, by_default) else None
         if site and (key, site) not in listed:
             listed.add((key, site))
-            place = position_of(key), position_of(hash_key(f"{site}\0{document.text}"))
+            place = sort_key_of(key), sort_key_of(hash_key(f"{site}\0{document.text}"))
             rows += [(number, *place, share, True) for number, share in line_shares(site, document.text).items()]
         out.advance(1)
     lines = from_rows(rows, LINES)

@@ -9,16 +9,16 @@ import pyarrow as pa
 
 from webtext.curate.dedup.bands import CROWDED, bucket_sizes, has_likely_match, link_buckets
 from webtext.curate.dedup.groups import Numbers, find_groups
-from webtext.pipelines.cache.blobs import END, POSITION
-from webtext.pipelines.cache.exchange import Partition, range_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output
-from webtext.pipelines.graph.stage import Stage, Update
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Crowded
-from webtext.pipelines.stages.schemas import BANDS, DISTINCT
+from webtext.pipelines.engine.blobs import END, SORT_KEY
+from webtext.pipelines.engine.exchange import Partition, range_units
+from webtext.pipelines.engine.schemas import BANDS, DISTINCT
+from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Crowded
+from webtext.pipelines.engine.tables import fixed_width, join, only
+from webtext.pipelines.engine.units import Output
 from webtext.pipelines.stages.signatures import bucket_step
-from webtext.pipelines.stages.tables import fixed_width, join, only
 
 # "links", by the number of a text. Each link stands twice, once for either end.
 LINKS = pa.schema({"other": pa.int64(), "other_leads": pa.bool_()})
@@ -92,8 +92,8 @@ def _halt(label: str, state: State, are_settled: list[bool]) -> None:
 
 def _find_shared_buckets(out: Output, part: Partition) -> int:
     """Return the number of crowded buckets. To compare their pairs would take too long, so each joins a group whole."""
-    bands = part.read(out.store, BANDS).sort_by(POSITION)
-    buckets, texts = bands[POSITION].to_numpy(), bands["document"].to_numpy()
+    bands = part.read(out.store, BANDS).sort_by(SORT_KEY)
+    buckets, texts = bands[SORT_KEY].to_numpy(), bands["document"].to_numpy()
     sizes = bucket_sizes(buckets)
     is_crowded = sizes > CROWDED
     is_shared = (sizes > 1) & ~is_crowded
@@ -104,14 +104,14 @@ def _find_shared_buckets(out: Output, part: Partition) -> int:
 
 def _add_sketches(out: Output, part: Partition, distinct: Partition) -> None:
     shared = part.read(out.store, _SHARED)
-    known = out.store.pick(distinct.blobs, only(DISTINCT, "sketch"), shared[POSITION].to_numpy())
-    sketches = join(shared[POSITION], known, on=POSITION)["sketch"]
-    out.table("sketched", pa.table([shared[POSITION], sketches], schema=_SKETCHED), shared["bucket"].to_numpy())
+    known = out.store.pick(distinct.blobs, only(DISTINCT, "sketch"), shared[SORT_KEY].to_numpy())
+    sketches = join(shared[SORT_KEY], known, on=SORT_KEY)["sketch"]
+    out.table("sketched", pa.table([shared[SORT_KEY], sketches], schema=_SKETCHED), shared["bucket"].to_numpy())
 
 
 def _link(out: Output, part: Partition, threshold: float) -> None:
-    rows = part.read(out.store, _SKETCHED).sort_by(POSITION)
-    buckets, texts = rows[POSITION].to_numpy(), rows["document"].to_numpy()
+    rows = part.read(out.store, _SKETCHED).sort_by(SORT_KEY)
+    buckets, texts = rows[SORT_KEY].to_numpy(), rows["document"].to_numpy()
     is_linked = has_likely_match(buckets, fixed_width(rows["sketch"], np.uint8), threshold)
     _write_groups(out, "links", *link_buckets(buckets[is_linked], texts[is_linked]))
 
@@ -119,7 +119,7 @@ def _link(out: Output, part: Partition, threshold: float) -> None:
 def _join(out: Output, part: Partition) -> bool:
     """Return whether these groups are settled, as far as this range can tell."""
     links = part.read(out.store, LINKS)
-    first, second = links[POSITION].to_numpy(), links["other"].to_numpy()
+    first, second = links[SORT_KEY].to_numpy(), links["other"].to_numpy()
     leaders = _write_groups(out, "links", first, second)
     return (part.low, part.high) == (0, END) or bool((np.isin(first, leaders) | np.isin(second, leaders)).all())
 

@@ -25,19 +25,19 @@ from webtext.curate.filters.chain import Chain, Outcome, metadata_json
 from webtext.curate.filters.rules import BATCH
 from webtext.curate.metadata import merged, parse
 from webtext.curate.records import Reason, hash_key
-from webtext.pipelines.cache.blobs import Blob
-from webtext.pipelines.cache.exchange import Partition, count_rows, range_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit, batches
-from webtext.pipelines.graph.stage import Stage
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages import tables
+from webtext.pipelines.engine import tables
+from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.exchange import Partition, count_rows, range_units
+from webtext.pipelines.engine.schemas import DOCUMENTS, EXCERPTS, EXTRACTED, KEY, RECORDS, TEXT_BYTES_PER_UNIT
+from webtext.pipelines.engine.shared_filters import SharedFilters, load_chain
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Filtered
+from webtext.pipelines.engine.tables import from_rows, is_alive, join, only, sort_keys, total, update, write_records
+from webtext.pipelines.engine.units import Output, Unit, batches
 from webtext.pipelines.stages.boilerplate import LINES, find_repeated_lines
-from webtext.pipelines.stages.facts import Filtered
 from webtext.pipelines.stages.pages import PageText, from_row, join_pages, page_units
-from webtext.pipelines.stages.schemas import DOCUMENTS, EXCERPTS, EXTRACTED, KEY, RECORDS, TEXT_BYTES_PER_UNIT
-from webtext.pipelines.stages.shared_filters import SharedFilters, load_chain
-from webtext.pipelines.stages.tables import from_rows, is_alive, join, only, positions, total, update, write_records
 
 _RECORDED = ("reason", "rule", "detail", "language", "metadata", "fingerprint")
 _VERDICTS = pa.schema(
@@ -87,7 +87,7 @@ def _filter_pages(out: Output, blobs: tuple[Blob, ...], filters: SharedFilters) 
     rows, writing = out.store.read(blobs, EXTRACTED).to_pylist(), filters.selection.default.writing
     pages = (from_row(row, Document(), writing) for row in rows)
     verdicts = _filter(out, ((page, page.document) for page in pages), filters)
-    out.table("verdicts", verdicts, positions(verdicts["key"]))
+    out.table("verdicts", verdicts, sort_keys(verdicts["key"]))
 
 
 def _record_pages(out: Output, part: Partition, verdict_part: Partition, filters: SharedFilters) -> dict[str, int]:
@@ -163,7 +163,7 @@ def _filter(out: Output, pages: Iterable[tuple[PageText, Document]], filters: Sh
             verdicts.append(row)
         out.advance(len(batch))
     documents = from_rows([*texts.values()], DOCUMENTS)
-    out.table("documents", documents, positions(documents["key"]))
+    out.table("documents", documents, sort_keys(documents["key"]))
     return pa.Table.from_pylist(verdicts, _VERDICTS)
 
 

@@ -24,16 +24,16 @@ from webtext.curate.dedup.shingles import shingles
 from webtext.curate.dedup.uncut import restored
 from webtext.curate.records import Kind, Reason, hash_key
 from webtext.curate.removals import first_ids
-from webtext.pipelines.cache.blobs import Blob
-from webtext.pipelines.cache.exchange import Partition, file_units, range_units
-from webtext.pipelines.cache.state import State, Table
-from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.stage import Stage
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import InPlace
-from webtext.pipelines.stages.kept import Left, sum_up, write_left
-from webtext.pipelines.stages.schemas import DOCUMENTS, KEY, RECORDS, UNCUT
-from webtext.pipelines.stages.tables import by_name, is_alive, join, mask, only, positions, update, write_records
+from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.exchange import Partition, file_units, range_units
+from webtext.pipelines.engine.kept import Left, sum_up, write_left
+from webtext.pipelines.engine.schemas import DOCUMENTS, KEY, RECORDS, UNCUT
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State, Table
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import InPlace
+from webtext.pipelines.engine.tables import by_name, is_alive, join, mask, only, sort_keys, update, write_records
+from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.texts import keys_of, tokens_of
 
 RULE = "select.where"
@@ -120,14 +120,14 @@ def _read_shard(
         keys, names = keys_of(table["text"]), _names(shard.corpus, table["id"])
         cut = join(names, out.store.pick(cuts, _CUTS, by_name(names)) if cuts else _CUTS.empty_table(), on="name")
         uncut = pa.table([keys, cut["order"], cut["uncut"]], schema=UNCUT).filter(passes).drop_null()
-        out.table("uncut", uncut, positions(uncut["key"]))
+        out.table("uncut", uncut, sort_keys(uncut["key"]))
 
         # A document that fails leaves its fingerprint. Its text reaches neither the cache nor the report.
         fingerprints: list[str | None] = [None] * len(table)
         for row in np.flatnonzero(~passes).tolist():
             fingerprints[row] = for_ledger(restored(shingles(table["text"][row].as_py()), cut["uncut"][row].as_py()))
         if len(documents := pa.table([keys, table["text"], tokens], schema=DOCUMENTS).filter(passes)):
-            places = positions(documents["key"])
+            places = sort_keys(documents["key"])
             if is_in_place:
                 holder = f"{shard.text.path} {group}"
             else:

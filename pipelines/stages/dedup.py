@@ -17,18 +17,18 @@ from webtext.curate.dedup.shingles import Shingles, shingles
 from webtext.curate.dedup.survivors import Match, NearestMisses, find_duplicates
 from webtext.curate.dedup.uncut import restored
 from webtext.curate.records import NEAR_COPY, Reason
-from webtext.pipelines.cache.blobs import POSITION
-from webtext.pipelines.cache.exchange import Partition, range_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.stage import Stage, Update
-from webtext.pipelines.graph.step import Step
+from webtext.pipelines.engine.blobs import SORT_KEY
+from webtext.pipelines.engine.exchange import Partition, range_units
+from webtext.pipelines.engine.kept import Left, sum_up, write_left
+from webtext.pipelines.engine.schemas import DISTINCT, RECORDS, TEXTS
+from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import NearMisses
+from webtext.pipelines.engine.tables import from_rows, join, mask, only, sort_keys, update
+from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.candidates import LINKS, JoinGroups, ProposeGroups
-from webtext.pipelines.stages.facts import NearMisses
-from webtext.pipelines.stages.kept import Left, sum_up, write_left
-from webtext.pipelines.stages.schemas import DISTINCT, RECORDS, TEXTS
 from webtext.pipelines.stages.signatures import BringBackFirstPass, Sign, SignCutTexts, has_cuts
-from webtext.pipelines.stages.tables import from_rows, join, mask, only, positions, update
 
 # By the leader of their group.
 _MEMBERS = pa.schema([("number", pa.int64()), *only(DISTINCT, "id", "source", "uncut"), TEXTS.field("text")])
@@ -88,10 +88,10 @@ def _keep_nearest_misses(state: State, values: list[Pairs]) -> None:
 def _gather(out: Output, documents: Partition, distinct: Partition, link_part: Partition) -> None:
     """Send each linked text to the leader of its group."""
     links = link_part.read(out.store, LINKS)
-    numbers, first_links = np.unique(links[POSITION].to_numpy(), return_index=True)
+    numbers, first_links = np.unique(links[SORT_KEY].to_numpy(), return_index=True)
     leaders = np.where(mask(links["other_leads"])[first_links], links["other"].to_numpy()[first_links], numbers)
-    members = out.store.pick(distinct.blobs, only(DISTINCT, "key", "id", "source", "uncut"), numbers).sort_by(POSITION)
-    texts = join(members["key"], out.store.pick(documents.blobs, TEXTS, positions(members["key"])))["text"]
+    members = out.store.pick(distinct.blobs, only(DISTINCT, "key", "id", "source", "uncut"), numbers).sort_by(SORT_KEY)
+    texts = join(members["key"], out.store.pick(documents.blobs, TEXTS, sort_keys(members["key"])))["text"]
     columns = [numbers, members["id"], members["source"], members["uncut"], texts]
     out.table("members", pa.table(columns, schema=_MEMBERS), leaders)
 
@@ -99,7 +99,7 @@ def _gather(out: Output, documents: Partition, distinct: Partition, link_part: P
 def _decide(out: Output, part: Partition, threshold: float, priority: tuple[str, ...]) -> Pairs:
     """Return the pairs that came closest to a match."""
     members = part.read(out.store, only(_MEMBERS, "number", "id", "source"))
-    numbers, leaders = members["number"].to_numpy(), members[POSITION].to_numpy()
+    numbers, leaders = members["number"].to_numpy(), members[SORT_KEY].to_numpy()
     ranks = pc.fill_null(pc.index_in(members["source"], pa.array(priority, pa.string())), len(priority))
     order = np.lexsort((numbers, np.asarray(ranks), leaders))
     ids = dict(zip(numbers.tolist(), members["id"].to_pylist(), strict=True))
@@ -122,7 +122,7 @@ def _shingles(out: Output, part: Partition) -> Iterator[tuple[int, Shingles]]:
 def _record(out: Output, part: Partition, duplicate_part: Partition) -> Left:
     """The exact copies of a near-copy have its number, so they too name the document that is kept."""
     records = part.read(out.store, _NUMBERED)
-    match = join(records["number"], duplicate_part.read(out.store, _DUPLICATES), on=POSITION)
+    match = join(records["number"], duplicate_part.read(out.store, _DUPLICATES), on=SORT_KEY)
     drop = {"reason": Reason.DUPLICATE, "rule": NEAR_COPY, "detail": NEAR_COPY, "similarity": match["similarity"]}
     drop |= {"duplicate_of": match["kept_id"], "kept_id": match["kept_id"]}
     return write_left(out, update(records, mask(match["kept_id"].is_valid()), drop).drop_columns("number"))

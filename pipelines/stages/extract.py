@@ -17,16 +17,16 @@ from webtext.curate.records import Kind, Reason, Record
 from webtext.curate.settings import Engine, ExtractSettings
 from webtext.curate.sources.inputs import InputFile
 from webtext.curate.sources.warc import read_again
-from webtext.pipelines.cache.blobs import END, Blob
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Conditions, Output, Result, Unit
-from webtext.pipelines.cache.versions import code_version
-from webtext.pipelines.graph.stage import Stage
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Fetched, Sample, WarcFiles
+from webtext.pipelines.engine.blobs import END, Blob
+from webtext.pipelines.engine.schemas import BODIES, EXTRACTED
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Fetched, Sample, WarcFiles
+from webtext.pipelines.engine.tables import from_rows, mask, sort_keys, update
+from webtext.pipelines.engine.units import Conditions, Output, Result, Unit
+from webtext.pipelines.engine.versions import code_version
 from webtext.pipelines.stages.pages import as_row
-from webtext.pipelines.stages.schemas import BODIES, EXTRACTED
-from webtext.pipelines.stages.tables import from_rows, mask, positions, update
 
 Advance = Callable[[int], None]
 Pages = Iterable[tuple[bytes, Record]]  # each with its hash
@@ -82,7 +82,7 @@ class _Holder:
 
 
 def _body_units(state: State) -> Iterator[Unit]:
-    last, files = state.get(Sample).position, state.get(WarcFiles).files
+    last, files = state.get(Sample).sort_key, state.get(WarcFiles).files
     for group, blobs in state.groups("bodies").items():
         holder = _Holder(files.get(group))
         yield from (Unit((blob, holder, last), math.ceil(blob.rows * (last + 1) / END), group) for blob in blobs)
@@ -105,10 +105,10 @@ def _join_tables(state: State, outdated: list[int]) -> None:
 
 
 def _from_input(
-    out: Output, blob: Blob, holder: _Holder, last_position: int, engine: Engine, conditions: Conditions
+    out: Output, blob: Blob, holder: _Holder, last_sort_key: int, engine: Engine, conditions: Conditions
 ) -> None:
     bodies = out.store.read([blob], BODIES)
-    rows = bodies.filter(positions(bodies["key"]) <= last_position).to_pylist()
+    rows = bodies.filter(sort_keys(bodies["key"]) <= last_sort_key).to_pylist()
     pages: Pages
     if holder.file and rows and rows[0]["offset"] is not None:
         pages = read_again(holder.file, {row["offset"]: row["key"] for row in rows})
@@ -152,7 +152,7 @@ def _write(out: Output, name: str, texts: pa.Table, conditions: Conditions) -> N
         refused = {"text": "", "reason": Reason.NOT_TEXT, "detail": media.MAY_BE_PDF[0], "title": "", "date": ""}
         texts = update(texts, is_pdf, refused)
     conditions.record(out, watchdog=_has_failures(texts), pdf=is_pdf.any())
-    out.table(name, texts, positions(texts["key"]))
+    out.table(name, texts, sort_keys(texts["key"]))
 
 
 def _replace_pages(out: Output, segment: Segment, engine: Engine, conditions: Conditions) -> None:

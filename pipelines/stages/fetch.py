@@ -20,16 +20,16 @@ from webtext.curate.fetch.frontier import Frontier, Link
 from webtext.curate.fetch.outage import StartOver
 from webtext.curate.fetch.store import PageStore, SegmentWriter
 from webtext.curate.settings import CurationSettings
-from webtext.pipelines.cache.blobs import END, Blob
-from webtext.pipelines.cache.exchange import Partition, range_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.stage import Stage, Update
-from webtext.pipelines.graph.step import Step
+from webtext.pipelines.engine.blobs import END, Blob
+from webtext.pipelines.engine.exchange import Partition, range_units
+from webtext.pipelines.engine.schemas import TO_DO
+from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Links
+from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages import extract, lookup
-from webtext.pipelines.stages.facts import Links
 from webtext.pipelines.stages.lookup import Rounds
-from webtext.pipelines.stages.schemas import TO_DO
 
 _LINKS_PER_LANE = 200  # fewer are not worth another worker
 _WAVE_BYTES = 1_000_000_000  # per lane, between two clear-outs of pages
@@ -144,7 +144,7 @@ def _download(out: Output, part: Partition, number: int, round_number: int, sett
 
     lane = Lane(
         number,
-        owns=lambda site: part.low <= lookup.site_position(site) < part.high,
+        owns=lambda site: part.low <= lookup.site_sort_key(site) < part.high,
         should_go_on=lambda: lease.is_held() and not is_wave_full(),
         advance=out.advance,
     )

@@ -12,12 +12,12 @@ from webtext.curate.dedup.fingerprints import for_ledger
 from webtext.curate.dedup.shingles import shingles
 from webtext.curate.dedup.uncut import restored
 from webtext.curate.records import Reason
-from webtext.pipelines.cache.exchange import Partition, range_units
-from webtext.pipelines.cache.units import Output, batches
-from webtext.pipelines.graph.stage import Stage
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.schemas import KEY, RECORDS, TEXT_BYTES_PER_UNIT, TEXTS
-from webtext.pipelines.stages.tables import join, mask, positions, update, write_records
+from webtext.pipelines.engine.exchange import Partition, range_units
+from webtext.pipelines.engine.schemas import KEY, RECORDS, TEXT_BYTES_PER_UNIT, TEXTS
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.tables import join, mask, sort_keys, update, write_records
+from webtext.pipelines.engine.units import Output, batches
 
 
 class FingerprintDrops(Stage):
@@ -38,7 +38,7 @@ def _fingerprint(out: Output, part: Partition, documents: Partition) -> None:
     found: dict[tuple[Any, ...], str | None] = {}
     for batch in batches(sorted(set(due), key=lambda own: own[0]), lambda own: own[2], TEXT_BYTES_PER_UNIT):
         keys = pa.chunked_array([[key for key, *_ in batch]], KEY)
-        texts = join(keys, out.store.pick(documents.blobs, TEXTS, positions(keys)))["text"].to_pylist()
+        texts = join(keys, out.store.pick(documents.blobs, TEXTS, sort_keys(keys)))["text"].to_pylist()
         found |= {own: for_ledger(restored(shingles(text), own[1])) for own, text in zip(batch, texts, strict=True)}
     column = pa.array(map(found.get, due), pa.string()).take(pa.array(np.cumsum(is_due) - 1, mask=~is_due))
     write_records(out, update(records, is_due, {"fingerprint": column, "uncut": None}))

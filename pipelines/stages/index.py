@@ -28,14 +28,14 @@ from webtext.curate.dedup.signatures import signature
 from webtext.curate.dedup.uncut import restored
 from webtext.curate.links.urls import normal_form
 from webtext.curate.records import hash_key
-from webtext.pipelines.cache.blobs import Blob, Blobs
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.stage import Stage, Update, merging
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Ledger, Shards
-from webtext.pipelines.stages.schemas import BANDS, KEY, SIGNATURES
-from webtext.pipelines.stages.tables import by_name, from_rows, join, mask, only, positions
+from webtext.pipelines.engine.blobs import Blob, Blobs
+from webtext.pipelines.engine.schemas import BANDS, KEY, SIGNATURES
+from webtext.pipelines.engine.stage import Stage, Update, merging
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Ledger, Shards
+from webtext.pipelines.engine.tables import by_name, from_rows, join, mask, only, sort_keys
+from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.texts import keys_of
 
 FORMAT_VERSION = 1
@@ -163,7 +163,7 @@ def _index_texts(
     """A text that dedup has signed is not signed again."""
     for group, table in read_groups(file.checked(), ["id", "text"]):
         texts, count, keys = table["text"].to_pylist(), len(table), keys_of(table["text"])
-        where = positions(keys)
+        where = sort_keys(keys)
         columns = [keys, table["id"], pa.repeat(file.path, count), np.full(count, group), np.arange(count)]
         out.table("index places", pa.table(columns, schema=PLACES), where)
         known = join(keys, out.store.pick(signatures, only(SIGNATURES, "key", "signature"), where))["signature"]
@@ -201,4 +201,4 @@ def _index_ledger(out: Output, file: CorpusFile) -> None:
         (normal_form(url), row["id"]) for row in linked for url in dict.fromkeys((row["url"], row["final_url"])) if url
     )
     urls = from_rows([(hash_key(form), name) for form, name in forms if form], URLS)
-    out.table("index urls", urls, positions(urls["key"]))
+    out.table("index urls", urls, sort_keys(urls["key"]))

@@ -8,15 +8,15 @@ from typing import Any
 import pyarrow as pa
 
 from webtext.corpus.ledger import DROPPED, LEDGER, PENDING, parquet_writer
-from webtext.pipelines.cache.blobs import END, POSITION, Blob, Blobs
-from webtext.pipelines.cache.exchange import ROWS_PER_UNIT, Partition, count_rows, in_rows, range_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit, batches
-from webtext.pipelines.graph.stage import Stage
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Ledger, Read
-from webtext.pipelines.stages.schemas import RECORDS
-from webtext.pipelines.stages.tables import is_alive, mask, only, update
+from webtext.pipelines.engine.blobs import END, SORT_KEY, Blob, Blobs
+from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition, count_rows, in_rows, range_units
+from webtext.pipelines.engine.schemas import RECORDS
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Ledger, Read
+from webtext.pipelines.engine.tables import is_alive, mask, only, update
+from webtext.pipelines.engine.units import Output, Unit, batches
 
 Counts = list[tuple[str, str, str, int]]
 
@@ -57,7 +57,7 @@ def _order(out: Output, blobs: tuple[Blob, ...], stride: int) -> None:
 
 
 def _write(out: Output, part: Partition) -> Counts:
-    rows = part.read(out.store, LEDGER).sort_by(POSITION).select(LEDGER.names).combine_chunks()
+    rows = part.read(out.store, LEDGER).sort_by(SORT_KEY).select(LEDGER.names).combine_chunks()
     if not len(rows):
         return []
     blob, counts = write_ledger_file(out.store, rows)

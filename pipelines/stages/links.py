@@ -12,15 +12,15 @@ from webtext.curate.links.rules import LinkRules
 from webtext.curate.links.urls import MalformedUrl, parse_url
 from webtext.curate.records import Drop, Kind, Reason, hash_key
 from webtext.curate.settings import CurationSettings, LinkSettings
-from webtext.pipelines.cache.blobs import END, POSITION, Blob
-from webtext.pipelines.cache.exchange import ROWS_PER_UNIT, Partition, count_rows, in_rows, range_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit, batches
-from webtext.pipelines.graph.stage import Stage
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Links, Sample
-from webtext.pipelines.stages.schemas import KEY, READ, RECORDS
-from webtext.pipelines.stages.tables import drop_repeats, first_alike, is_alive, mask, only, update, write_records
+from webtext.pipelines.engine.blobs import END, SORT_KEY, Blob
+from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition, count_rows, in_rows, range_units
+from webtext.pipelines.engine.schemas import KEY, READ, RECORDS
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Links, Sample
+from webtext.pipelines.engine.tables import drop_repeats, first_alike, is_alive, mask, only, update, write_records
+from webtext.pipelines.engine.units import Output, Unit, batches
 
 
 class FilterLinks(Stage):
@@ -91,15 +91,15 @@ def _find_sample(state: State, size: int) -> Sample:
         high = min(high + high // 4 + 1, END)
         lowest = state.space.store.read(records, only(RECORDS, "order"), 0, high)
         if len(lowest) >= size:
-            last = lowest.sort_by([(POSITION, "ascending"), ("order", "ascending")]).slice(size - 1, 1).to_pylist()[0]
-            return Sample(last[POSITION], last["order"])
+            last = lowest.sort_by([(SORT_KEY, "ascending"), ("order", "ascending")]).slice(size - 1, 1).to_pylist()[0]
+            return Sample(last[SORT_KEY], last["order"])
 
 
 def _drop_duplicates(out: Output, part: Partition, sample: Sample) -> int:
     """Return the number of links to download."""
-    records = out.store.read(part.blobs, RECORDS, part.low, min(part.high, sample.position + 1)).sort_by("order")
+    records = out.store.read(part.blobs, RECORDS, part.low, min(part.high, sample.sort_key + 1)).sort_by("order")
     records = records.filter(
-        (records[POSITION].to_numpy() < sample.position) | (records["order"].to_numpy() <= sample.order)
+        (records[SORT_KEY].to_numpy() < sample.sort_key) | (records["order"].to_numpy() <= sample.order)
     )
     records = _number_repeats(records)
     links = mask(pc.equal(records["kind"], Kind.LINK))

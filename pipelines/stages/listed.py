@@ -21,15 +21,15 @@ from webtext.curate.links.secrets import has_secret_query, public_url
 from webtext.curate.records import Reason
 from webtext.curate.removals import Removals, first_ids, first_of
 from webtext.curate.sources.overview import some_of
-from webtext.pipelines.cache.blobs import Blob, Blobs
-from webtext.pipelines.cache.exchange import file_units
-from webtext.pipelines.cache.state import State, Table
-from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.stage import Stage
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.schemas import RECORDS
-from webtext.pipelines.stages.shared_removals import load_removals
-from webtext.pipelines.stages.tables import Mask, by_name, from_rows, join, mask, only, positions
+from webtext.pipelines.engine.blobs import Blob, Blobs
+from webtext.pipelines.engine.exchange import file_units
+from webtext.pipelines.engine.schemas import RECORDS
+from webtext.pipelines.engine.shared_removals import load_removals
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State, Table
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.tables import Mask, by_name, from_rows, join, mask, only, sort_keys
+from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.texts import TextFile, text_units
 
 # "links by id": a duplicate, and the record that it names. Here an id is without the number of a repeat.
@@ -185,7 +185,7 @@ def _find_originals(out: Output, blob: Blob, ids: Blob) -> None:
         known.append((fingerprint._replace(is_notice=is_notice).to_bytes(),))
     out.table("listed fingerprints", from_rows(known, FINGERPRINTS))
     originals = records.filter(records["text_bytes"].is_valid()).select(ORIGINALS.names)
-    out.table("originals", originals, positions(originals["key"]))
+    out.table("originals", originals, sort_keys(originals["key"]))
 
 
 def _fingerprint_units(state: State) -> list[Unit]:
@@ -195,7 +195,7 @@ def _fingerprint_units(state: State) -> list[Unit]:
 
 def _take_fingerprints(out: Output, file: TextFile, originals: Table) -> None:
     for texts in file.read(out.store):
-        wanted = out.store.pick(out.space.files(originals), ORIGINALS, positions(texts["key"]))
+        wanted = out.store.pick(out.space.files(originals), ORIGINALS, sort_keys(texts["key"]))
         found = zip(join(wanted["key"], texts)["text"].to_pylist(), wanted["uncut"].to_pylist(), strict=True)
         each = (own for text, uncut in found for own in versions(text or "", uncut))
         out.table("original fingerprints", from_rows([(Fingerprint.of(own).to_bytes(),) for own in each], FINGERPRINTS))

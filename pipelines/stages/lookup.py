@@ -21,26 +21,26 @@ from webtext.curate.metadata import CAPTURED, from_fields, merged
 from webtext.curate.records import Drop, Kind, Reason, hash_key
 from webtext.curate.settings import CurationSettings, ExtractSettings, FetchSettings, FilterSettings, InputSettings
 from webtext.curate.sources.codings import CUT_GZIP, CUT_NOTE
-from webtext.pipelines.cache.blobs import POSITION, Blob
-from webtext.pipelines.cache.exchange import Partition, range_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit, batches
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Fetched
-from webtext.pipelines.stages.schemas import KEY, RECORDS, TO_DO
-from webtext.pipelines.stages.shared_removals import load_removals
-from webtext.pipelines.stages.tables import (
+from webtext.pipelines.engine.blobs import SORT_KEY, Blob
+from webtext.pipelines.engine.exchange import Partition, range_units
+from webtext.pipelines.engine.schemas import KEY, RECORDS, TO_DO
+from webtext.pipelines.engine.shared_removals import load_removals
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Fetched
+from webtext.pipelines.engine.tables import (
     Mask,
     drop_repeats,
     from_rows,
     is_alive,
     join,
     mask,
-    position_of,
-    positions,
+    sort_key_of,
+    sort_keys,
     update,
     write_records,
 )
+from webtext.pipelines.engine.units import Output, Unit, batches
 
 _KNOWN = pa.schema(
     {
@@ -134,15 +134,15 @@ def _relevant(settings: CurationSettings) -> CurationSettings:
     )
 
 
-def site_position(site: str) -> int:
-    return position_of(hash_key(site))
+def site_sort_key(site: str) -> int:
+    return sort_key_of(hash_key(site))
 
 
 def _index(out: Output, segments: tuple[Segment, ...], settings: CurationSettings) -> None:
     rows = _known_rows(PageStore(out.space.work / "pages"), segments, settings)
     for batch in batches(rows, lambda _: 1, 100_000):
         table = from_rows(batch, _KNOWN)
-        out.table("known", table, positions(table["key"]))
+        out.table("known", table, sort_keys(table["key"]))
 
 
 def _known_rows(
@@ -199,7 +199,7 @@ def _look_up(
 ) -> _Found:
     """Transient failures from rounds before `retry_before` count as still to do."""
     records = part.read(out.store, RECORDS)
-    every = out.store.pick(known_part.blobs, _KNOWN, records[POSITION].to_numpy())
+    every = out.store.pick(known_part.blobs, _KNOWN, records[SORT_KEY].to_numpy())
     # A stored page beats any failure, and otherwise the latest word counts.
     every = every.append_column("failed", every["page"].is_null())
     every = every.sort_by([("failed", "ascending"), ("round", "descending"), ("segment", "ascending")])
@@ -236,7 +236,7 @@ def _look_up(
         listed = mask(detail.is_valid())
         records, links = update(records, listed, {"reason": Reason.REMOVED, "detail": detail}), links & ~listed
     _write_to_do(out, urls, records["order"], known, links & ~settled, redirected)
-    out.table("pending", records.filter(links & ~settled), records[POSITION].to_numpy()[links & ~settled])
+    out.table("pending", records.filter(links & ~settled), records[SORT_KEY].to_numpy()[links & ~settled])
 
     has_page = settled & is_alive(known)
     records = update(records, settled, {name: known[name] for name in ("final_url", "http_status", "reason", "detail")})
@@ -245,7 +245,7 @@ def _look_up(
     dated = pa.array([merged(own, from_fields({CAPTURED: day})) if day else own for own, day in days], pa.string())
     records = update(records, has_page, {"metadata": dated})
     records = records.append_column("redirects", pc.if_else(has_page, known["redirects"], pa.scalar(0, pa.int8())))
-    out.table("answered", records, positions(records["key"]))
+    out.table("answered", records, sort_keys(records["key"]))
     segments = pc.unique(known["segment"].filter(has_page)).to_pylist()
     return _Found(segments, int((settled & transient).sum()))
 
@@ -266,7 +266,7 @@ def _write_to_do(out: Output, urls: Any, order: Any, known: pa.Table, to_do: Mas
     }
     links = pa.table(columns).filter(to_do).sort_by("order")
     sites = [parse_url(target).site for target in links["target"].to_pylist()]
-    where = {site: site_position(site) for site in set(sites)}
+    where = {site: site_sort_key(site) for site in set(sites)}
     links = links.append_column("site", pa.array(sites, pa.string())).select(TO_DO.names).cast(TO_DO)
     out.table("to_do", links, np.array([where[site] for site in sites], np.int64))
 

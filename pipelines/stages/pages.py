@@ -10,13 +10,13 @@ from webtext.curate.extract.extracted import Extracted, Medium
 from webtext.curate.metadata import parse
 from webtext.curate.records import Drop, Reason
 from webtext.curate.settings import Writing
-from webtext.pipelines.cache.exchange import ROWS_PER_UNIT, range_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Unit
-from webtext.pipelines.stages.schemas import (
+from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, range_units
+from webtext.pipelines.engine.schemas import (
     TEXT_BYTES_PER_UNIT,
 )
-from webtext.pipelines.stages.tables import is_alive
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.tables import is_alive
+from webtext.pipelines.engine.units import Unit
 
 
 class PageText(NamedTuple):

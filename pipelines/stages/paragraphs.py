@@ -15,16 +15,16 @@ from webtext.curate.dedup.uncut import difference
 from webtext.curate.filters.counts import counted
 from webtext.curate.records import Reason
 from webtext.curate.settings import DedupSettings, SplitSettings
-from webtext.pipelines.cache.blobs import Blob, Blobs
-from webtext.pipelines.cache.exchange import ROWS_PER_UNIT, Partition, range_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.stage import Stage, Update
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Kept, SharedTokenizer
-from webtext.pipelines.stages.kept import Left, sum_up, write_left
-from webtext.pipelines.stages.schemas import DOCUMENTS, KEY, PASSAGES, RECORDS, TEXT_BYTES_PER_UNIT, TEXTS
-from webtext.pipelines.stages.tables import fixed_width, from_rows, is_alive, join, mask, only, positions, update
+from webtext.pipelines.engine.blobs import Blob, Blobs
+from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition, range_units
+from webtext.pipelines.engine.kept import Left, sum_up, write_left
+from webtext.pipelines.engine.schemas import DOCUMENTS, KEY, PASSAGES, RECORDS, TEXT_BYTES_PER_UNIT, TEXTS
+from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Kept, SharedTokenizer
+from webtext.pipelines.engine.tables import fixed_width, from_rows, is_alive, join, mask, only, sort_keys, update
+from webtext.pipelines.engine.units import Output, Unit
 
 RULE = "dedup.paragraphs"
 _PLACES = pa.schema({"paragraph": KEY, "key": KEY, "in_train": pa.bool_()})  # by the paragraph's hash
@@ -72,7 +72,7 @@ def _prefer_edited(state: State) -> None:
 
 
 def _texts(out: Output, keys: pa.ChunkedArray, documents: Partition) -> list[str]:
-    return list(join(keys, out.store.pick(documents.blobs, TEXTS, positions(keys)))["text"].to_pylist())
+    return list(join(keys, out.store.pick(documents.blobs, TEXTS, sort_keys(keys)))["text"].to_pylist())
 
 
 def _list(out: Output, part: Partition, documents: Partition, length: int, split: SplitSettings) -> None:
@@ -82,7 +82,7 @@ def _list(out: Output, part: Partition, documents: Partition, length: int, split
         in_train = choose_split(key, split.validation, split.seed) == "train"
         rows += [(own, key, in_train) for own in dict.fromkeys(each.key for each in long_paragraphs(text, length))]
     places = from_rows(rows, _PLACES)
-    out.table("places", places, positions(places["paragraph"]))
+    out.table("places", places, sort_keys(places["paragraph"]))
 
 
 def _count(out: Output, part: Partition, copies: int) -> None:
@@ -95,7 +95,7 @@ def _count(out: Output, part: Partition, copies: int) -> None:
     documents, in_trains = np.bincount(group)[group], np.bincount(group, in_train)[group]
     is_repeated = (documents >= copies) | ((in_trains > 0) & (in_trains < documents))
     cuts = pa.table([places["key"], places["paragraph"], is_first, documents], schema=_CUTS).filter(is_repeated)
-    out.table("cuts", cuts, positions(cuts["key"]))
+    out.table("cuts", cuts, sort_keys(cuts["key"]))
 
 
 def _cut(
@@ -142,7 +142,7 @@ def _cut(
 
     schema = only(RECORDS, "key", "reason", "detail", "text_bytes", "tokens", "uncut")
     table = from_rows(edited, DOCUMENTS)
-    out.table("edited", table, positions(table["key"]))
+    out.table("edited", table, sort_keys(table["key"]))
     out.table("passages", from_rows(sorted(passages, key=lambda own: (-own[1], own[0]))[:_MOST_REPEATED], PASSAGES))
     changed = join(records["key"], from_rows(changes, schema))
     is_changed = mask(changed["key"].is_valid()) & is_alive(records)

@@ -8,13 +8,13 @@ from webtext.corpus.counts import summarize
 from webtext.corpus.manifest import TOKENIZER_FILE, Manifest
 from webtext.curate.filters.counts import for_manifest
 from webtext.curate.records import Skipped
-from webtext.pipelines.cache.blobs import Blob
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.stages.facts import Crowded, Fetched, Filtered, Ledger, Read, Shards, SharedTokenizer
+from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.summaries import Crowded, Fetched, Filtered, Ledger, Read, Shards, SharedTokenizer
 
 
 @dataclass(frozen=True)
-class Recorded:
+class Provenance:
     """What the manifest tells of the call."""
 
     settings: dict[str, Any]
@@ -32,14 +32,14 @@ class Product:
     transient: int  # failed downloads that --retry-failed would try again
 
 
-def product_of(state: State, recorded: Recorded) -> Product:
+def product_of(state: State, provenance: Provenance) -> Product:
     read, ledger, written = state.get(Read), state.get(Ledger), state.get(Shards)
     skipped = Counter(read.skipped) + Counter({str(Skipped.OUTSIDE_SAMPLE): read.records - state.table("records").rows})
     rows = {row[:3]: row[3] for row in ledger.rows}
     counts = summarize(rows, skipped, written.shards, state.get(Crowded).buckets, read.damaged)
-    found = for_manifest(Counter(state.get(Filtered).counts), recorded.benchmarks)
-    rules = Counter[str](recorded.counts.get("rules")) + Counter(found.get("rules"))
-    counts |= recorded.counts | found | ({"rules": dict(sorted(rules.items()))} if rules else {})
+    found = for_manifest(Counter(state.get(Filtered).counts), provenance.benchmarks)
+    rules = Counter[str](provenance.counts.get("rules")) + Counter(found.get("rules"))
+    counts |= provenance.counts | found | ({"rules": dict(sorted(rules.items()))} if rules else {})
     if not written.shards:
         return Product(counts, ledger.files, None, state.get(Fetched).transient)
     tokenizer = state.get(SharedTokenizer)
@@ -48,6 +48,6 @@ def product_of(state: State, recorded: Recorded) -> Product:
     files = dict(sorted((written.files | ledger.files | definition).items()))
     hashes = {path: blob.name for path, blob in files.items()}
     manifest = Manifest(
-        recorded.settings, tokenizer.info, counts, written.shards, hashes, recorded.scores, recorded.lineage
+        provenance.settings, tokenizer.info, counts, written.shards, hashes, provenance.scores, provenance.lineage
     )
     return Product(counts, files, manifest, state.get(Fetched).transient)

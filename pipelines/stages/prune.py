@@ -5,9 +5,9 @@ from collections.abc import Container, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from webtext.core.storage import DRAFT_SUFFIX, Location
-from webtext.pipelines.cache.state import State, Used
-from webtext.pipelines.graph.stage import Stage, Update
-from webtext.pipelines.stages.facts import Shards
+from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.state import State, Used
+from webtext.pipelines.engine.summaries import Shards
 
 _OURS = re.compile(rf"[0-9a-f]{{64}}|\..*{re.escape(DRAFT_SUFFIX)}")
 

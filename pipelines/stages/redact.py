@@ -11,14 +11,14 @@ from webtext.curate.document import Document
 from webtext.curate.links.secrets import MAY_HOLD_SECRET, public_url, with_public_urls
 from webtext.curate.metadata import from_fields, parse, with_strings
 from webtext.curate.records import Reason
-from webtext.pipelines.cache.blobs import Blob
-from webtext.pipelines.cache.exchange import file_units
-from webtext.pipelines.cache.units import Output
-from webtext.pipelines.graph.stage import Stage
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.schemas import RECORDS
-from webtext.pipelines.stages.shared_filters import SharedFilters, load_chain
-from webtext.pipelines.stages.tables import Mask, mask, write_records
+from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.exchange import file_units
+from webtext.pipelines.engine.schemas import RECORDS
+from webtext.pipelines.engine.shared_filters import SharedFilters, load_chain
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.tables import Mask, mask, write_records
+from webtext.pipelines.engine.units import Output
 
 _HAS_LINK = rf'[/?:][^\s"]*{MAY_HOLD_SECRET}'
 

@@ -14,14 +14,14 @@ import pyarrow.compute as pc
 
 from webtext.corpus.ledger import EARLIER
 from webtext.curate.records import EXACT_COPY, Reason
-from webtext.pipelines.cache.blobs import Blob
-from webtext.pipelines.cache.exchange import file_units
-from webtext.pipelines.cache.state import State, Table
-from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.stage import Stage
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.schemas import RECORDS
-from webtext.pipelines.stages.tables import by_name, join, mask, only, update, write_records
+from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.exchange import file_units
+from webtext.pipelines.engine.schemas import RECORDS
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State, Table
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.tables import by_name, join, mask, only, update, write_records
+from webtext.pipelines.engine.units import Output, Unit
 
 _VERDICT = ("rule", "detail", "duplicate_of", "similarity", "kept_id")
 _MOST_HOPS = 100  # in the merges of earlier releases, ids could name each other in a circle

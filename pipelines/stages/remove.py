@@ -15,18 +15,18 @@ from webtext.curate.dedup.uncut import versions
 from webtext.curate.links.secrets import has_secret_query, public_url
 from webtext.curate.records import Reason
 from webtext.curate.removals import A_COPY, Removals, first_ids
-from webtext.pipelines.cache.blobs import Blob, Blobs
-from webtext.pipelines.cache.exchange import file_units
-from webtext.pipelines.cache.state import State, Table
-from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.stage import Stage
-from webtext.pipelines.graph.step import Step
+from webtext.pipelines.engine.blobs import Blob, Blobs
+from webtext.pipelines.engine.exchange import file_units
+from webtext.pipelines.engine.kept import Left, sum_up, write_left
+from webtext.pipelines.engine.schemas import RECORDS, UNCUT
+from webtext.pipelines.engine.shared_removals import load_removals
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State, Table
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.tables import by_name, from_rows, join, mask, only, sort_keys, update
+from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages import listed
-from webtext.pipelines.stages.kept import Left, sum_up, write_left
 from webtext.pipelines.stages.listed import FINGERPRINTS, IDS, ORIGINALS, Listed
-from webtext.pipelines.stages.schemas import RECORDS, UNCUT
-from webtext.pipelines.stages.shared_removals import load_removals
-from webtext.pipelines.stages.tables import by_name, from_rows, join, mask, only, positions, update
 from webtext.pipelines.stages.texts import TextFile, text_units
 
 _COPIES = only(RECORDS, "key")
@@ -103,7 +103,7 @@ def _scan(
 ) -> None:
     index = removed_texts(out.store, new, shared, threshold)
     for texts in file.read(out.store):
-        where, cuts = positions(texts["key"]), defaultdict(list)
+        where, cuts = sort_keys(texts["key"]), defaultdict(list)
         for row in out.store.pick(out.space.files(uncut), UNCUT, where).to_pylist():
             cuts[row["key"]].append(row["uncut"])
         # A text without words has no fingerprint.
@@ -123,7 +123,7 @@ def _mark_units(state: State) -> list[Unit]:
 def _mark(out: Output, blob: Blob, copies: Table, new: tuple[Blob, ...], shared: Blob, threshold: float) -> None:
     records, removals = out.store.read([blob], RECORDS), load_removals(out.store, shared)
     index = removed_texts(out.store, new, shared, threshold)
-    keys = out.store.pick(out.space.files(copies), _COPIES, positions(records["key"]))["key"].combine_chunks()
+    keys = out.store.pick(out.space.files(copies), _COPIES, sort_keys(records["key"]))["key"].combine_chunks()
     is_marked = mask(pc.is_in(records["key"], keys))
     is_marked |= np.array([removals.detail_of(name) is not None for name in records["id"].to_pylist()])
     is_marked |= np.array(

@@ -14,18 +14,18 @@ from webtext.curate.records import Reason
 from webtext.curate.report.differences import COMPARED_CHARACTERS
 from webtext.curate.report.evidence import Breakdown, DuplicateGroup, Evidence, Example, Pair, Score, ScoreBin
 from webtext.curate.report.page import report_page
-from webtext.pipelines.cache.blobs import POSITION, Blob
-from webtext.pipelines.cache.exchange import file_units, range_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Unit
-from webtext.pipelines.graph.stage import Stage, Update
-from webtext.pipelines.graph.step import Step
+from webtext.pipelines.engine.blobs import SORT_KEY, Blob
+from webtext.pipelines.engine.exchange import file_units, range_units
+from webtext.pipelines.engine.schemas import DISTINCT, EXCERPTS, PASSAGES, TEXTS
+from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import InPlace, NearMisses, Report, Shards
+from webtext.pipelines.engine.tables import only, sort_key_of, total
+from webtext.pipelines.engine.units import Unit
 from webtext.pipelines.stages import report_units
-from webtext.pipelines.stages.facts import InPlace, NearMisses, Report, Shards
-from webtext.pipelines.stages.product import Recorded, product_of
+from webtext.pipelines.stages.product import Provenance, product_of
 from webtext.pipelines.stages.report_scores import Histograms, score_steps
-from webtext.pipelines.stages.schemas import DISTINCT, EXCERPTS, PASSAGES, TEXTS
-from webtext.pipelines.stages.tables import only, position_of, total
 from webtext.pipelines.stages.texts import keys_of
 
 Row = dict[str, Any]
@@ -47,9 +47,9 @@ class WriteReport(Stage):
 
     name = "report"
 
-    def __init__(self, recorded: Recorded) -> None:
+    def __init__(self, provenance: Provenance) -> None:
         super().__init__()
-        self._recorded = recorded
+        self._provenance = provenance
 
     @staticmethod
     def is_needed(state: State) -> bool:
@@ -61,8 +61,8 @@ class WriteReport(Stage):
         yield Step("lengths", "records", _shard_units, report_units.count_shard, finish=_add_counts, minor=True)
         yield Step("leaders", "records", names, report_units.find_leaders, (), ("names",), finish=_choose, minor=True)
         yield Step("look up", "records", _chosen_units, report_units.look_up, minor=True)
-        yield from score_steps() if self._recorded.scores else ()
-        yield partial(_render_page, recorded=self._recorded)
+        yield from score_steps() if self._provenance.scores else ()
+        yield partial(_render_page, provenance=self._provenance)
 
 
 def _add_counts(state: State, counts: list[dict[str, int]]) -> None:
@@ -99,8 +99,8 @@ def _chosen_units(state: State) -> list[Unit]:
     return file_units(state, "records", ids, groups) if ids else []
 
 
-def _render_page(state: State, recorded: Recorded) -> None:
-    manifest = product_of(state, recorded).manifest
+def _render_page(state: State, provenance: Provenance) -> None:
+    manifest = product_of(state, provenance).manifest
     assert manifest
     scorers = [name for name in manifest.scores if not name.startswith(_MEASURES)]
     state.put(Report(report_page(manifest, _evidence(state, scorers))))
@@ -151,7 +151,7 @@ def _merge(state: State, table: str, *order: str) -> list[Row]:
     """Keep the first samples of each kind, holding one file at a time."""
     held = report_units.SAMPLES.empty_table()
     for blob in state.files(table):
-        more = state.space.store.read([blob], report_units.SAMPLES).drop_columns(POSITION)
+        more = state.space.store.read([blob], report_units.SAMPLES).drop_columns(SORT_KEY)
         held = report_units.first_of_each_kind(pa.concat_tables([held, more]), *order)
     return list(held.to_pylist())
 
@@ -169,14 +169,14 @@ def _excerpts(state: State, ids: set[str]) -> dict[str, str]:
 
 def _read_text(state: State, distinct: tuple[Blob, ...], key: bytes) -> str | None:
     """Dedup's table names the blob, which spares a look into all the others. None if the text did not get there."""
-    store, position = state.space.store, np.array([position_of(key)])
-    for name in store.pick(distinct, only(DISTINCT, "blob"), position)["blob"].to_pylist():
+    store, sort_key = state.space.store, np.array([sort_key_of(key)])
+    for name in store.pick(distinct, only(DISTINCT, "blob"), sort_key)["blob"].to_pylist():
         if state.has(InPlace):  # then it names a shard, and a group of its rows
             path, number = name.split()
             ((_, group),) = read_groups(state.get(InPlace).files[path].location, ["text"], only=[int(number)])
             return str(group["text"][keys_of(group["text"]).to_pylist().index(key)].as_py())[:COMPARED_CHARACTERS]
         with store.open(name, TEXTS) as table:
-            for row in (row for batch in table.at(position) for row in batch.to_pylist() if row["key"] == key):
+            for row in (row for batch in table.at(sort_key) for row in batch.to_pylist() if row["key"] == key):
                 return str(row["text"])[:COMPARED_CHARACTERS]
     return None
 

@@ -13,15 +13,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from webtext.curate.report.evidence import ScoreBin
-from webtext.pipelines.cache.blobs import Blob
-from webtext.pipelines.cache.exchange import file_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Columns
+from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.exchange import file_units
+from webtext.pipelines.engine.schemas import RECORDS
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Columns
+from webtext.pipelines.engine.tables import is_alive, mask, only
+from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.report_units import name_of
-from webtext.pipelines.stages.schemas import RECORDS
-from webtext.pipelines.stages.tables import is_alive, mask, only
 
 _MOST_BINS = 25
 

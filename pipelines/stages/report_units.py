@@ -11,13 +11,13 @@ from webtext.corpus.texts import read_groups
 from webtext.curate.links.urls import MalformedUrl, parse_url
 from webtext.curate.records import NEAR_COPY, Reason
 from webtext.curate.report.evidence import LENGTH_EDGES, Breakdown
-from webtext.pipelines.cache.blobs import Blob
-from webtext.pipelines.cache.exchange import Partition
-from webtext.pipelines.cache.units import Output
-from webtext.pipelines.stages.schemas import (
+from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.exchange import Partition
+from webtext.pipelines.engine.schemas import (
     RECORDS,
 )
-from webtext.pipelines.stages.tables import Mask, by_name, first_alike, is_alive, mask, only, total
+from webtext.pipelines.engine.tables import Mask, by_name, first_alike, is_alive, mask, only, total
+from webtext.pipelines.engine.units import Output
 
 _SHOWN = only(RECORDS, "key", "id", "input", "source_id", "url", "reason", "detail", "duplicate_of", "similarity")
 SAMPLES = _SHOWN.append(pa.field("kind", pa.string()))  # the samples of one kind compete with each other

@@ -21,17 +21,17 @@ from webtext.curate.filters.selection import Files
 from webtext.curate.records import Reason
 from webtext.curate.scores.base import Scorer, ScoreSettings, rounded
 from webtext.curate.settings import Writing
-from webtext.pipelines.cache.blobs import Blob, Blobs
-from webtext.pipelines.cache.exchange import Partition, file_units, range_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit, batches
-from webtext.pipelines.cache.versions import code_version
-from webtext.pipelines.graph.stage import Stage
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.kept import Left, sum_up, write_left
+from webtext.pipelines.engine.blobs import Blob, Blobs
+from webtext.pipelines.engine.exchange import Partition, file_units, range_units
+from webtext.pipelines.engine.kept import Left, sum_up, write_left
+from webtext.pipelines.engine.schemas import EXTRACTED, KEY, RECORDS
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.tables import is_alive, join, mask, sort_keys, update, write_records
+from webtext.pipelines.engine.units import Output, Unit, batches
+from webtext.pipelines.engine.versions import code_version
 from webtext.pipelines.stages.pages import from_row
-from webtext.pipelines.stages.schemas import EXTRACTED, KEY, RECORDS
-from webtext.pipelines.stages.tables import is_alive, join, mask, positions, update, write_records
 
 _TEXTS_PER_UNIT = 2048
 _BATCH = 256
@@ -106,7 +106,7 @@ def _score(out: Output, part: Partition, shared: SharedScorer, writing: Writing)
         scores += [list(map(rounded, own)) for own in found]
         out.advance(len(batch))
     table = pa.table([keys, scores], schema=_SCORES)
-    out.table("scores", table, positions(table["key"]))
+    out.table("scores", table, sort_keys(table["key"]))
 
 
 @functools.lru_cache(maxsize=1)

@@ -17,15 +17,15 @@ from webtext.corpus.shards import index_bytes, token_type
 from webtext.corpus.split import choose_split
 from webtext.corpus.texts import GROUP_BYTES, TextFileFormat, text_schema, text_writer, titles_and_dates
 from webtext.curate.settings import CurationSettings, OutputSettings, SplitSettings
-from webtext.pipelines.cache.blobs import END, POSITION, Blob, Blobs
-from webtext.pipelines.cache.exchange import ROWS_PER_UNIT, Partition
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.stage import Stage
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Columns, Kept, Shards, SharedTokenizer
-from webtext.pipelines.stages.schemas import DOCUMENTS, RECORDS
-from webtext.pipelines.stages.tables import is_alive, join, update, write_records
+from webtext.pipelines.engine.blobs import END, SORT_KEY, Blob, Blobs
+from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition
+from webtext.pipelines.engine.schemas import DOCUMENTS, RECORDS
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Columns, Kept, Shards, SharedTokenizer
+from webtext.pipelines.engine.tables import is_alive, join, update, write_records
+from webtext.pipelines.engine.units import Output, Unit
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def _write(
         with pa.ipc.new_file(spill, layout.schema) as writer:
             for group in part.split(groups):
                 kept = _split(out, group, settings)
-                texts = join(kept["key"], out.store.pick(documents.blobs, DOCUMENTS, kept[POSITION].to_numpy()))
+                texts = join(kept["key"], out.store.pick(documents.blobs, DOCUMENTS, kept[SORT_KEY].to_numpy()))
                 rows = _rows(kept, texts, layout)
                 members: dict[tuple[str, str], list[int]] = defaultdict(list)
                 for row, place in enumerate(zip(kept["outcome"].to_pylist(), kept["source"].to_pylist(), strict=True)):

@@ -16,27 +16,27 @@ from webtext.curate.dedup.shingles import shingles
 from webtext.curate.dedup.signatures import signature
 from webtext.curate.dedup.uncut import restored
 from webtext.curate.records import EXACT_COPY, Reason
-from webtext.pipelines.cache.blobs import POSITION, Blob, Positions
-from webtext.pipelines.cache.exchange import Partition, file_units, range_units
-from webtext.pipelines.cache.state import State, Table
-from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.stage import Stage, Update
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Crowded, NearMisses
-from webtext.pipelines.stages.schemas import DISTINCT, RECORDS, SIGNATURES, TEXTS, UNCUT
-from webtext.pipelines.stages.tables import (
+from webtext.pipelines.engine.blobs import SORT_KEY, Blob, SortKeys
+from webtext.pipelines.engine.exchange import Partition, file_units, range_units
+from webtext.pipelines.engine.schemas import DISTINCT, RECORDS, SIGNATURES, TEXTS, UNCUT
+from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.state import State, Table
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Crowded, NearMisses
+from webtext.pipelines.engine.tables import (
     drop_repeats,
     first_alike,
     fixed_width,
     is_alive,
     join,
     mask,
-    positions,
+    sort_keys,
     update,
 )
+from webtext.pipelines.engine.units import Output, Unit
 
 _TABLES_OF_A_PASS = ("signatures", "distinct")
-_FACTS_OF_A_PASS = (Crowded.__name__, NearMisses.__name__)
+_SUMMARIES_OF_A_PASS = (Crowded.__name__, NearMisses.__name__)
 
 
 class Sign(Stage):
@@ -73,12 +73,12 @@ def has_cuts(state: State) -> bool:
 
 def _set_first_pass_aside(state: State) -> None:
     state.tables |= {f"first {name}": state.table(name) for name in _TABLES_OF_A_PASS}
-    state.facts |= {f"first {name}": state.facts[name] for name in _FACTS_OF_A_PASS}
+    state.summaries |= {f"first {name}": state.summaries[name] for name in _SUMMARIES_OF_A_PASS}
 
 
 def _bring_back_first_pass(state: State) -> None:
     state.tables |= {name: state.table(f"first {name}") for name in _TABLES_OF_A_PASS}
-    state.facts |= {name: state.facts[f"first {name}"] for name in _FACTS_OF_A_PASS}
+    state.summaries |= {name: state.summaries[f"first {name}"] for name in _SUMMARIES_OF_A_PASS}
 
 
 def _cut_units(state: State) -> list[Unit]:
@@ -99,7 +99,7 @@ def bucket_step(threshold: float) -> Step[None]:
 
 def _sign(out: Output, blob: Blob, uncut: Table) -> None:
     documents, signatures = out.store.read([blob], TEXTS), []
-    where = documents[POSITION].to_numpy()
+    where = documents[SORT_KEY].to_numpy()
     cuts = join(documents["key"], out.store.pick(out.space.files(uncut), UNCUT, where).sort_by("order"))["uncut"]
     for text, cut in zip(documents["text"].to_pylist(), cuts.to_pylist(), strict=True):
         found = restored(shingles(text), cut)
@@ -120,11 +120,11 @@ def _number(out: Output, part: Partition, signature_part: Partition, banding: Ba
     records = update(records, mask(pc.not_equal(uncut, uncut.take(first))), {"detail": f"{EXACT_COPY}, after a cut"})
     distinct = np.flatnonzero(is_alive(records))
     numbers = np.full(len(records), -1)
-    numbers[distinct] = _make_unique(records[POSITION].to_numpy()[distinct])
-    out.table("numbered", records.append_column("number", pa.array(numbers[first])), records[POSITION].to_numpy())
+    numbers[distinct] = _make_unique(records[SORT_KEY].to_numpy()[distinct])
+    out.table("numbered", records.append_column("number", pa.array(numbers[first])), records[SORT_KEY].to_numpy())
 
     numbers, survivors = numbers[distinct], records.select(["key", "id", "source"]).take(distinct)
-    signed = join(survivors["key"], out.store.pick(signature_part.blobs, SIGNATURES, positions(survivors["key"])))
+    signed = join(survivors["key"], out.store.pick(signature_part.blobs, SIGNATURES, sort_keys(survivors["key"])))
     survivors = survivors.append_column("blob", signed["blob"]).append_column("uncut", signed["uncut"])
     signatures = fixed_width(signed["signature"], np.uint32)
     sketches = pa.array(map(bytes, signatures.astype(np.uint8)), DISTINCT.field("sketch").type)
@@ -136,7 +136,7 @@ def _number(out: Output, part: Partition, signature_part: Partition, banding: Ba
         out.table("bands", pa.table({"document": np.repeat(numbers[has_words], some.shape[1])}), some.ravel())
 
 
-def _make_unique(ascending: Positions) -> Positions:
+def _make_unique(ascending: SortKeys) -> SortKeys:
     """Raise any number that equals the one before it."""
     steps = np.arange(len(ascending))
     return np.maximum.accumulate(ascending - steps) + steps

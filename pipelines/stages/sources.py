@@ -18,16 +18,16 @@ from webtext.curate.sources.overview import refuse_unmatched_fields, some_of
 from webtext.curate.sources.reader import Reader
 from webtext.curate.sources.remote import could_be_a_notice
 from webtext.curate.sources.streams import window_bytes
-from webtext.pipelines.cache.blobs import Blob
-from webtext.pipelines.cache.exchange import ROWS_PER_UNIT
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Conditions, Output, Result, Unit, batches
-from webtext.pipelines.graph.stage import Stage, Update
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Inputs, Read, WarcFiles
-from webtext.pipelines.stages.schemas import BODIES, READ
-from webtext.pipelines.stages.shared_removals import load_removals
-from webtext.pipelines.stages.tables import from_rows, total, write_records
+from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.exchange import ROWS_PER_UNIT
+from webtext.pipelines.engine.schemas import BODIES, READ
+from webtext.pipelines.engine.shared_removals import load_removals
+from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Inputs, Read, WarcFiles
+from webtext.pipelines.engine.tables import from_rows, total, write_records
+from webtext.pipelines.engine.units import Conditions, Output, Result, Unit, batches
 
 _PAGES_PER_PIECE = 128
 _TEXTS_PER_PIECE = 20_000

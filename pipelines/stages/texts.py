@@ -9,11 +9,11 @@ import pyarrow as pa
 from webtext.corpus.manifest import CorpusFile
 from webtext.corpus.texts import read_groups
 from webtext.curate.records import hash_key
-from webtext.pipelines.cache.blobs import Blob, Blobs
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Unit
-from webtext.pipelines.stages.facts import InPlace
-from webtext.pipelines.stages.schemas import KEY, TEXTS
+from webtext.pipelines.engine.blobs import Blob, Blobs
+from webtext.pipelines.engine.schemas import KEY, TEXTS
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.summaries import InPlace
+from webtext.pipelines.engine.units import Unit
 
 
 @dataclass(frozen=True)

@@ -15,15 +15,15 @@ from webtext.corpus.split import choose_split
 from webtext.corpus.tokenizer import Tokenizer, load_tokenizer
 from webtext.curate.settings import CurationSettings, SplitSettings, TokenizerSettings
 from webtext.curate.text.words import spaced_words
-from webtext.pipelines.cache.blobs import POSITION, Blob, Blobs
-from webtext.pipelines.cache.exchange import file_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit, batches
-from webtext.pipelines.graph.stage import Stage
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Kept, SharedTokenizer
-from webtext.pipelines.stages.schemas import DOCUMENTS, KEY, RECORDS, TEXT_BYTES_PER_UNIT
-from webtext.pipelines.stages.tables import is_alive, join, only, positions
+from webtext.pipelines.engine.blobs import SORT_KEY, Blob, Blobs
+from webtext.pipelines.engine.exchange import file_units
+from webtext.pipelines.engine.schemas import DOCUMENTS, KEY, RECORDS, TEXT_BYTES_PER_UNIT
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Kept, SharedTokenizer
+from webtext.pipelines.engine.tables import is_alive, join, only, sort_keys
+from webtext.pipelines.engine.units import Output, Unit, batches
 
 TRAINED = "trained"  # its name in the manifest
 _MEASURED_BYTES = 5_000_000
@@ -97,7 +97,7 @@ def _train(
     def read(keys: list[tuple[bytes, int]]) -> Iterator[dict[str, Any]]:
         for batch in batches(keys, lambda key: key[1], TEXT_BYTES_PER_UNIT):
             wanted = pa.chunked_array([[key for key, _ in batch]], KEY)
-            yield from join(wanted, out.store.pick(documents, DOCUMENTS, positions(wanted))).to_pylist()
+            yield from join(wanted, out.store.pick(documents, DOCUMENTS, sort_keys(wanted))).to_pylist()
             out.advance(sum(size for _, size in batch))
 
     sample = keys_of("train", settings.sample_bytes)
@@ -124,7 +124,7 @@ def _tokenize(out: Output, blob: Blob, definition: Blob) -> None:
     tokenizer, documents = _load(out.store, definition), out.store.read([blob], DOCUMENTS)
     tokens = pa.array([tokenizer.encode(text).tobytes() for text in documents["text"].to_pylist()], pa.binary())
     documents = documents.set_column(DOCUMENTS.get_field_index("tokens"), "tokens", tokens)
-    out.table("documents", documents, documents[POSITION].to_numpy())
+    out.table("documents", documents, documents[SORT_KEY].to_numpy())
 
 
 @functools.lru_cache(maxsize=1)

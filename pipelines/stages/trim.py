@@ -12,16 +12,16 @@ from webtext.corpus.manifest import CorpusFile, ShardInfo
 from webtext.corpus.shards import token_type
 from webtext.corpus.texts import read_groups, text_schema
 from webtext.curate.removals import first_ids
-from webtext.pipelines.cache.blobs import Blob
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit
-from webtext.pipelines.graph.stage import Stage
-from webtext.pipelines.graph.step import Step
-from webtext.pipelines.stages.facts import Columns, InPlace, Kept, SharedTokenizer
+from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.summaries import Columns, InPlace, Kept, SharedTokenizer
+from webtext.pipelines.engine.tables import mask
+from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.listed import read_ids
 from webtext.pipelines.stages.remove import Marked
 from webtext.pipelines.stages.shards import Layout, WrittenShard, name_shards, write_shard
-from webtext.pipelines.stages.tables import mask
 from webtext.pipelines.stages.texts import tokens_of
 
 

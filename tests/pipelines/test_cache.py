@@ -15,12 +15,12 @@ from tests.support.runs import corpus_bytes, dataset, steps_run
 from tests.support.texts import prose, write_texts
 from webtext.core.storage import Location
 from webtext.pipelines import stages
-from webtext.pipelines.cache import exchange, versions
-from webtext.pipelines.cache.blobs import END, POSITION, DamagedBlob
-from webtext.pipelines.cache.state import State, Workspace
-from webtext.pipelines.cache.units import Output
+from webtext.pipelines.engine import exchange, versions
+from webtext.pipelines.engine.blobs import END, SORT_KEY, DamagedBlob
+from webtext.pipelines.engine.state import State, Workspace
+from webtext.pipelines.engine.status import JobStatus
+from webtext.pipelines.engine.units import Output
 from webtext.pipelines.stages.signatures import _make_unique
-from webtext.pipelines.status import JobStatus
 
 SCHEMA = pa.schema({"value": pa.int64()})
 TOP = Path(__file__).parents[2]
@@ -33,10 +33,10 @@ def state(tmp_path):
 
 
 def write(store, seed, rows):
-    positions = np.random.default_rng(seed).integers(0, END, rows)
-    positions[: rows // 4] = positions[0]  # one position that fills several blocks
-    positions[-2:] = 0, END - 1
-    return store.write(pa.table({"value": positions, "filler": ["x" * 100] * rows}), positions), positions
+    sort_keys = np.random.default_rng(seed).integers(0, END, rows)
+    sort_keys[: rows // 4] = sort_keys[0]  # one position that fills several blocks
+    sort_keys[-2:] = 0, END - 1
+    return store.write(pa.table({"value": sort_keys, "filler": ["x" * 100] * rows}), sort_keys), sort_keys
 
 
 def flip(file, bit):
@@ -47,21 +47,21 @@ def flip(file, bit):
 
 def test_ranges_and_picks_return_exactly_their_rows(state):
     store = state.space.store
-    blobs, positions = zip(*(write(store, seed, 5000) for seed in range(3)), strict=True)
-    positions = np.concatenate(positions)
-    for low, high in itertools.combinations(sorted([0, *positions[[0, 2000, 7000]].tolist(), END]), 2):
+    blobs, sort_keys = zip(*(write(store, seed, 5000) for seed in range(3)), strict=True)
+    sort_keys = np.concatenate(sort_keys)
+    for low, high in itertools.combinations(sorted([0, *sort_keys[[0, 2000, 7000]].tolist(), END]), 2):
         found = store.read(blobs, SCHEMA, low, high)["value"].to_pylist()
-        assert sorted(found) == sorted(p for p in positions.tolist() if low <= p < high)
-    wanted = np.append(positions[::700], 12345)
+        assert sorted(found) == sorted(p for p in sort_keys.tolist() if low <= p < high)
+    wanted = np.append(sort_keys[::700], 12345)
     assert sorted(store.pick(blobs, SCHEMA, wanted)["value"].to_pylist()) == sorted(
-        positions[np.isin(positions, wanted)]
+        sort_keys[np.isin(sort_keys, wanted)]
     )
 
 
 def test_many_files_are_merged_until_a_reader_opens_few(state, monkeypatch):
     monkeypatch.setattr(exchange, "_FAN_IN", 3)
     monkeypatch.setattr(exchange, "_MERGE_BYTES", 20_000)
-    blobs, positions = zip(*(write(state.space.store, seed, 100) for seed in range(25)), strict=True)
+    blobs, sort_keys = zip(*(write(state.space.store, seed, 100) for seed in range(25)), strict=True)
     state.set_table("rows", {"": blobs})
     out = Output(state.space, state.job, lambda _: None)
     for unit in exchange.merge_units(state, ["rows"]):
@@ -72,8 +72,8 @@ def test_many_files_are_merged_until_a_reader_opens_few(state, monkeypatch):
     assert max(len(unit.arguments[0].blobs) for unit in units) <= 2 * 5
     assert sum(unit.weight for unit in units) == 2500
     found = pa.concat_tables(unit.arguments[0].read(state.space.store, SCHEMA) for unit in units)
-    assert found["value"] == found[POSITION]
-    assert sorted(found["value"].to_pylist()) == sorted(np.concatenate(positions))
+    assert found["value"] == found[SORT_KEY]
+    assert sorted(found["value"].to_pylist()) == sorted(np.concatenate(sort_keys))
 
 
 def test_files_that_do_not_overlap_are_not_merged(state, monkeypatch):
@@ -136,16 +136,16 @@ def test_a_key_covers_its_own_code_and_data_and_no_other(tmp_path):
         "curate/filters/gopher.py": set(),  # a filter's code counts only where it is on
         "curate/dedup/signatures.py": {"dedup"},
         "pipelines/jobs.py": set(),
-        "pipelines/graph/step.py": set(),
-        "pipelines/cache/blobs.py": {"sources", "extract", "clean", "dedup", "shards", "report"},
+        "pipelines/engine/step.py": set(),
+        "pipelines/engine/blobs.py": {"sources", "extract", "clean", "dedup", "shards", "report"},
     }
     check = f"""if True:
-        from webtext.pipelines.cache import versions
+        from webtext.pipelines.engine import versions
 
         def keys():
             for cached in (versions.code_version, versions._hash):
                 cached.cache_clear()
-            names = {edits["pipelines/cache/blobs.py"]}
+            names = {edits["pipelines/engine/blobs.py"]}
             return {{(name, versions.code_version("webtext.pipelines.stages." + name)) for name in names}}
 
         for file, changed in {edits}.items():

@@ -95,8 +95,8 @@ def test_dask_with_a_worker_killed(web, mixed_inputs, expected, tmp_path):
 # Small units that each take a moment, as those of a large corpus would.
 SLOW_SMALL_UNITS = """
 import os, time
-from webtext.pipelines.cache import exchange
-from webtext.pipelines.graph.step import StepRunner
+from webtext.pipelines.engine import exchange
+from webtext.pipelines.engine.step import StepRunner
 from webtext.pipelines.stages import sources
 exchange.ROWS_PER_UNIT, sources._TEXTS_PER_PIECE = 150, 70
 run_unit = StepRunner._run_unit
@@ -160,7 +160,7 @@ def test_dask_workers_stop_downloading_when_their_driver_is_interrupted(web, tmp
     [
         ("sys.modules['webtext'] = None", "webtext is not installed on tcp://"),
         ("from webtext.core.storage import Location; Location.stat = lambda _: None", "A worker cannot see"),
-        ("from webtext.pipelines.cache import versions; versions._installed = str", "other versions of webtext"),
+        ("from webtext.pipelines.engine import versions; versions._installed = str", "other versions of webtext"),
     ],
     ids=["package", "folder", "version"],
 )

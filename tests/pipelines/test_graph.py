@@ -11,7 +11,7 @@ from tests.support.web import response
 from webtext.core.storage import Location
 from webtext.curate.sources import reader
 from webtext.pipelines import driver
-from webtext.pipelines.cache import exchange
+from webtext.pipelines.engine import exchange
 from webtext.pipelines.stages import signatures, sources
 
 

@@ -17,7 +17,7 @@ from tests.support.runs import (
 from tests.support.texts import page, prose, similar_pair, warc, write_jsonl, write_lines, write_texts
 from tests.support.web import redirect, response
 from webtext.corpus.shards import Shard
-from webtext.pipelines.cache import exchange
+from webtext.pipelines.engine import exchange
 
 
 @pytest.mark.slow

@@ -24,7 +24,7 @@ from webtext.curate.dedup.shingles import jaccard, shingles
 from webtext.curate.links.urls import parse_url
 from webtext.curate.report.evidence import LENGTH_EDGES, Breakdown, DuplicateGroup, Example, Pair
 from webtext.curate.report.page import report_page
-from webtext.pipelines.cache import exchange
+from webtext.pipelines.engine import exchange
 from webtext.pipelines.stages import report
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -17,7 +17,7 @@ from tests.support.servers import dask_scheduler, dask_worker
 from tests.support.texts import page, prose, prose_in, write_jsonl, write_texts
 from webtext.curate.filters.selection import Selection
 from webtext.curate.records import Reason
-from webtext.pipelines.stages.shared_filters import _identify
+from webtext.pipelines.engine.shared_filters import _identify
 from webtext.settings import curation_settings
 
 TOP = Path(__file__).parents[2]

@@ -32,18 +32,18 @@ from webtext.curate.links.secrets import public_url, with_public_urls
 from webtext.curate.metadata import with_strings
 from webtext.curate.records import Drop, Reason, hash_key
 from webtext.curate.settings import CurationSettings
-from webtext.pipelines.cache.blobs import END, Blob, Blobs
-from webtext.pipelines.cache.exchange import ROWS_PER_UNIT
-from webtext.pipelines.cache.state import Workspace
-from webtext.pipelines.cache.units import batches
+from webtext.pipelines.engine.blobs import END, Blob, Blobs
+from webtext.pipelines.engine.exchange import ROWS_PER_UNIT
+from webtext.pipelines.engine.shared_removals import load_removals
+from webtext.pipelines.engine.state import Workspace
+from webtext.pipelines.engine.tables import sort_key_of
+from webtext.pipelines.engine.units import batches
 from webtext.pipelines.folders import Need, claim_folders, lock
 from webtext.pipelines.publish import publish_corpus
 from webtext.pipelines.replacing import OWN_PIPELINE, is_finished, remember_inputs
 from webtext.pipelines.stages.ledger import ledger_files, write_ledger_file
 from webtext.pipelines.stages.remove import removed_texts
 from webtext.pipelines.stages.shards import Layout, name_shards, write_shard
-from webtext.pipelines.stages.shared_removals import load_removals
-from webtext.pipelines.stages.tables import position_of
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ def _side(document: Document, settings: CurationSettings) -> str:
 
 def _place(document: Any, target: _Target, text_bytes: int) -> Any:
     count = math.ceil(text_bytes / target.settings.output.shard_bytes)
-    part = position_of(hash_key(document.text)) * count // END
+    part = sort_key_of(hash_key(document.text)) * count // END
     return (part, _side(document, target.settings), document.source), document
 
 

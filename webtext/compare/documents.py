@@ -21,9 +21,9 @@ from webtext.core.storage import Location
 from webtext.corpus.manifest import SPLITS
 from webtext.curate.corpus import Corpus
 from webtext.curate.report.differences import differences
-from webtext.pipelines.cache.blobs import END, Blobs
-from webtext.pipelines.cache.exchange import Partition, count_rows
-from webtext.pipelines.cache.units import batches
+from webtext.pipelines.engine.blobs import END, Blobs
+from webtext.pipelines.engine.exchange import Partition, count_rows
+from webtext.pipelines.engine.units import batches
 
 ABSENT = "absent"  # in place of a reason: the other corpus has no such record
 

@@ -14,9 +14,9 @@ import msgspec
 import pyarrow as pa
 
 from webtext.core.storage import Location
-from webtext.pipelines.cache.blobs import Blob, Blobs, Positions
-from webtext.pipelines.cache.state import Workspace
-from webtext.pipelines.status import JobStatus
+from webtext.pipelines.engine.blobs import Blob, Blobs, SortKeys
+from webtext.pipelines.engine.state import Workspace
+from webtext.pipelines.engine.status import JobStatus
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -64,9 +64,9 @@ class Output:
         self.blobs.setdefault(name, []).append(blob)
         return blob
 
-    def table(self, name: str, table: pa.Table, positions: Positions | None = None) -> None:
+    def table(self, name: str, table: pa.Table, sort_keys: SortKeys | None = None) -> None:
         if len(table):
-            self.add(name, self.store.write(table, positions))
+            self.add(name, self.store.write(table, sort_keys))
 
 
 @dataclass(frozen=True)

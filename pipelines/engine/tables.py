@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from webtext.core.columns import each_value
 from webtext.curate.records import hash_key
-from webtext.pipelines.cache.blobs import Positions
-from webtext.pipelines.cache.units import Output
+from webtext.pipelines.engine.blobs import SortKeys
+from webtext.pipelines.engine.units import Output
 
 Mask = NDArray[np.bool_]
 
@@ -35,18 +35,18 @@ def fixed_width(column: pa.ChunkedArray, dtype: Any) -> NDArray[Any]:
     return np.frombuffer(data, dtype).reshape(len(array), width // np.dtype(dtype).itemsize)
 
 
-def positions(keys: pa.ChunkedArray) -> Positions:
+def sort_keys(keys: pa.ChunkedArray) -> SortKeys:
     """Return the first 63 bits of each key."""
     return (fixed_width(keys, ">u8")[:, 0] >> 1).astype(np.int64)
 
 
-def position_of(key: bytes) -> int:
+def sort_key_of(key: bytes) -> int:
     return int.from_bytes(key[:8], "big") >> 1
 
 
-def by_name(names: pa.Array | pa.ChunkedArray) -> Positions:
-    """Return the position of each string, such as an id."""
-    return np.fromiter((position_of(hash_key(name)) for name in each_value(names)), np.int64, len(names))
+def by_name(names: pa.Array | pa.ChunkedArray) -> SortKeys:
+    """Return the sort key of each string, such as an id."""
+    return np.fromiter((sort_key_of(hash_key(name)) for name in each_value(names)), np.int64, len(names))
 
 
 def mask(condition: Any) -> Mask:
@@ -94,7 +94,7 @@ def write_records(out: Output, records: pa.Table, by_key: bool = True) -> None:
     """Write a unit's part of the table of records, and count the drops in it."""
     if records["metadata"].null_count < len(records) and records["reason"].null_count < len(records):
         records = update(records, ~is_alive(records), {"metadata": None})  # it can be large, and the ledger has none
-    out.table("records", records, positions(records["key"]) if by_key else None)
+    out.table("records", records, sort_keys(records["key"]) if by_key else None)
     counts = pc.value_counts(records["reason"].drop_null()).to_pylist()
     out.drops = total([out.drops or {}, {entry["values"]: entry["counts"] for entry in counts}])
 

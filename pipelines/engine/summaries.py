@@ -6,7 +6,7 @@ from typing import Any
 from webtext.core.storage import Location
 from webtext.corpus.manifest import CorpusFile, ShardInfo, TokenizerInfo
 from webtext.curate.sources.inputs import InputFile
-from webtext.pipelines.cache.blobs import END, Blob
+from webtext.pipelines.engine.blobs import END, Blob
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Read:
 class Sample:
     """The records up to this one, in the order of their hashes. Copies of a URL or a text stay together."""
 
-    position: int = END - 1
+    sort_key: int = END - 1
     order: int = END - 1
 
 

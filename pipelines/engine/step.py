@@ -16,11 +16,11 @@ import pyarrow as pa
 from apache_beam.metrics import Metrics
 
 from webtext.core.errors import WebtextError
-from webtext.pipelines.cache.blobs import Blob
-from webtext.pipelines.cache.state import State, Workspace
-from webtext.pipelines.cache.units import Output, Result, Unit, load_result, save_result
-from webtext.pipelines.cache.versions import code_version
-from webtext.pipelines.status import Done, JobStatus, News, ProgressCounter, Timing
+from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.state import State, Workspace
+from webtext.pipelines.engine.status import Done, JobStatus, News, ProgressCounter, Timing
+from webtext.pipelines.engine.units import Output, Result, Unit, load_result, save_result
+from webtext.pipelines.engine.versions import code_version
 
 Value = TypeVar("Value")
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from webtext.core.errors import UsageError, WebtextError, describe_os_error
-from webtext.pipelines.cache.blobs import DamagedBlob
-from webtext.pipelines.status import JobStatus
+from webtext.pipelines.engine.blobs import DamagedBlob
+from webtext.pipelines.engine.status import JobStatus
 
 MARK = "webtext failed"
 _FILE = "failure.json"

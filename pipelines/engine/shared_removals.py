@@ -4,8 +4,8 @@ import functools
 import weakref
 
 from webtext.curate.removals import Removals
-from webtext.pipelines.cache.blobs import Blob, Blobs
-from webtext.pipelines.cache.state import State
+from webtext.pipelines.engine.blobs import Blob, Blobs
+from webtext.pipelines.engine.state import State
 
 # A worker in the driver's process takes the driver's list, since a second one can be hundreds of megabytes.
 _of_driver = weakref.WeakValueDictionary[Blob, Removals]()

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from webtext.core.storage import Location
-from webtext.pipelines.cache.blobs import Blob, Blobs
-from webtext.pipelines.status import JobStatus, Timing
+from webtext.pipelines.engine.blobs import Blob, Blobs
+from webtext.pipelines.engine.status import JobStatus, Timing
 
-Fact = TypeVar("Fact")
+Summary = TypeVar("Summary")
 
 RUNS = "runs"
 REMOVING = "removing"  # the cache of a `webtext remove`, inside the work folder. It is deleted at the end.
@@ -71,7 +71,7 @@ class State:
     is_small: bool = False  # then no table has so many files that it needs merging, and the graph is shorter
     halted_by: str | None = None  # the label of a stage that needs more rounds. The rest of this job does nothing.
     tables: dict[str, Table] = field(default_factory=dict)
-    facts: dict[str, Blob] = field(default_factory=dict)
+    summaries: dict[str, Blob] = field(default_factory=dict)
     used: list[Blob] = field(default_factory=list)
     drops: dict[str, int] = field(default_factory=dict)  # by reason, so far
     log: list[str | Timing] = field(default_factory=list)  # for the driver to show
@@ -90,16 +90,16 @@ class State:
         sizes = len(blobs), sum(blob.rows for blob in blobs), sum(blob.memory for blob in blobs)
         self.tables[name] = Table(self.space.scratch.write_value(groups), *sizes) if blobs else Table()
 
-    def put(self, fact: object) -> None:
+    def put(self, summary: object) -> None:
         """Leave a dataclass for later steps, in place of any earlier one of its type."""
-        self.facts[type(fact).__name__] = self.space.scratch.write_value(fact)
+        self.summaries[type(summary).__name__] = self.space.scratch.write_value(summary)
 
     def has(self, kind: type) -> bool:
-        return kind.__name__ in self.facts
+        return kind.__name__ in self.summaries
 
-    def get(self, kind: type[Fact]) -> Fact:
+    def get(self, kind: type[Summary]) -> Summary:
         """A type whose fields all have defaults needs no `put`."""
-        return self.space.scratch.read_value(self.facts[kind.__name__], kind) if self.has(kind) else kind()
+        return self.space.scratch.read_value(self.summaries[kind.__name__], kind) if self.has(kind) else kind()
 
     def keep(self, blobs: Iterable[Blob], results: Iterable[str] = ()) -> None:
         self.used.append(self.space.scratch.write_value(Used(list(results), [blob.name for blob in blobs])))

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output
-from webtext.pipelines.stages.facts import Filtered, Kept
-from webtext.pipelines.stages.tables import is_alive, total, write_records
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.summaries import Filtered, Kept
+from webtext.pipelines.engine.tables import is_alive, total, write_records
+from webtext.pipelines.engine.units import Output
 
 
 class Left(NamedTuple):

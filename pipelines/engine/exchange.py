@@ -1,4 +1,4 @@
-"""Wide steps, through files: writers sort by position, and each reader takes one range from every file.
+"""Wide steps, through files: writers sort their rows, and each reader takes one range from every file.
 
 Beam shuffles only the references. Its local runner holds a shuffle in the driver's memory, at five times its size.
 """
@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from webtext.pipelines.cache.blobs import END, POSITION, Blob, Blobs
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.units import Output, Unit
+from webtext.pipelines.engine.blobs import END, SORT_KEY, Blob, Blobs
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.units import Output, Unit
 
 ROWS_PER_UNIT = 100_000
 _BYTES_PER_UNIT = 100_000_000  # only records with much metadata reach this first
@@ -22,7 +22,7 @@ _MERGE_BYTES = 48_000_000
 
 @dataclass(frozen=True)
 class Partition:
-    """The positions low <= p < high, and the files of one table that have any of them."""
+    """The sort keys from `low` up to `high`, and the files of one table that have any of them."""
 
     low: int
     high: int
@@ -92,10 +92,10 @@ def merge_units(state: State, tables: Sequence[str]) -> Iterator[Unit]:
 
 def merge(out: Output, table: str, part: Partition) -> None:
     rows = part.read(out.store, out.store.schema(part.blobs[0]))
-    out.table(table, rows, rows[POSITION].to_numpy())
+    out.table(table, rows, rows[SORT_KEY].to_numpy())
 
 
 def _overlap(blobs: Sequence[Blob]) -> int:
-    """Return the most files that reach over one position."""
+    """Return the most files that reach over one sort key."""
     firsts, lasts = np.sort([blob.first for blob in blobs]), np.sort([blob.last for blob in blobs])
     return int((np.arange(1, len(blobs) + 1) - np.searchsorted(lasts, firsts)).max())

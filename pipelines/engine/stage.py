@@ -1,6 +1,6 @@
 """A stage is a named PTransform over the one State of a run, and a list of steps.
 
-Each step is `Plan | Spread | Run | Gather | Collect`, and the state rides along as one more element. So the graph
+Each step is `Plan | Spread | Run | Gather | Collect`, and the state passes through as one more element. So the graph
 is linear, which Dask needs: there a second sink or a tagged output fails without an error.
 """
 
@@ -12,10 +12,10 @@ from typing import Any, Self, TypeVar, cast
 import apache_beam as beam
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from webtext.pipelines.cache.exchange import merge, merge_units
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.graph.failures import reporting
-from webtext.pipelines.graph.step import Bundle, Finished, Started, Step, StepRunner
+from webtext.pipelines.engine.exchange import merge, merge_units
+from webtext.pipelines.engine.failures import reporting
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Bundle, Finished, Started, Step, StepRunner
 
 Update = Callable[[State], None]  # a small step that runs on one worker
 _T = TypeVar("_T")
@@ -51,7 +51,7 @@ class Stage(beam.PTransform[Any, Any]):
         for step in self.steps():
             if not isinstance(step, Step):
                 label = getattr(step, "func", step).__name__.strip("_").replace("_", " ")
-                state |= label >> beam.ParDo(_Call(functools.partial(_update, is_due, step)))
+                state |= label >> beam.ParDo(_Untyped(functools.partial(_update, is_due, step)))
                 continue
             if (tables := step.exchanges) and self.merges_files:
                 state |= f"merge for {step.name}" >> _RunStep(StepRunner(self.name, merging(tables)), is_due)
@@ -73,15 +73,15 @@ class _RunStep(beam.PTransform[Any, Any]):
         by_key = isinstance(state.pipeline.runner, FnApiRunner)
         return (
             state
-            | "Plan" >> beam.ParDo(_Call(functools.partial(_plan, self._is_needed, self._runner)))
+            | "Plan" >> beam.ParDo(_Untyped(functools.partial(_plan, self._is_needed, self._runner)))
             | "Spread" >> (beam.GroupByKey() if by_key else beam.Reshuffle())
-            | "Run" >> beam.ParDo(_Call(functools.partial(_run, self._runner, by_key)))
+            | "Run" >> beam.ParDo(_Untyped(functools.partial(_run, self._runner, by_key)))
             | "Gather" >> beam.GroupByKey()
-            | "Collect" >> beam.ParDo(_Call(functools.partial(_collect, self._runner)))
+            | "Collect" >> beam.ParDo(_Untyped(functools.partial(_collect, self._runner)))
         )
 
 
-class _Call(beam.DoFn):
+class _Untyped(beam.DoFn):
     """Unlike FlatMap, it has Beam infer no types, which for a graph of this length takes seconds."""
 
     def __init__(self, function: Callable[[Any], Iterable[Any]]) -> None:
@@ -127,8 +127,10 @@ def _run(runner: StepRunner, is_grouped: bool, keyed: tuple[int, Any]) -> Iterat
 
 def _collect(runner: StepRunner, group: tuple[int, Iterable[State | Started | Finished]]) -> Iterator[State]:
     elements = list(group[1])
-    rider = next(element for element in elements if not isinstance(element, Finished))
-    if isinstance(rider, Started):
-        with reporting(rider.state.job):
-            rider = runner.collect(_copy(rider), [each for each in elements if isinstance(each, Finished)])
-    yield rider
+    started = next(element for element in elements if not isinstance(element, Finished))
+    if isinstance(started, State):  # the step was not due
+        yield started
+        return
+    with reporting(started.state.job):
+        state = runner.collect(_copy(started), [each for each in elements if isinstance(each, Finished)])
+    yield state

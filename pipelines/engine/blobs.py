@@ -1,7 +1,7 @@
 """The files that pass between steps. Each is named by a hash, and checked against it whenever it is read.
 
-A plain blob is named by the SHA-256 of its bytes. A table is sorted by a 63-bit position and stored in blocks, so that
-any range of positions can be read by itself. Its footer has the SHA-256 of each block, and its name is the footer's.
+A plain blob is named by the SHA-256 of its bytes. A table has a 63-bit sort key and is stored in blocks, so that
+any range of sort keys can be read by itself. Its footer has the SHA-256 of each block, and its name is the footer's.
 """
 
 import contextlib
@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
 
-POSITION = "position"
-END = 1 << 63  # past the last position
-Positions = NDArray[np.int64]
+SORT_KEY = "position"  # the name of its column, also in the stored index of a corpus
+END = 1 << 63  # past the last sort key
+SortKeys = NDArray[np.int64]
 Value = TypeVar("Value")
 
 _BLOCK_BYTES = 64_000
@@ -44,7 +44,7 @@ class Blob:
     size: int
     rows: int = 0  # of a table
     memory: int = 0  # bytes, once read
-    first: int = 0  # position
+    first: int = 0  # sort key
     last: int = 0
 
 
@@ -82,21 +82,21 @@ class Blobs:
     def read_value(self, blob: Blob, kind: type[Value]) -> Value:
         return msgspec.msgpack.decode(self.read_bytes(blob), type=kind)
 
-    def write(self, table: pa.Table, positions: Positions | None = None) -> Blob:
-        """Store a table with at least one row. Without positions, it keeps its order and can only be read whole."""
-        if positions is None:
-            positions = np.zeros(len(table), np.int64)
-        order = np.argsort(positions, kind="stable")
-        positions = positions[order]
-        if POSITION in table.column_names:
-            table = table.drop_columns(POSITION)
+    def write(self, table: pa.Table, sort_keys: SortKeys | None = None) -> Blob:
+        """Store a table with at least one row. Without sort keys, it keeps its order and can only be read whole."""
+        if sort_keys is None:
+            sort_keys = np.zeros(len(table), np.int64)
+        order = np.argsort(sort_keys, kind="stable")
+        sort_keys = sort_keys[order]
+        if SORT_KEY in table.column_names:
+            table = table.drop_columns(SORT_KEY)
         table = table.combine_chunks()
-        schema = table.schema.append(pa.field(POSITION, pa.int64()))
-        count = min(table.nbytes // _BLOCK_BYTES + 1, _MAX_BLOCKS) if positions[-1] else 1
+        schema = table.schema.append(pa.field(SORT_KEY, pa.int64()))
+        count = min(table.nbytes // _BLOCK_BYTES + 1, _MAX_BLOCKS) if sort_keys[-1] else 1
         rows, blocks = -(-len(table) // count), []
         with self.drafts.draft() as draft:
             for start in range(0, len(table), rows):
-                part = positions[start : start + rows]
+                part = sort_keys[start : start + rows]
                 with pa.ipc.new_stream(sink := pa.BufferOutputStream(), schema, options=_WRITE) as writer:
                     writer.write(pa.table([*table.take(order[start : start + rows]).columns, part], schema=schema))
                 data, offset = sink.getvalue(), draft.tell()
@@ -104,15 +104,15 @@ class Blobs:
             draft.write(footer := np.array(blocks, _BLOCK).tobytes() + _COUNT.pack(len(blocks)))
             name, size = hashlib.sha256(footer).hexdigest(), draft.tell()
             self.location(name).adopt(draft, durable=False)  # the hashes show what a power cut tore
-        return Blob(name, size, len(table), table.nbytes + positions.nbytes, int(positions[0]), int(positions[-1]))
+        return Blob(name, size, len(table), table.nbytes + sort_keys.nbytes, int(sort_keys[0]), int(sort_keys[-1]))
 
     def schema(self, blob: Blob) -> pa.Schema:
         with self.open(blob.name, pa.schema([])) as table:
             stored = pa.ipc.read_schema(next(table.blocks(np.array([0]))))
-        return pa.schema(field for field in stored if field.name != POSITION)
+        return pa.schema(field for field in stored if field.name != SORT_KEY)
 
     def read(self, blobs: Iterable[Blob], schema: pa.Schema, low: int = 0, high: int = END) -> pa.Table:
-        """Return the rows with low <= position < high, file after file. `schema` names the columns to read."""
+        """Return the rows with low <= sort key < high, file after file. `schema` names the columns to read."""
         parts: list[pa.RecordBatch] = []
         for blob in blobs:
             if blob.first < high and blob.last >= low:
@@ -120,13 +120,13 @@ class Blobs:
                     parts += table.between(low, high)
         return _join(parts, schema)
 
-    def pick(self, blobs: Iterable[Blob], schema: pa.Schema, positions: Positions) -> pa.Table:
-        """Return the rows at these positions, reading only the blocks that can hold them."""
-        positions, parts = np.unique(positions), list[pa.RecordBatch]()
+    def pick(self, blobs: Iterable[Blob], schema: pa.Schema, sort_keys: SortKeys) -> pa.Table:
+        """Return the rows at these sort keys, reading only the blocks that can hold them."""
+        sort_keys, parts = np.unique(sort_keys), list[pa.RecordBatch]()
         for blob in blobs:
-            if len(positions) and blob.first <= positions[-1] and blob.last >= positions[0]:
+            if len(sort_keys) and blob.first <= sort_keys[-1] and blob.last >= sort_keys[0]:
                 with self.open(blob.name, schema) as table:
-                    parts += table.at(positions)
+                    parts += table.at(sort_keys)
         return _join(parts, schema)
 
     @contextlib.contextmanager
@@ -154,7 +154,7 @@ class Blobs:
 
 class SortedTable:
     def __init__(self, location: Location, file: Any, wanted: pa.Schema) -> None:
-        self._location, self._file, self._columns = location, file, [*wanted.names, POSITION]
+        self._location, self._file, self._columns = location, file, [*wanted.names, SORT_KEY]
         self._options: pa.ipc.IpcReadOptions | None = None
         size = min(file.size(), _MAX_BLOCKS * _BLOCK.itemsize + _COUNT.size)
         tail = bytes(file.read_at(size, file.size() - size)).rjust(_COUNT.size, b"\0")
@@ -164,17 +164,17 @@ class SortedTable:
         self.footer = np.frombuffer(footer[: -_COUNT.size], _BLOCK)
 
     def between(self, low: int, high: int) -> Iterator[pa.RecordBatch]:
-        for batch, positions in self._batches((self.footer["first"] <= high - 1) & (self.footer["last"] >= low)):
-            start, end = np.searchsorted(positions, low), np.searchsorted(positions, high - 1, "right")
+        for batch, sort_keys in self._batches((self.footer["first"] <= high - 1) & (self.footer["last"] >= low)):
+            start, end = np.searchsorted(sort_keys, low), np.searchsorted(sort_keys, high - 1, "right")
             # A slice would keep its whole block in memory.
             yield batch if end - start == len(batch) else batch.take(np.arange(start, end))
 
-    def at(self, wanted: Positions) -> Iterator[pa.RecordBatch]:
+    def at(self, wanted: SortKeys) -> Iterator[pa.RecordBatch]:
         """`wanted` is sorted."""
         starts = np.searchsorted(wanted, self.footer["first"])
-        for batch, positions in self._batches(np.searchsorted(wanted, self.footer["last"], "right") > starts):
-            nearest = np.searchsorted(wanted, positions).clip(max=len(wanted) - 1)
-            yield batch.filter(wanted[nearest] == positions)
+        for batch, sort_keys in self._batches(np.searchsorted(wanted, self.footer["last"], "right") > starts):
+            nearest = np.searchsorted(wanted, sort_keys).clip(max=len(wanted) - 1)
+            yield batch.filter(wanted[nearest] == sort_keys)
 
     def blocks(self, numbers: NDArray[np.intp]) -> Iterator[pa.Buffer]:
         """Yield the checked bytes of these blocks, which ascend."""
@@ -188,16 +188,16 @@ class SortedTable:
                     raise DamagedBlob(self._location)
                 yield pa.py_buffer(block)
 
-    def _batches(self, is_wanted: NDArray[np.bool_]) -> Iterator[tuple[pa.RecordBatch, Positions]]:
+    def _batches(self, is_wanted: NDArray[np.bool_]) -> Iterator[tuple[pa.RecordBatch, SortKeys]]:
         for block in self.blocks(np.flatnonzero(is_wanted)):
             if self._options is None:
                 fields = sorted(map(pa.ipc.read_schema(block).get_field_index, self._columns))
                 self._options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
             for batch in pa.ipc.open_stream(block, options=self._options):
-                yield batch.select(self._columns), batch[POSITION].to_numpy()
+                yield batch.select(self._columns), batch[SORT_KEY].to_numpy()
 
 
 def _join(parts: list[pa.RecordBatch], schema: pa.Schema) -> pa.Table:
-    table = pa.Table.from_batches(parts, schema.append(pa.field(POSITION, pa.int64())))
+    table = pa.Table.from_batches(parts, schema.append(pa.field(SORT_KEY, pa.int64())))
     parts.clear()
     return table.combine_chunks()

@@ -10,7 +10,10 @@ from pathlib import Path
 _ROOT = Path(__file__).parents[3]
 _IMPORT = re.compile(r"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
 # These carry work and bytes about, and cannot change a result.
-_PLUMBING = ("webtext.core.errors", "webtext.core.storage", "webtext.pipelines.graph", "webtext.pipelines.status")
+_PLUMBING = (
+    *("webtext.core.errors", "webtext.core.storage"),
+    *(f"webtext.pipelines.engine.{name}" for name in ("failures", "stage", "status", "step")),
+)
 # The packages that can change a result, by the name under which we import them.
 LIBRARIES = {
     "chardet": ["chardet"],

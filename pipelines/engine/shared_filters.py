@@ -19,9 +19,9 @@ from webtext.curate.filters.base import Filter
 from webtext.curate.filters.chain import Chain
 from webtext.curate.filters.custom import CustomFilter, module_file
 from webtext.curate.filters.selection import Selection
-from webtext.pipelines.cache.blobs import Blob, Blobs
-from webtext.pipelines.cache.state import State
-from webtext.pipelines.cache.versions import code_version
+from webtext.pipelines.engine.blobs import Blob, Blobs
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.versions import code_version
 
 
 @dataclass(frozen=True)

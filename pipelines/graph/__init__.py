@@ -1,1 +1,0 @@
-"""How a stage becomes Beam transforms, and what those do on a worker."""

@@ -16,11 +16,18 @@ class Notes:
     benchmarks: list[str] = field(default_factory=list)  # those that it overlaps
     switched_off: set[str] = field(default_factory=set)  # rules that do not fit its language
     has_stated_url: bool = False  # it came without a URL, and has the one that its page states
+    remarks: dict[str, str] = field(default_factory=dict)  # on the findings of a rule, for the ledger alone
+    passages: list[tuple[str, int]] = field(default_factory=list)  # for the report, with how many documents have each
+    # Once a corpus stage has seen it: the hash that its text had, which decides its split, and the ledger's `uncut`.
+    first_hash: bytes | None = None
+    uncut: str | None = None
 
-    def add(self, rule: str, amount: int, unit: str) -> None:
+    def add(self, rule: str, amount: int, unit: str, remark: str = "") -> None:
         """Count an edit or a finding, as in `add("c4.citations", 2, "marks removed")`."""
         if amount:
             self.findings[rule, unit] = self.findings.get((rule, unit), 0) + amount
+        if amount and remark:
+            self.remarks[rule] = remark
 
 
 @dataclass(frozen=True, kw_only=True)

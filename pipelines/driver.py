@@ -121,11 +121,11 @@ def _prepare(state: State, inputs: list[InputFile], plan: Plan) -> tuple[tuple[s
     filters, scorers = None, []
     if plan.reaches("clean"):
         tokenizer = share_tokenizer(state, plan.settings)
-        filters = SharedFilters.share(state, plan.filters, tokenizer.file, tokenizer.info.end_of_text)
+        filters = SharedFilters.share(state, plan.filters, tokenizer.for_workers)
         scorers = [SharedScorer.share(state, scorer, plan.filters.files) for scorer in plan.scorers]
     state.put(Inputs(inputs))
     state.put(Columns(columns := [column for scorer in plan.scorers for column in scorer.columns]))
-    shared = Shared(filters, scorers, share_removals(state, plan.removals))
+    shared = Shared(filters, scorers, [], share_removals(state, plan.removals))
     settings, hashes = plan.filters.for_manifest(plan.settings), {own.scorer.columns[0]: own.sha256 for own in scorers}
     if scores := scores_for_manifest(plan.settings):
         settings["score"] = {name: own | {"sha256": hashes.get(name)} for name, own in scores.items()}

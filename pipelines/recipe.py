@@ -12,8 +12,12 @@ from webtext.curate.removals import Removals
 from webtext.curate.scores.base import Scorer
 from webtext.curate.scores.choice import score_settings
 from webtext.curate.settings import CurationSettings
+from webtext.curate.stages.after_dedup import built_in_stages
+from webtext.curate.stages.base import CorpusStage
+from webtext.curate.stages.boilerplate import RemoveBoilerplate
 from webtext.pipelines.engine.blobs import Blob
-from webtext.pipelines.engine.shared_filters import SharedFilters
+from webtext.pipelines.engine.corpus_stage import RunCorpusStage
+from webtext.pipelines.engine.shared_filters import SharedFilter, SharedFilters
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.runners.runner import Runner
 from webtext.pipelines.stages.against import DropEarlierLinks, DropEarlierTexts
@@ -26,7 +30,6 @@ from webtext.pipelines.stages.index import WriteIndex
 from webtext.pipelines.stages.ledger import WriteLedger
 from webtext.pipelines.stages.links import FilterLinks
 from webtext.pipelines.stages.listed import FindListed
-from webtext.pipelines.stages.paragraphs import CutRepeatedParagraphs
 from webtext.pipelines.stages.product import Provenance
 from webtext.pipelines.stages.prune import PruneCache
 from webtext.pipelines.stages.redact import Redact
@@ -65,6 +68,7 @@ class Shared:
 
     filters: SharedFilters | None  # None if the plan ends before them
     scorers: list[SharedScorer]
+    corpus_stages: list[SharedFilter[CorpusStage]]  # the user's
     removals: Blob | None
 
 
@@ -83,9 +87,9 @@ def recipe(
         yield Extract(settings.extract, plan.retry_failed)
         if shared.scorers:
             yield Score(shared.scorers, settings.writing)
-        yield Clean(shared.filters, settings.boilerplate.min_pages)
+        yield Clean(shared.filters, SharedFilter.of("boilerplate", RemoveBoilerplate(settings.boilerplate.min_pages)))
     if plan.reaches("dedup"):
-        yield from _without_copies(plan, sources, shared.removals)
+        yield from _without_copies(plan, sources, shared)
     if not plan.until and settings.tokenizer.train:
         yield TrainTokenizer(settings, plan.pieces)
     yield Redact(shared.filters)
@@ -100,23 +104,24 @@ def recipe(
         yield PruneCache()
 
 
-def _without_copies(plan: Plan, sources: tuple[str, ...], removals: Blob | None) -> Iterator[Stage]:
-    settings, threshold = plan.settings, plan.settings.dedup.threshold
+def _without_copies(plan: Plan, sources: tuple[str, ...], shared: Shared) -> Iterator[Stage]:
+    settings, threshold, removals = plan.settings, plan.settings.dedup.threshold, shared.removals
     if removals:  # only "extracted" has the texts that a filter dropped
         yield from (FindListed(removals), Remove(removals, threshold, ("documents", "extracted")))
     yield from deduplicating(threshold, sources, _earlier_texts(plan))
     yield FingerprintDrops()
 
-    if settings.dedup.paragraphs:  # what is left of a text can be a copy, though the whole was none
-        min_tokens = {source: plan.filters.of(source).settings.min_tokens for source in sources}
-        yield CutRepeatedParagraphs(settings.dedup, settings.split, min_tokens)
+    corpus_stages = [*(SharedFilter.of(*named) for named in built_in_stages(settings)), *shared.corpus_stages]
+    min_tokens = {source: plan.filters.of(source).settings.min_tokens for source in sources}
+    yield from (RunCorpusStage(stage, min_tokens) for stage in corpus_stages)
+    if corpus_stages:  # what is left of a text can be a copy, though the whole was none
         if removals:
             yield Remove(removals, threshold, ("edited",)).named("RemoveCutTexts")
         yield from deduplicating_cut_texts(threshold, sources, _earlier_texts(plan))
     limits = {name: own for name, own in score_settings(settings).items() if (own.min, own.max) != (None, None)}
     if limits:
         yield CutByScore(limits)
-    if limits or settings.dedup.paragraphs:
+    if limits or corpus_stages:
         yield from (FingerprintDrops().named("FingerprintLaterDrops"), RelinkDuplicates())
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from webtext.curate.dedup.shingles import Shingles, shingles
 
 
-def difference(before: str, after: str) -> str | None:
-    changed = np.setxor1d(shingles(before), shingles(after), assume_unique=True)
+def difference(before: str, after: str, uncut: str | None = None) -> str | None:
+    """`uncut` is that of `before`, if it was cut already."""
+    changed = np.setxor1d(restored(shingles(before), uncut), shingles(after), assume_unique=True)
     return base64.b64encode(changed.astype("<u8").tobytes()).decode() or None
 
 

@@ -48,7 +48,7 @@ class Chain:
         """Apply only the masks. One that drops the document leaves neither text nor metadata."""
         for name, own in (self._filters[number] for number in self.selection.of(document.source).filters):
             if own.is_mask:
-                document, drop, _ = _accept(name, document, *own.apply_batch([document]))
+                document, drop, _ = accept(name, document, *own.apply_batch([document]))
                 if drop:
                     return replace(document, text="", metadata={})
         return document
@@ -66,7 +66,7 @@ class Chain:
             if len(verdicts) != len(rows):
                 raise WebtextError(f"The filter {name} gave {len(verdicts)} verdicts for a batch of {len(rows)}.")
             for row, verdict in zip(rows, verdicts, strict=True):
-                outcomes[row] = _accept(name, outcomes[row].document, verdict)
+                outcomes[row] = accept(name, outcomes[row].document, verdict)
         for before, outcome in zip(first, outcomes, strict=True):
             yield outcome if outcome.drop else self._finish(rules, before.document, outcome.document)
 
@@ -75,12 +75,16 @@ class Chain:
         if len(tokens) < needed and document.notes.benchmarks:
             return Outcome(document, too_little_left(f"{len(tokens)} tokens", document))
         if len(tokens) < needed:
-            return Outcome(document, Drop(Reason.TOO_SHORT, f"{len(tokens)} tokens, of {needed} needed"))
+            return Outcome(document, too_short(len(tokens), needed))
         if document.text == before.text and document.language == before.language:
             return Outcome(document, None, tokens)
         # What is left of a text can be in another language than the whole, unless a filter has named it.
         outcome = _with_language(document, rules, detect=document.language == before.language)
         return outcome if outcome.drop else outcome._replace(tokens=tokens)
+
+
+def too_short(tokens: int, needed: int) -> Drop:
+    return Drop(Reason.TOO_SHORT, f"{tokens} tokens, of {needed} needed")
 
 
 def metadata_json(document: Document) -> str:
@@ -104,7 +108,7 @@ def _with_language(document: Document, rules: SourceRules, detect: bool = True) 
     return Outcome(document, check_wanted(document.language, rules.settings.languages))
 
 
-def _accept(name: str, document: Document, verdict: object) -> Outcome:
+def accept(name: str, document: Document, verdict: object) -> Outcome:
     """Of an edited document we take the text, the language and the metadata. Where it came from cannot change."""
     match verdict:
         case None:

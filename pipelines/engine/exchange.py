@@ -15,6 +15,7 @@ from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.units import Output, Unit
 
 ROWS_PER_UNIT = 100_000
+TEXT_BYTES_PER_UNIT = 16_000_000
 _BYTES_PER_UNIT = 100_000_000  # only records with much metadata reach this first
 _FAN_IN = 128  # a table whose ranges are spread over more files than this is merged first
 _MERGE_BYTES = 48_000_000
@@ -75,6 +76,12 @@ def range_units(state: State, tables: Sequence[str], *arguments: object, rows: i
     count = max(total / (rows or ROWS_PER_UNIT), state.table(tables[0]).memory / _BYTES_PER_UNIT)
     parts = Partition(0, END, first).split(math.ceil(count))
     return [Unit((part, *map(part.of, others), *arguments), part.share(total)) for part in parts]
+
+
+def text_range_units(state: State, tables: Sequence[str], text_bytes: int, *arguments: object) -> list[Unit]:
+    """Cut the records into ranges whose texts fit in memory. `text_bytes` is the size of them all."""
+    rows = state.table(tables[0]).rows * TEXT_BYTES_PER_UNIT // max(text_bytes, 1)
+    return range_units(state, tables, *arguments, rows=min(max(rows, 1), ROWS_PER_UNIT))
 
 
 def merge_units(state: State, tables: Sequence[str]) -> Iterator[Unit]:

@@ -83,5 +83,3 @@ SIGNATURES = pa.schema({"key": KEY, "blob": pa.string(), "uncut": pa.string(), "
 BANDS = pa.schema({"document": pa.int64()})
 # "passages": the start of the most repeated paragraphs
 PASSAGES = pa.schema({"passage": pa.string(), "documents": pa.int64()})
-
-TEXT_BYTES_PER_UNIT = 16_000_000

@@ -1,13 +1,16 @@
 """How the filters reach the workers, and what tells the cache that one of them has changed."""
 
+import copy
 import functools
 import hashlib
 import inspect
 import io
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import FunctionType, ModuleType
+from typing import Any, Generic, Self, TypeVar, cast
 
 from apache_beam.internal import pickler
 from apache_beam.internal.cloudpickle import cloudpickle
@@ -21,34 +24,73 @@ from webtext.curate.filters.custom import CustomFilter, module_file
 from webtext.curate.filters.selection import Selection
 from webtext.pipelines.engine.blobs import Blob, Blobs
 from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.summaries import TokenizerFile
 from webtext.pipelines.engine.versions import code_version
+
+Kind = TypeVar("Kind", bound=Filter, covariant=True)
+
+
+@dataclass(frozen=True)
+class SharedFilter(Generic[Kind]):
+    """A filter, scorer or corpus stage as the workers get it. Two are equal if they give the same verdicts."""
+
+    name: str
+    filter: Kind = field(repr=False, compare=False)
+    identity: str
+    files: tuple[tuple[str, Blob], ...] = ()
+
+    @classmethod
+    def of(cls, name: str, prepared: Any) -> Self:
+        return cls(name, prepared, repr(_identify(prepared)))
+
+    @classmethod
+    def share(cls, state: State, name: str, prepared: Any, files: Mapping[str, bytes]) -> Self:
+        """`files` is what its `prepare` returned."""
+        return replace(cls.of(name, prepared), files=tuple((path, state.share(data)) for path, data in files.items()))
+
+    def read_files(self, store: Blobs) -> dict[str, bytes]:
+        return {name: store.read_bytes(blob) for name, blob in self.files}
+
+    def load(self, store: Blobs) -> Kind:
+        return cast(Kind, _set_up(store, self))
+
+
+@functools.lru_cache(maxsize=1)
+def _set_up(store: Blobs, shared: SharedFilter[Any]) -> Filter:
+    ready: Filter = copy.copy(shared.filter)
+    ready.setup(shared.read_files(store))
+    return ready
 
 
 @dataclass(frozen=True)
 class SharedFilters:
-    """The filters as the workers get them. Two are equal if they give the same verdicts."""
+    """The chain of filters, with the rules of each source."""
 
     selection: Selection = field(repr=False, compare=False)
-    identity: str
-    files: tuple[tuple[tuple[str, Blob], ...], ...]  # of each filter
-    tokenizer: Blob
-    end_of_text: int
+    rules: str
+    filters: tuple[SharedFilter[Filter], ...]
+    tokenizer: TokenizerFile
 
     @classmethod
-    def share(cls, state: State, selection: Selection, tokenizer: Blob, end_of_text: int) -> "SharedFilters":
-        files = tuple(tuple((name, state.share(data)) for name, data in own.items()) for own in selection.prepare())
+    def share(cls, state: State, selection: Selection, tokenizer: TokenizerFile) -> Self:
+        prepared = zip(selection.filters, selection.prepare(), strict=True)
+        filters = tuple(SharedFilter.share(state, name, each, files) for (name, each), files in prepared)
         rules = [
-            (source, replace(own, settings=replace(own.settings, custom=())))
-            for source, own in [(None, selection.default), *selection.by_source.items()]
+            (source, replace(rules, settings=replace(rules.settings, custom=())))
+            for source, rules in [(None, selection.default), *selection.by_source.items()]
         ]
-        identity = repr([rules, [(name, _identify(own)) for name, own in selection.filters]])
-        return cls(selection, identity, files, tokenizer, end_of_text)
+        return cls(selection, repr(rules), filters, tokenizer)
 
 
 @functools.lru_cache(maxsize=1)
-def load_chain(store: Blobs, filters: SharedFilters) -> Chain:
-    files = [{name: store.read_bytes(blob) for name, blob in own} for own in filters.files]
-    return Chain(filters.selection, files, Tokenizer(store.read_bytes(filters.tokenizer), filters.end_of_text))
+def load_chain(store: Blobs, shared: SharedFilters) -> Chain:
+    files = [each.read_files(store) for each in shared.filters]
+    return Chain(shared.selection, files, load_tokenizer(store, shared.tokenizer))
+
+
+@functools.lru_cache(maxsize=1)
+def load_tokenizer(store: Blobs, shared: TokenizerFile) -> Tokenizer:
+    return Tokenizer(store.read_bytes(shared.definition), shared.end_of_text)
 
 
 def _identify(own: Filter) -> object:

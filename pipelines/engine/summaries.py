@@ -81,10 +81,22 @@ class NearMisses:
 
 
 @dataclass(frozen=True)
+class TokenizerFile:
+    """All that the tokens of a text depend on."""
+
+    definition: Blob
+    end_of_text: int
+
+
+@dataclass(frozen=True)
 class SharedTokenizer:
     file: Blob
     info: TokenizerInfo
     measures: dict[str, Any] | None = None  # of a trained one
+
+    @property
+    def for_workers(self) -> TokenizerFile:
+        return TokenizerFile(self.file, self.info.end_of_text)
 
 
 @dataclass(frozen=True)

@@ -20,23 +20,25 @@ from webtext.curate.dedup.fingerprints import for_ledger
 from webtext.curate.dedup.shingles import shingles
 from webtext.curate.document import Document, Notes
 from webtext.curate.filters import counts as filter_counts
-from webtext.curate.filters.boilerplate import remove_lines
 from webtext.curate.filters.chain import Chain, Outcome, metadata_json
 from webtext.curate.filters.rules import BATCH
+from webtext.curate.filters.selection import SourceRules
 from webtext.curate.metadata import merged, parse
 from webtext.curate.records import Reason, hash_key
+from webtext.curate.settings import Writing
+from webtext.curate.stages.boilerplate import RemoveBoilerplate
 from webtext.pipelines.engine import tables
 from webtext.pipelines.engine.blobs import Blob
-from webtext.pipelines.engine.exchange import Partition, count_rows, range_units
-from webtext.pipelines.engine.schemas import DOCUMENTS, EXCERPTS, EXTRACTED, KEY, RECORDS, TEXT_BYTES_PER_UNIT
-from webtext.pipelines.engine.shared_filters import SharedFilters, load_chain
+from webtext.pipelines.engine.exchange import TEXT_BYTES_PER_UNIT, Partition, count_rows, range_units
+from webtext.pipelines.engine.grouping import deciding_steps, read_decisions, write_emitted
+from webtext.pipelines.engine.schemas import DOCUMENTS, EXCERPTS, EXTRACTED, KEY, RECORDS
+from webtext.pipelines.engine.shared_filters import SharedFilter, SharedFilters, load_chain
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Filtered
 from webtext.pipelines.engine.tables import from_rows, is_alive, join, only, sort_keys, total, update, write_records
 from webtext.pipelines.engine.units import Output, Unit, batches
-from webtext.pipelines.stages.boilerplate import LINES, find_repeated_lines
 from webtext.pipelines.stages.pages import PageText, from_row, join_pages, page_units
 
 _RECORDED = ("reason", "rule", "detail", "language", "metadata", "fingerprint")
@@ -53,23 +55,50 @@ class Clean(Stage):
 
     name = "clean"
 
-    def __init__(self, filters: SharedFilters, boilerplate_pages: int) -> None:
+    def __init__(self, filters: SharedFilters, boilerplate: SharedFilter[RemoveBoilerplate]) -> None:
         super().__init__()
-        self._filters, self._boilerplate_pages = filters, boilerplate_pages
+        self._filters, self._boilerplate = filters, boilerplate
 
     def steps(self) -> Iterator[Step[Any]]:
         selection, shared = self._filters.selection, (self._filters,)
         if selection.removes_boilerplate:
-            yield from find_repeated_lines(self._boilerplate_pages, selection)
+            by_source = {source: _writing_if_on(rules) for source, rules in selection.by_source.items()}
+            arguments = self._boilerplate, _writing_if_on(selection.default), by_source
+            yield Step("list lines", "records", page_units, _list_lines, arguments, ("records", "extracted"))
+            yield from deciding_steps(self._boilerplate, "lines")
         if selection.needs_origin:
-            plan, read = partial(page_units, others=["lines"]), ("records", "extracted", "lines")
-            yield Step("filter", "records", plan, _filter_records, shared, read, finish=_sum_up)
+            plan, read = partial(page_units, others=["decisions"]), ("records", "extracted", "decisions")
+            boilerplate = self._boilerplate if selection.removes_boilerplate else None
+            yield Step("filter", "records", plan, _filter_records, (*shared, boilerplate), read, finish=_sum_up)
         else:
             yield Step("filter", "documents", _text_units, _filter_pages, shared)
             plan = partial(range_units, tables=["records", "verdicts"])
             yield Step(
                 "record", "records", plan, _record_pages, shared, ("records", "verdicts"), finish=_sum_up, minor=True
             )
+
+
+def _writing_if_on(rules: SourceRules) -> Writing | None:
+    return rules.writing if rules.removes_boilerplate else None
+
+
+def _list_lines(
+    out: Output,
+    part: Partition,
+    page_part: Partition,
+    shared: SharedFilter[RemoveBoilerplate],
+    by_default: Writing | None,
+    by_source: dict[str, Writing | None],
+) -> None:
+    """A source that keeps its repeated lines has None."""
+
+    def writing(source: str) -> Writing:
+        return by_source.get(source) or by_default or Writing()
+
+    stage, records = shared.load(out.store), part.read(out.store, RECORDS)
+    records = records.filter([bool(by_source.get(source, by_default)) for source in records["source"].to_pylist()])
+    pages = join_pages(records, page_part.read(out.store, EXTRACTED), writing)
+    write_emitted(out, (((page.key, page.document.id), stage.emit(page.document)) for page in pages))
 
 
 def _text_units(state: State) -> Iterator[Unit]:
@@ -109,18 +138,24 @@ def _record_pages(out: Output, part: Partition, verdict_part: Partition, filters
 
 
 def _filter_records(
-    out: Output, part: Partition, page_part: Partition, line_part: Partition, filters: SharedFilters
+    out: Output,
+    part: Partition,
+    page_part: Partition,
+    decision_part: Partition,
+    filters: SharedFilters,
+    boilerplate: SharedFilter[RemoveBoilerplate] | None,
 ) -> dict[str, int]:
     records = part.read(out.store, RECORDS)
     extracted = page_part.read(out.store, EXTRACTED)
     records = _with_blocked_fingerprints(records, extracted, load_chain(out.store, filters))
-    repeated = set(line_part.read(out.store, only(LINES, "line"))["line"].to_pylist())
+    decisions = read_decisions(out.store, decision_part)
 
     def pages() -> Iterator[tuple[PageText, Document]]:
-        rules = filters.selection.of
-        for page in join_pages(records, extracted, lambda source: rules(source).writing):
-            is_on = repeated and rules(page.document.source).removes_boilerplate
-            yield page, remove_lines(page.document, repeated) if is_on else page.document
+        for page in join_pages(records, extracted, lambda source: filters.selection.of(source).writing):
+            document = page.document
+            if boilerplate and (repeated := decisions.get((page.key, document.id))):
+                document = boilerplate.filter.apply_decisions(document, repeated)
+            yield page, document
 
     alive = is_alive(records)
     return _record(out, records, _filter(out, pages(), filters).take(pa.array(np.cumsum(alive) - 1, mask=~alive)))

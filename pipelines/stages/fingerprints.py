@@ -12,8 +12,8 @@ from webtext.curate.dedup.fingerprints import for_ledger
 from webtext.curate.dedup.shingles import shingles
 from webtext.curate.dedup.uncut import restored
 from webtext.curate.records import Reason
-from webtext.pipelines.engine.exchange import Partition, range_units
-from webtext.pipelines.engine.schemas import KEY, RECORDS, TEXT_BYTES_PER_UNIT, TEXTS
+from webtext.pipelines.engine.exchange import TEXT_BYTES_PER_UNIT, Partition, range_units
+from webtext.pipelines.engine.schemas import KEY, RECORDS, TEXTS
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.tables import join, mask, sort_keys, update, write_records

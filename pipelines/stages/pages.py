@@ -10,10 +10,7 @@ from webtext.curate.extract.extracted import Extracted, Medium
 from webtext.curate.metadata import parse
 from webtext.curate.records import Drop, Reason
 from webtext.curate.settings import Writing
-from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, range_units
-from webtext.pipelines.engine.schemas import (
-    TEXT_BYTES_PER_UNIT,
-)
+from webtext.pipelines.engine.exchange import text_range_units
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.tables import is_alive
 from webtext.pipelines.engine.units import Unit
@@ -47,8 +44,7 @@ def from_row(row: dict[str, Any], origin: Document, writing: Writing) -> PageTex
 
 def page_units(state: State, others: Sequence[str] = ()) -> list[Unit]:
     """Give each unit a Partition of the records, of the extracted pages and of other tables, all by the page's hash."""
-    rows = state.table("records").rows * TEXT_BYTES_PER_UNIT // max(state.table("extracted").memory, 1)
-    return range_units(state, ["records", "extracted", *others], rows=min(max(rows, 1), ROWS_PER_UNIT))
+    return text_range_units(state, ["records", "extracted", *others], state.table("extracted").memory)
 
 
 def join_pages(records: pa.Table, pages: pa.Table, writing: Callable[[str], Writing]) -> Iterator[PageText]:

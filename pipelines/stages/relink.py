@@ -20,7 +20,7 @@ from webtext.pipelines.engine.schemas import RECORDS
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.tables import by_name, join, mask, only, update, write_records
+from webtext.pipelines.engine.tables import by_name, is_alive, join, mask, only, update, write_records
 from webtext.pipelines.engine.units import Output, Unit
 
 _VERDICT = ("rule", "detail", "duplicate_of", "similarity", "kept_id")
@@ -48,8 +48,10 @@ def _units(state: State) -> list[Unit]:
 
 
 def _list(out: Output, blob: Blob) -> None:
-    records = out.store.read([blob], _DROPS)
-    drops = records.filter(pc.is_in(records["reason"], pa.array(_AFTER_DEDUP, pa.string())))
+    records = out.store.read([blob], _DROPS.append(RECORDS.field("text_bytes")))
+    was_kept = mask(pc.is_in(records["reason"], pa.array(_AFTER_DEDUP, pa.string())))
+    was_kept |= mask(records["text_bytes"].is_valid())  # a corpus stage can give any reason
+    drops = records.filter(was_kept & ~is_alive(records)).select(_DROPS.names)
     out.table("drops", drops, by_name(drops["id"]))
 
 

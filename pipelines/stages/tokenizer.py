@@ -1,6 +1,5 @@
 """Trains a tokenizer on the train split, and tokenizes every document again with it."""
 
-import functools
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -15,13 +14,14 @@ from webtext.corpus.split import choose_split
 from webtext.corpus.tokenizer import Tokenizer, load_tokenizer
 from webtext.curate.settings import CurationSettings, SplitSettings, TokenizerSettings
 from webtext.curate.text.words import spaced_words
-from webtext.pipelines.engine.blobs import SORT_KEY, Blob, Blobs
-from webtext.pipelines.engine.exchange import file_units
-from webtext.pipelines.engine.schemas import DOCUMENTS, KEY, RECORDS, TEXT_BYTES_PER_UNIT
+from webtext.pipelines.engine import shared_filters
+from webtext.pipelines.engine.blobs import SORT_KEY, Blob
+from webtext.pipelines.engine.exchange import TEXT_BYTES_PER_UNIT, file_units
+from webtext.pipelines.engine.schemas import DOCUMENTS, KEY, RECORDS
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.summaries import Kept, SharedTokenizer
+from webtext.pipelines.engine.summaries import Kept, SharedTokenizer, TokenizerFile
 from webtext.pipelines.engine.tables import is_alive, join, only, sort_keys
 from webtext.pipelines.engine.units import Output, Unit, batches
 
@@ -49,7 +49,7 @@ class TrainTokenizer(Stage):
         yield Step(
             "tokenize",
             "documents",
-            lambda state: file_units(state, "documents", state.get(SharedTokenizer).file),
+            lambda state: file_units(state, "documents", state.get(SharedTokenizer).for_workers),
             _tokenize,
         )
 
@@ -120,13 +120,8 @@ def _train(
     return SharedTokenizer(file, TokenizerInfo(TRAINED, tokenizer.vocab_size, tokenizer.end_of_text), measures)
 
 
-def _tokenize(out: Output, blob: Blob, definition: Blob) -> None:
-    tokenizer, documents = _load(out.store, definition), out.store.read([blob], DOCUMENTS)
+def _tokenize(out: Output, blob: Blob, file: TokenizerFile) -> None:
+    tokenizer, documents = shared_filters.load_tokenizer(out.store, file), out.store.read([blob], DOCUMENTS)
     tokens = pa.array([tokenizer.encode(text).tobytes() for text in documents["text"].to_pylist()], pa.binary())
     documents = documents.set_column(DOCUMENTS.get_field_index("tokens"), "tokens", tokens)
     out.table("documents", documents, documents[SORT_KEY].to_numpy())
-
-
-@functools.lru_cache(maxsize=1)
-def _load(store: Blobs, definition: Blob) -> Tokenizer:
-    return Tokenizer(store.read_bytes(definition))

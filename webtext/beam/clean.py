@@ -10,12 +10,12 @@ import apache_beam as beam
 from webtext.beam.transform import Decided, DocumentTransform, checked_text
 from webtext.corpus.tokenizer import Tokenizer, load_tokenizer
 from webtext.curate.document import Document, Dropped, Notes
-from webtext.curate.filters.boilerplate import MIN_OWN_TEXT, line_shares, remove_lines, site_of
 from webtext.curate.filters.chain import Chain
 from webtext.curate.filters.custom import Custom
 from webtext.curate.filters.rules import BATCH
 from webtext.curate.filters.selection import Selection
 from webtext.curate.records import hash_key
+from webtext.curate.stages.boilerplate import MIN_OWN_TEXT, line_shares, remove_lines, site_of
 
 
 class Clean(DocumentTransform):

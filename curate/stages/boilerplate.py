@@ -3,15 +3,51 @@
 import hashlib
 from collections import Counter
 from collections.abc import Container, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from webtext.curate.document import Document
 from webtext.curate.links.urls import MalformedUrl, parse_url
+from webtext.curate.records import hash_key
+from webtext.curate.stages.base import CorpusStage, Member, Members
 
 # Near-copies of an article share all its lines. So only a page with this share of text of its own is counted.
 MIN_OWN_TEXT = 0.2
 # A page that is little but this much repeated text is an article which other pages quote, as pages of comments do.
 _ARTICLE_CHARACTERS = 1000
+
+
+class RemoveBoilerplate(CorpusStage):
+    """Lines are counted twice. The first count finds the pages with text of their own, and the second counts those."""
+
+    @dataclass(frozen=True)
+    class Settings:
+        min_pages: int
+
+    def __init__(self, min_pages: int) -> None:
+        super().__init__(self.Settings(min_pages))
+        self.fewest_members = min_pages
+
+    def emit(self, document: Document) -> Iterator[tuple[int, Any]]:
+        if site := site_of(document):
+            text = hash_key(f"{site}\0{document.text}")[:8]  # exact copies count once
+            for line, share in line_shares(site, document.text).items():
+                yield line, (text, share, True)
+
+    def decide(self, key: int, members: Members) -> Iterator[tuple[Member, Any]]:
+        originals = {text for *_, (text, _, is_original) in members if is_original}
+        if len(originals) >= self.settings.min_pages:
+            for member in members:
+                text, share, _ = member.value
+                yield member, (key, text, share)
+
+    def emit_again(self, decisions: list[Any]) -> Iterator[tuple[int, Any]]:
+        is_original = 1 - sum(share for *_, share in decisions) >= MIN_OWN_TEXT
+        for line, text, share in decisions:
+            yield line, (text, share, is_original)
+
+    def apply_decisions(self, document: Document, decisions: list[Any]) -> Document:
+        return remove_lines(document, {line for line, *_ in decisions})
 
 
 def site_of(document: Document) -> str | None:

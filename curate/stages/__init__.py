@@ -1,0 +1,1 @@
+"""Stages that compare documents with each other: what one is, and ours."""

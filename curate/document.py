@@ -15,12 +15,14 @@ class Notes:
     findings: dict[tuple[str, str], int] = field(default_factory=dict)  # amounts, by rule and unit
     benchmarks: list[str] = field(default_factory=list)  # those that it overlaps
     switched_off: set[str] = field(default_factory=set)  # rules that do not fit its language
-    has_stated_url: bool = False  # it came without a URL, and has the one that its page states
     remarks: dict[str, str] = field(default_factory=dict)  # on the findings of a rule, for the ledger alone
     passages: list[tuple[str, int]] = field(default_factory=list)  # for the report, with how many documents have each
-    # Once a corpus stage has seen it: the hash that its text had, which decides its split, and the ledger's `uncut`.
-    first_hash: bytes | None = None
-    uncut: str | None = None
+    earlier_detail: str | None = None  # what the ledger said before a corpus stage began these notes
+    uncut: str | None = None  # as in the ledger
+    # The command has these three in its tables, and a user's pipeline here.
+    on_origin: tuple[str, ...] = ()  # what the ledger says of a kept one before all else, such as "archived copy of"
+    hashes: tuple[bytes, bytes] | None = None  # of its text before and after a corpus stage edited it
+    failed_limit: Drop | None = None  # of a score. It is dropped only after dedup.
 
     def add(self, rule: str, amount: int, unit: str, remark: str = "") -> None:
         """Count an edit or a finding, as in `add("c4.citations", 2, "marks removed")`."""
@@ -48,6 +50,7 @@ class Document:
     body: bytes = field(default=b"", repr=False)  # of a page
     content_type: str = field(default="", repr=False)
     http_status: int | None = field(default=None, repr=False)
+    posted: int | None = field(default=None, repr=False)  # of a link: when, in seconds since 1970
     input: str | None = field(default=None, repr=False)  # the name of its file
     order: tuple[int, int] = field(default=(0, 0), repr=False)  # of that file, and in it; the first copy stays
     notes: Notes = field(default_factory=Notes, repr=False, compare=False)

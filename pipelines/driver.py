@@ -4,17 +4,19 @@ import contextlib
 import dataclasses
 import uuid
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from webtext.core.display import Display
 from webtext.core.storage import Location
 from webtext.curate.demo.web import serve_demo
 from webtext.curate.extract.sandbox import close_idle_sandboxes
+from webtext.curate.filters.base import Filter, UserFiles
 from webtext.curate.removals import Removals
 from webtext.curate.scores.choice import for_manifest as scores_for_manifest
 from webtext.curate.sources.inputs import InputFile
 from webtext.curate.sources.overview import some_of
-from webtext.pipelines.engine.shared_filters import SharedFilters
+from webtext.curate.stages.after_dedup import corpus_stages
+from webtext.pipelines.engine.shared_filters import SharedFilter, SharedFilters
 from webtext.pipelines.engine.shared_removals import share_removals
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State, Workspace
@@ -34,8 +36,10 @@ from webtext.pipelines.stages.index import Indexes
 from webtext.pipelines.stages.listed import unused_lines
 from webtext.pipelines.stages.product import Product, Provenance, product_of
 from webtext.pipelines.stages.remove import taken
-from webtext.pipelines.stages.score import SharedScorer
+from webtext.pipelines.stages.score import sha256_of
 from webtext.pipelines.stages.tokenizer import share_tokenizer
+
+Kind = TypeVar("Kind", bound=Filter)
 
 SMALL_BYTES = 2_000_000  # of input
 _TIMING_FIELDS = ("stage", "step", "units", "units_run", "seconds", "unit_seconds", "bytes_written")
@@ -118,21 +122,27 @@ def started(
 
 def _prepare(state: State, inputs: list[InputFile], plan: Plan) -> tuple[tuple[str, ...], Shared, Provenance]:
     """Hand the user's files to the workers. They are checked first, so that no run fails on them after days."""
-    filters, scorers = None, []
+    filters, scorers, stages = None, [], []
     if plan.reaches("clean"):
         tokenizer = share_tokenizer(state, plan.settings)
         filters = SharedFilters.share(state, plan.filters, tokenizer.for_workers)
-        scorers = [SharedScorer.share(state, scorer, plan.filters.files) for scorer in plan.scorers]
+        scorers = [_share(state, scorer.name, scorer, plan.filters.files) for scorer in plan.scorers]
+        stages = [_share(state, name, stage, plan.filters.files) for name, stage in corpus_stages(plan.settings)]
     state.put(Inputs(inputs))
-    state.put(Columns(columns := [column for scorer in plan.scorers for column in scorer.columns]))
-    shared = Shared(filters, scorers, [], share_removals(state, plan.removals))
-    settings, hashes = plan.filters.for_manifest(plan.settings), {own.scorer.columns[0]: own.sha256 for own in scorers}
+    state.put(Columns([column for scorer in plan.scorers for column in scorer.columns]))
+    shared = Shared(filters, scorers, stages, share_removals(state, plan.removals))
+    settings = plan.filters.for_manifest(plan.settings)
+    hashes = {scorer.filter.columns[0]: sha256_of(scorer) for scorer in scorers}
     if scores := scores_for_manifest(plan.settings):
         settings["score"] = {name: own | {"sha256": hashes.get(name)} for name, own in scores.items()}
     lineage = [manifest.as_parent("input") for _, manifest in plan.input_corpora]
     lineage += [manifest.as_parent("against") for _, manifest in plan.against]
-    provenance = Provenance(settings, plan.filters.benchmarks, columns, lineage)
+    provenance = Provenance(settings, plan.filters.benchmarks, lineage)
     return tuple(dict.fromkeys(file.source for file in inputs)), shared, provenance
+
+
+def _share(state: State, name: str, unprepared: Kind, files: UserFiles) -> SharedFilter[Kind]:
+    return SharedFilter.share(state, name, unprepared, unprepared.prepare(files))
 
 
 def _publish_indexes(state: State, folders: dict[str, Location], display: Display) -> None:

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from webtext.core.storage import Location
+from webtext.corpus.bpe import pieces_for
 from webtext.corpus.manifest import Manifest
 from webtext.corpus.tokenizer import TRAINED_PIECES
 from webtext.curate.dedup.bands import choose_banding
 from webtext.curate.filters.selection import Selection
 from webtext.curate.removals import Removals
 from webtext.curate.scores.base import Scorer
-from webtext.curate.scores.choice import score_settings
+from webtext.curate.scores.choice import score_limits
 from webtext.curate.settings import CurationSettings
-from webtext.curate.stages.after_dedup import built_in_stages
 from webtext.curate.stages.base import CorpusStage
 from webtext.curate.stages.boilerplate import RemoveBoilerplate
 from webtext.pipelines.engine.blobs import Blob
@@ -36,7 +36,7 @@ from webtext.pipelines.stages.redact import Redact
 from webtext.pipelines.stages.relink import RelinkDuplicates
 from webtext.pipelines.stages.remove import Remove
 from webtext.pipelines.stages.report import WriteReport
-from webtext.pipelines.stages.score import CutByScore, Score, SharedScorer
+from webtext.pipelines.stages.score import ComputeScores, CutByScore
 from webtext.pipelines.stages.shards import WriteShards
 from webtext.pipelines.stages.sources import CheckInputs, ReadSources
 from webtext.pipelines.stages.tokenizer import TrainTokenizer
@@ -67,8 +67,8 @@ class Shared:
     """The user's files, as the workers get them."""
 
     filters: SharedFilters | None  # None if the plan ends before them
-    scorers: list[SharedScorer]
-    corpus_stages: list[SharedFilter[CorpusStage]]  # the user's
+    scorers: list[SharedFilter[Scorer]]
+    corpus_stages: list[SharedFilter[CorpusStage]]
     removals: Blob | None
 
 
@@ -86,7 +86,7 @@ def recipe(
     if shared.filters:
         yield Extract(settings.extract, plan.retry_failed)
         if shared.scorers:
-            yield Score(shared.scorers, settings.writing)
+            yield ComputeScores(shared.scorers, settings.writing)
         yield Clean(shared.filters, SharedFilter.of("boilerplate", RemoveBoilerplate(settings.boilerplate.min_pages)))
     if plan.reaches("dedup"):
         yield from _without_copies(plan, sources, shared)
@@ -104,6 +104,17 @@ def recipe(
         yield PruneCache()
 
 
+def writing(
+    settings: CurationSettings, out: Location, removals: Blob | None, provenance: Provenance
+) -> Iterator[Stage]:
+    """The end of the recipe alone, for the documents of a user's own pipeline."""
+    if removals:
+        yield from (FindListed(removals), Remove(removals, settings.dedup.threshold))
+    if settings.tokenizer.train:
+        yield TrainTokenizer(settings, pieces_for(out))
+    yield from (RelinkDuplicates(), Redact(), WriteShards(settings), WriteLedger(), WriteReport(provenance))
+
+
 def _without_copies(plan: Plan, sources: tuple[str, ...], shared: Shared) -> Iterator[Stage]:
     settings, threshold, removals = plan.settings, plan.settings.dedup.threshold, shared.removals
     if removals:  # only "extracted" has the texts that a filter dropped
@@ -111,17 +122,15 @@ def _without_copies(plan: Plan, sources: tuple[str, ...], shared: Shared) -> Ite
     yield from deduplicating(threshold, sources, _earlier_texts(plan))
     yield FingerprintDrops()
 
-    corpus_stages = [*(SharedFilter.of(*named) for named in built_in_stages(settings)), *shared.corpus_stages]
     min_tokens = {source: plan.filters.of(source).settings.min_tokens for source in sources}
-    yield from (RunCorpusStage(stage, min_tokens) for stage in corpus_stages)
-    if corpus_stages:  # what is left of a text can be a copy, though the whole was none
+    yield from (RunCorpusStage(stage, min_tokens) for stage in shared.corpus_stages)
+    if shared.corpus_stages:  # what is left of a text can be a copy, though the whole was none
         if removals:
             yield Remove(removals, threshold, ("edited",)).named("RemoveCutTexts")
         yield from deduplicating_cut_texts(threshold, sources, _earlier_texts(plan))
-    limits = {name: own for name, own in score_settings(settings).items() if (own.min, own.max) != (None, None)}
-    if limits:
+    if limits := score_limits(settings):
         yield CutByScore(limits)
-    if limits or corpus_stages:
+    if limits or shared.corpus_stages:
         yield from (FingerprintDrops().named("FingerprintLaterDrops"), RelinkDuplicates())
 
 

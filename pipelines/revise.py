@@ -202,4 +202,4 @@ def _provenance(revision: Revision, lineage: list[dict[str, Any]]) -> Provenance
         settings = {name: defaults.get(name, {}) | first.settings.get(name, {}) for name in first.settings | defaults}
     settings["output"] = ours["output"] | {"measures": first.settings["output"].get("measures", [])}
     carried = {name: first.counts[name] for name in _CARRIED if name in first.counts and not others}
-    return Provenance(settings, {}, revision.scores, lineage, carried)
+    return Provenance(settings, {}, lineage, carried)

@@ -8,6 +8,7 @@ from webtext.core.errors import WebtextError as Error
 from webtext.curate.document import Document, Dropped
 from webtext.curate.filters.base import Filter
 from webtext.curate.records import Drop
+from webtext.curate.stages.base import CorpusStage
 
 if TYPE_CHECKING:
     from webtext.api.curation import dataset
@@ -28,6 +29,7 @@ _LAZY = {
 }
 __all__ = [
     "Corpus",
+    "CorpusStage",
     "Document",
     "Drop",
     "Dropped",

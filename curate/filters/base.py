@@ -29,6 +29,7 @@ class Filter:
     files: Sequence[str] = ()  # data files, which travel to the workers; a change to one redoes the work
     needs_origin: bool = True  # False if it looks at the text alone: then a page is filtered once for all its links
     is_mask: ClassVar[bool] = False  # True also applies it to the excerpts of dropped texts in the report
+    compares_documents: ClassVar[bool] = False  # as only a CorpusStage does
 
     @dataclass(frozen=True)
     class Settings:

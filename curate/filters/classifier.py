@@ -40,15 +40,18 @@ class QualityClassifier(Filter):
     def is_on(self) -> bool:
         return bool(self.settings.model)
 
-    def prepare(self, files: UserFiles) -> dict[str, bytes]:
-        Classifier.from_bytes(model := files.read("classifier.model", self.settings.model), self.settings.model)
+    def prepare(self, files: UserFiles, setting: str = "classifier.model") -> dict[str, bytes]:
+        Classifier.from_bytes(model := files.read(setting, self.settings.model), self.settings.model)
         return {"model": model}
 
     def setup(self, files: Mapping[str, bytes]) -> None:
         self._classifier = Classifier.from_bytes(files["model"], "classifier.model")
 
+    def score(self, text: str) -> float:
+        return self._classifier.score(text)
+
     def apply(self, document: Document) -> Verdict:
-        settings, score = self.settings, self._classifier.score(document.text)
+        settings, score = self.settings, self.score(document.text)
         needed = settings.threshold if settings.keep == "threshold" else 1 - _pareto(document.text, settings)
         if score < needed:
             return low_quality(f"classifier.{settings.keep}", beyond(score, round(needed, 6)))

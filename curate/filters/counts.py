@@ -22,21 +22,18 @@ def counted(amount: int, unit: str) -> str:
 
 def describe(document: Document, drop: Drop | None) -> str | None:
     """Return the ledger's detail. A drop's also tells of the edits before it, which can be its real cause."""
+    notes = document.notes
     if drop and drop.reason is Reason.LANGUAGE:
         return drop.detail  # a bare code, which the report counts
-    parts = [describe_later(document, drop)]
-    if not drop:
-        parts += [f"benchmark: {name}" for name in document.notes.benchmarks]
+    parts = [f"{drop.rule}: {drop.detail}" if drop.rule else drop.detail] if drop else []
+    for (rule, unit), amount in notes.findings.items():
+        parts.append(", ".join(filter(None, (f"{rule}: {counted(amount, unit)}", notes.remarks.get(rule)))))
+    if notes.earlier_detail is not None:
+        parts.append(notes.earlier_detail)
+    elif not drop:
+        parts += [f"benchmark: {name}" for name in notes.benchmarks]
         parts += [f"classifier: {document.metadata['classifier']}"] if "classifier" in document.metadata else []
     return "; ".join(filter(None, parts)) or None
-
-
-def describe_later(document: Document, drop: Drop | None) -> str:
-    """Return what a corpus stage adds to that."""
-    parts = [f"{drop.rule}: {drop.detail}" if drop.rule else drop.detail] if drop else []
-    for (rule, unit), amount in document.notes.findings.items():
-        parts.append(", ".join(filter(None, (f"{rule}: {counted(amount, unit)}", document.notes.remarks.get(rule)))))
-    return "; ".join(parts)
 
 
 def count(document: Document, drop: Drop | None) -> FilterCounts:

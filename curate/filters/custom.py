@@ -36,6 +36,8 @@ class _Function(Filter):
 class CustomFilter(Filter):
     """Stands for one of the user's, and puts its failures into one line that names the place."""
 
+    setting = "filter.custom"
+
     def __init__(self, given: str | Custom, values: Mapping[str, Any]) -> None:
         """`given` is FILE.py:NAME or the object itself. `values` has all settings custom.NAME.KEY, by their keys."""
         super().__init__()
@@ -50,35 +52,39 @@ class CustomFilter(Filter):
         self.recorded: dict[str, Any] = {}  # its version and settings, once prepared
 
     def prepare(self, files: UserFiles) -> dict[str, bytes]:
-        source = files.read("filter.custom", self._file) if self._file else b""
+        source = files.read(self.setting, self._file) if self._file else b""
         own = self._load(source)
         require(not isinstance(own.files, str), f"The files of the filter {self.name} must be a list of paths.")
-        self.needs_origin = own.needs_origin
-        self.is_mask = own.is_mask  # type: ignore[misc]
-        with self._reporting("needs a version and settings that JSON can hold", UsageError):
+        self._take_after(own)
+        with self.reporting("needs a version and settings that JSON can hold", UsageError):
             json.dumps(recorded := {"version": own.version, **dataclasses.asdict(own.settings)})
         self.recorded = recorded
-        with self._reporting("could not be prepared", UsageError):
+        with self.reporting("could not be prepared", UsageError):
             return own.prepare(_Beside(files, os.path.dirname(self._file or module_file(self.given)))) | {
                 _SOURCE: source
             }
 
     def setup(self, files: Mapping[str, bytes]) -> None:
-        self._own = self._load(files[_SOURCE])
-        with self._reporting("could not be set up"):
-            self._own.setup({name: data for name, data in files.items() if name != _SOURCE})
+        self.loaded = self._load(files[_SOURCE])
+        with self.reporting("could not be set up"):
+            self.loaded.setup({name: data for name, data in files.items() if name != _SOURCE})
 
     def apply_batch(self, documents: list[Document]) -> Iterable[Verdict]:
-        if not self._own.is_on:
+        if not self.loaded.is_on:
             return [None] * len(documents)
-        if type(self._own).apply_batch is Filter.apply_batch:
+        if type(self.loaded).apply_batch is Filter.apply_batch:
             return super().apply_batch(documents)
-        with self._reporting(f"failed on a batch that starts with {_where(documents[0])}"):
-            return list(self._own.apply_batch(documents))
+        with self.reporting(f"failed on a batch that starts with {name_of(documents[0])}"):
+            return list(self.loaded.apply_batch(documents))
 
     def apply(self, document: Document) -> Verdict:
-        with self._reporting(f"failed on {_where(document)}"):
-            return self._own.apply(document)
+        with self.reporting(f"failed on {name_of(document)}"):
+            return self.loaded.apply(document)
+
+    def _take_after(self, loaded: Filter) -> None:
+        require(not loaded.compares_documents, f"{self.name} is a corpus stage, and no filter. Set stages.custom.")
+        self.needs_origin = loaded.needs_origin
+        self.is_mask = loaded.is_mask  # type: ignore[misc]
 
     def _load(self, source: bytes) -> Filter:
         found: Any = self._from_source(source) if self._file else self.given
@@ -86,7 +92,7 @@ class CustomFilter(Filter):
             is_declared = "__dataclass_fields__" in vars(found.Settings)
             require(is_declared, f"The Settings of the filter {self.name} must be a dataclass.")
             settings = build_section(found.Settings, f"custom.{self.name}", self._values)
-            with self._reporting("could not be made", UsageError):
+            with self.reporting("could not be made", UsageError):
                 return found(settings)
         no_settings = f"Unknown setting {next(iter(self._values), '')}: only a filter given as a class takes settings."
         require(not self._values, no_settings)
@@ -97,7 +103,8 @@ class CustomFilter(Filter):
         except TypeError:
             where = f" in {self._file}" if self._file else ""
             raise UsageError(
-                f"filter.custom: {self.name}{where} must take one argument, a webtext.Document, or be a webtext.Filter."
+                f"{self.setting}: {self.name}{where} must take one argument, a webtext.Document, "
+                "or be a webtext.Filter."
             ) from None
         return _Function(found)
 
@@ -110,14 +117,14 @@ class CustomFilter(Filter):
         except (Exception, SystemExit) as error:
             alone = " Only this file goes to the workers: it can import installed packages, and not its neighbours."
             remedy = alone if isinstance(error, ImportError) else ""
-            raise UsageError(f"filter.custom: {self._file} does not load: {self._describe(error)}.{remedy}") from error
+            raise UsageError(f"{self.setting}: {self._file} does not load: {self._describe(error)}.{remedy}") from error
         known = {name: value for name, value in vars(module).items() if callable(value) or isinstance(value, Filter)}
-        missing = f"filter.custom: {self._file} has no function or class {self.name}.{suggestion(self.name, known)}"
+        missing = f"{self.setting}: {self._file} has no function or class {self.name}.{suggestion(self.name, known)}"
         require(self.name in known, missing)
         return known[self.name]
 
     @contextlib.contextmanager
-    def _reporting(self, what: str, kind: type[WebtextError] = WebtextError) -> Iterator[None]:
+    def reporting(self, what: str, kind: type[WebtextError] = WebtextError) -> Iterator[None]:
         try:
             yield
         except WebtextError:
@@ -152,5 +159,5 @@ def module_file(own: object) -> str:
     return getattr(inspect.getmodule(own), "__file__", None) or ""
 
 
-def _where(document: Document) -> str:
+def name_of(document: Document) -> str:
     return repr(document.url or document.text[:60])

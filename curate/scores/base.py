@@ -1,14 +1,18 @@
 """What a scorer is, and its settings."""
 
+import contextlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from webtext.curate.document import Document
-from webtext.curate.filters.base import UserFiles
+from webtext.curate.filters.base import Filter
 from webtext.curate.filters.rules import beyond, low_quality
 from webtext.curate.records import Drop
 
+BATCH = 256  # documents
 Scores = Sequence[float | None]  # of one document, in the order of the scorer's columns
 
 
@@ -27,22 +31,45 @@ class ScoreSettings:
         return None
 
 
-class Scorer:
-    """Its results are cached under its repr and its files, so neither holds a threshold."""
+def first_failure(limits: Mapping[str, ScoreSettings], scores: Mapping[str, float | None]) -> Drop | None:
+    return next(filter(None, (limit.check(name, scores.get(name)) for name, limit in limits.items())), None)
 
-    columns: tuple[str, ...]
 
-    def prepare(self, files: UserFiles) -> dict[str, bytes]:
-        """Return what `setup` needs. This runs once, on the machine that has the user's files."""
-        return {}
+class Scorer(Filter):
+    """A filter that drops nothing, and adds to the scores. It knows no limit, so a new limit reuses its work."""
 
-    def setup(self, files: Mapping[str, str]) -> None:
-        """Get ready, once in each worker. `files` has the local path of each, until this returns."""
+    needs_origin = False
+    recorded: object = None  # what the manifest's hash of it covers besides its files
+
+    @dataclass(frozen=True)
+    class Settings:
+        columns: tuple[str, ...]
+        label: str = ""
+
+    def __init__(self, columns: tuple[str, ...], model: str = "", label: str = "") -> None:
+        """`model` says where its files are, which makes no difference to the scores."""
+        super().__init__(self.Settings(columns, label))
+        self.name, self.columns, self.model = columns[0], columns, model
 
     def score(self, documents: list[Document]) -> Iterable[Scores]:
         raise NotImplementedError
 
+    def apply_batch(self, documents: list[Document]) -> Iterator[Document]:
+        for document, scores in zip(documents, self.score(documents), strict=True):
+            yield replace(
+                document, scores=document.scores | dict(zip(self.columns, map(_rounded, scores), strict=True))
+            )
 
-def rounded(score: float | None) -> float | None:
+
+@contextlib.contextmanager
+def on_disk(files: Mapping[str, bytes]) -> Iterator[Path]:
+    """For a library that loads a model only from a path."""
+    with tempfile.TemporaryDirectory(prefix="webtext-") as folder:
+        for name, data in files.items():
+            Path(folder, name).write_bytes(data)
+        yield Path(folder)
+
+
+def _rounded(score: float | None) -> float | None:
     """The last digits differ between processors. JSON has no infinity."""
     return round(float(score), 6) if score is not None and math.isfinite(score) else None

@@ -35,6 +35,12 @@ def score_settings(settings: CurationSettings) -> dict[str, ScoreSettings]:
     return found
 
 
+def score_limits(settings: CurationSettings) -> dict[str, ScoreSettings]:
+    """Without the models, so that what a cut depends on is plain."""
+    limits = {name: ScoreSettings(min=score.min, max=score.max) for name, score in score_settings(settings).items()}
+    return {name: limit for name, limit in limits.items() if limit != ScoreSettings()}
+
+
 def scorers(settings: CurationSettings) -> list[Scorer]:
     found = [*(_scorer(name, own, settings) for name, own in score_settings(settings).items()), *_measures(settings)]
     columns = [column for scorer in found for column in scorer.columns]
@@ -71,7 +77,7 @@ def _scorer(name: str, own: ScoreSettings, settings: CurationSettings) -> Scorer
         return FastText((name,), own.model, own.label)
     require(not own.label, f"score.{name}.label is for a Hugging Face or fastText model, and {own.model} is neither.")
     if is_custom:
-        return CustomScorer((name,), CustomFilter(own.model, settings.filters))
+        return CustomScorer(name, CustomFilter(own.model, settings.filters))
     if magic == b"PAR1":
         return OurClassifier((name,), own.model)
     raise UsageError(

@@ -1,7 +1,7 @@
 """The values behind the published rules, and the confidence in a language, as columns."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import fields
 
 from webtext.curate.document import Document
 from webtext.curate.filters import c4, fineweb, gopher, gopher_repetition
@@ -11,21 +11,21 @@ from webtext.curate.scores.base import Scorer, Scores
 Measures = Iterable[tuple[str, float]]  # by the setting that limits each
 
 
-@dataclass
 class RuleMeasures(Scorer):
-    section: str
-    short_line_length: int = 0  # FineWeb's one setting that is no limit
-
-    def __post_init__(self) -> None:
-        self.columns = tuple(dict.fromkeys(map(self._column, _SECTIONS[self.section][0])))
+    def __init__(self, section: str, short_line_length: int = 0) -> None:
+        """`short_line_length` is FineWeb's one setting that is no limit."""
+        super().__init__(tuple(dict.fromkeys(_column(section, setting) for setting in _SECTIONS[section][0])))
+        self.name, self.short_line_length = section, short_line_length
+        self.recorded = short_line_length
 
     def score(self, documents: list[Document]) -> Iterable[Scores]:
         for document in documents:
-            found = {self._column(name): value for name, value in _SECTIONS[self.section][1](self, document)}
-            yield [found.get(column) for column in self.columns]
+            values = {_column(self.name, setting): value for setting, value in _SECTIONS[self.name][1](self, document)}
+            yield [values.get(column) for column in self.columns]
 
-    def _column(self, setting: str) -> str:
-        return f"{self.section}_{setting.removeprefix('min_').removeprefix('max_')}"
+
+def _column(section: str, setting: str) -> str:
+    return f"{section}_{setting.removeprefix('min_').removeprefix('max_')}"
 
 
 def _limits(settings: type) -> list[str]:

@@ -1,71 +1,57 @@
 """Our own classifier, and fastText's, as scorers."""
 
-import tempfile
+import copy
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from webtext.core.errors import UsageError, require, suggestion
-from webtext.curate.classifier.model import Classifier
 from webtext.curate.document import Document
 from webtext.curate.filters.base import UserFiles
-from webtext.curate.scores.base import Scorer, Scores
+from webtext.curate.filters.classifier import QualityClassifier
+from webtext.curate.scores.base import Scorer, Scores, on_disk
 
 FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 _PREFIX = "__label__"
 
 
-@dataclass
 class OurClassifier(Scorer):
-    columns: tuple[str, ...]
-    path: str = field(repr=False)
-
     def prepare(self, files: UserFiles) -> dict[str, bytes]:
-        Classifier.from_bytes(model := files.read(f"score.{self.columns[0]}.model", self.path), self.path)
-        return {"model": model}
+        self._filter = QualityClassifier(QualityClassifier.Settings(self.model))
+        return self._filter.prepare(files, f"score.{self.name}.model")
 
-    def setup(self, files: Mapping[str, str]) -> None:
-        self._classifier = Classifier.from_bytes(Path(files["model"]).read_bytes(), self.path)
+    def setup(self, files: Mapping[str, bytes]) -> None:
+        self._filter = copy.copy(self._filter)
+        self._filter.setup(files)
 
     def score(self, documents: list[Document]) -> Iterable[Scores]:
-        return ([self._classifier.score(document.text)] for document in documents)
+        return ([self._filter.score(document.text)] for document in documents)
 
 
-@dataclass
 class FastText(Scorer):
-    columns: tuple[str, ...]
-    path: str = field(repr=False)
-    label: str
-
     def prepare(self, files: UserFiles) -> dict[str, bytes]:
-        model = files.read(f"score.{self.columns[0]}.model", self.path)
-        with tempfile.NamedTemporaryFile() as copy:
-            Path(copy.name).write_bytes(model)
-            labels = [label.removeprefix(_PREFIX) for label in self._load(copy.name).get_labels()]
-        choose_label(self.columns[0], self.label.removeprefix(_PREFIX), labels)
-        return {"model": model}
+        model = {"model": files.read(f"score.{self.name}.model", self.model)}
+        labels = [label.removeprefix(_PREFIX) for label in self._load(model).get_labels()]
+        choose_label(self.name, self.settings.label.removeprefix(_PREFIX), labels)
+        return model
 
-    def setup(self, files: Mapping[str, str]) -> None:
-        self._model = self._load(files["model"])
+    def setup(self, files: Mapping[str, bytes]) -> None:
+        self._model = self._load(files)
 
     def score(self, documents: list[Document]) -> Iterable[Scores]:
-        wanted, lines = self.label.removeprefix(_PREFIX), [" ".join(document.text.split()) for document in documents]
+        wanted = self.settings.label.removeprefix(_PREFIX)
+        lines = [" ".join(document.text.split()) for document in documents]
         for labels, chances in zip(*self._model.predict(lines, k=-1), strict=True):
-            own = [
-                float(chance)
-                for label, chance in zip(labels, chances, strict=True)
-                if label.removeprefix(_PREFIX) == wanted
-            ]
-            yield [min(sum(own), 1.0)]  # fastText adds 0.00001 to each, and leaves out the least likely
+            by_label = {label.removeprefix(_PREFIX): chance for label, chance in zip(labels, chances, strict=True)}
+            yield [min(float(by_label.get(wanted, 0)), 1.0)]  # fastText adds 0.00001, and leaves out the least likely
 
-    def _load(self, path: str) -> Any:
+    def _load(self, files: Mapping[str, bytes]) -> Any:
         import fasttext
 
         try:
-            return fasttext.load_model(path)
+            with on_disk(files) as folder:
+                return fasttext.load_model(str(folder / "model"))
         except (ValueError, MemoryError) as error:
-            raise UsageError(f"score.{self.columns[0]}.model: {self.path} is a damaged fastText model.") from error
+            raise UsageError(f"score.{self.name}.model: {self.model} is a damaged fastText model.") from error
 
 
 def choose_label(name: str, label: str, labels: Sequence[str]) -> int:

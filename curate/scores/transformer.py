@@ -4,13 +4,11 @@ import fnmatch
 import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
 
 from webtext.core.errors import UsageError, first_line, require
 from webtext.curate.document import Document
 from webtext.curate.filters.base import UserFiles
-from webtext.curate.scores.base import Scorer, Scores
+from webtext.curate.scores.base import Scorer, Scores, on_disk
 from webtext.curate.scores.ngrams import choose_label
 
 # Weights in any other format are pickles.
@@ -20,46 +18,44 @@ _MOST_TOKENS = 8192
 _CHARACTERS_PER_TOKEN = 32  # far more than any text needs; it spares tokenizing a whole book
 
 
-@dataclass
 class SequenceClassifier(Scorer):
-    columns: tuple[str, ...]
-    name: str = field(repr=False)  # on the Hub, or a folder
-    label: str
+    """Its `model` is a name on the Hub, or a folder."""
 
     def prepare(self, files: UserFiles) -> dict[str, bytes]:
         import transformers  # noqa: F401  (so that a missing extra stops the run at its start)
 
-        setting, folder = f"score.{self.columns[0]}.model", self._folder()
+        setting, folder = f"score.{self.name}.model", self._folder()
         names = sorted({name for pattern in _FILES for name in fnmatch.filter(os.listdir(folder), pattern)})
         is_ours = any(os.path.exists(os.path.join(folder, name)) for name in ("run.json", "checkpoint.json"))
-        require(not is_ours, f"{setting}: export {self.name} first, with `webtext export {self.name} --format hf`.")
+        require(not is_ours, f"{setting}: export {self.model} first, with `webtext export {self.model} --format hf`.")
         has_weights = "config.json" in names and any(name.endswith(".safetensors") for name in names)
-        require(has_weights, f"{setting}: {self.name} needs a config.json, and its weights as safetensors.")
+        require(has_weights, f"{setting}: {self.model} needs a config.json, and its weights as safetensors.")
         found = {name: files.read(setting, os.path.join(folder, name)) for name in names}
         try:
             config = dict(json.loads(found["config.json"]))
         except (ValueError, TypeError) as error:
-            raise UsageError(f"{setting}: the config.json of {self.name} is damaged ({error}).") from error
+            raise UsageError(f"{setting}: the config.json of {self.model} is damaged ({error}).") from error
         is_classifier = any(kind.endswith("ForSequenceClassification") for kind in config.get("architectures") or ())
-        require(is_classifier, f"{setting}: {self.name} is no sequence classifier, so it would score at random.")
+        require(is_classifier, f"{setting}: {self.model} is no sequence classifier, so it would score at random.")
         labels = config.get("id2label", {"0": "LABEL_0", "1": "LABEL_1"})
         labels = [labels[key] for key in sorted(labels, key=int)]
-        takes_last = not self.label and len(labels) <= 2 and config.get("has_default_label", True)
-        self._output = len(labels) - 1 if takes_last else choose_label(self.columns[0], self.label, labels)
+        takes_last = not self.settings.label and len(labels) <= 2 and config.get("has_default_label", True)
+        self._output = len(labels) - 1 if takes_last else choose_label(self.name, self.settings.label, labels)
         return found
 
-    def setup(self, files: Mapping[str, str]) -> None:
+    def setup(self, files: Mapping[str, bytes]) -> None:
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
         import torch
         import transformers
 
         transformers.logging.disable_progress_bar()
-        folder, gpus = Path(files["config.json"]).parent, torch.cuda.device_count()
+        gpus = torch.cuda.device_count()
         self._device = torch.device(f"cuda:{os.getpid() % gpus}" if gpus else "cpu")
-        self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        model = transformers.AutoModelForSequenceClassification.from_pretrained(
-            folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
-        )
+        with on_disk(files) as folder:
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            model = transformers.AutoModelForSequenceClassification.from_pretrained(
+                folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32
+            )
         self._model = model.to(self._device).eval()
         positions = getattr(model.config, "max_position_embeddings", _MOST_TOKENS)
         self._length = min(self._tokenizer.model_max_length, positions, _MOST_TOKENS)
@@ -89,12 +85,12 @@ class SequenceClassifier(Scorer):
         return ([scores[row]] for row in range(len(texts)))
 
     def _folder(self) -> str:
-        if os.path.isdir(folder := os.path.expanduser(self.name)):
+        if os.path.isdir(folder := os.path.expanduser(self.model)):
             return folder
         from huggingface_hub import snapshot_download
 
         try:
-            return str(snapshot_download(self.name, allow_patterns=list(_FILES), ignore_patterns=["*/*"]))
+            return str(snapshot_download(self.model, allow_patterns=list(_FILES), ignore_patterns=["*/*"]))
         except Exception as error:  # the library has changed its HTTP client, and with it these types, more than once
-            missing = f"{self.name} is no file or folder, and the Hub did not give it ({first_line(error)})"
-            raise UsageError(f"score.{self.columns[0]}.model: {missing}.") from error
+            missing = f"{self.model} is no file or folder, and the Hub did not give it ({first_line(error)})"
+            raise UsageError(f"score.{self.name}.model: {missing}.") from error

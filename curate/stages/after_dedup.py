@@ -12,7 +12,7 @@ from webtext.curate.stages.base import CorpusStage
 from webtext.curate.stages.paragraphs import CutRepeatedParagraphs
 
 
-def built_in_stages(settings: CurationSettings) -> Iterator[tuple[str, CorpusStage]]:
+def corpus_stages(settings: CurationSettings) -> Iterator[tuple[str, CorpusStage]]:
     """Yield those that are on, in their order, each with the name of its rule."""
     if settings.dedup.paragraphs:
         yield "dedup.paragraphs", CutRepeatedParagraphs(settings)

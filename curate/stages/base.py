@@ -3,9 +3,6 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
-import msgspec
-
-from webtext.core.errors import WebtextError
 from webtext.curate.document import Document
 from webtext.curate.filters.base import Filter, Verdict
 
@@ -31,7 +28,7 @@ class CorpusStage(Filter):
     Keys, values and decisions are small: numbers, strings, bytes, None, and tuples of those, which arrive as lists.
     """
 
-    needs_origin = False
+    compares_documents = True
     fewest_members = 1  # a key that fewer documents have is not decided on
 
     def emit(self, document: Document) -> Iterable[tuple[Any, Any]]:
@@ -54,15 +51,3 @@ class CorpusStage(Filter):
     @property
     def has_second_round(self) -> bool:
         return type(self).emit_again is not CorpusStage.emit_again
-
-
-def packed(value: Any) -> bytes:
-    """Keys, values and decisions travel in this form, and are ordered by it."""
-    try:
-        return msgspec.msgpack.encode(value)
-    except (TypeError, OverflowError) as error:
-        kinds = "numbers of up to 64 bits, strings, bytes, None, and tuples of those"
-        raise WebtextError(f"A corpus stage gave {value!r:.60}. It can pass on only {kinds}.") from error
-
-
-unpacked = msgspec.msgpack.decode

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from webtext.curate.document import Document
+from webtext.curate.document import Document, Notes
 from webtext.curate.filters import counts as filter_counts
 from webtext.curate.filters.chain import metadata_json
 from webtext.curate.metadata import parse
@@ -71,12 +71,12 @@ def _prefer_new_texts(state: State) -> None:
 
 def _documents(store: Blobs, records: pa.Table, documents: Partition) -> Iterator[tuple[Name, Document]]:
     texts = join(records["key"], store.pick(documents.blobs, TEXTS, sort_keys(records["key"])))["text"]
-    rows = records.select(["key", "metadata", "scores", "uncut", *_AS_IN_A_DOCUMENT]).to_pylist()
+    rows = records.select(["key", "metadata", "scores", "detail", "uncut", *_AS_IN_A_DOCUMENT]).to_pylist()
     for row, text in zip(rows, texts.to_pylist(), strict=True):
         fields = {name: row[name] for name in _AS_IN_A_DOCUMENT}
-        document = Document(text=text, metadata=parse(row["metadata"]), scores=parse(row["scores"]), **fields)
-        document.notes.first_hash, document.notes.uncut = row["key"], row["uncut"]
-        yield (row["key"], row["id"]), document
+        fields |= {name: parse(row[name]) for name in ("metadata", "scores")}
+        notes = Notes(earlier_detail=row["detail"] or "", uncut=row["uncut"])
+        yield (row["key"], row["id"]), Document(text=text, notes=notes, **fields)
 
 
 def _emit(out: Output, part: Partition, documents: Partition, shared: SharedFilter[CorpusStage]) -> None:
@@ -101,8 +101,10 @@ def _apply(
     for (name, before), row in zip(_documents(out.store, decided, documents), decided.to_pylist(), strict=True):
         needed = min_tokens[before.source]
         document, drop, tokens = apply_decisions(stage, shared.name, before, decisions[name], tokenizer, needed)
-        row["detail"] = "; ".join(filter(None, (filter_counts.describe_later(document, drop), row["detail"]))) or None
-        row |= {"language": document.language, "metadata": metadata_json(document), "uncut": document.notes.uncut}
+        row |= {"detail": filter_counts.describe(document, drop), "uncut": document.notes.uncut}
+        row["language"] = document.language
+        if document.metadata != parse(row["metadata"]):
+            row["metadata"] = metadata_json(document)
         if drop:
             row |= {"reason": drop.reason, "rule": drop.rule or None}
         if tokens is not None:

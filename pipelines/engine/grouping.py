@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from webtext.core.columns import each_value
 from webtext.curate.dedup.bands import bucket_sizes
 from webtext.curate.records import hash_key
-from webtext.curate.stages.base import CorpusStage, Member, Members, packed, unpacked
+from webtext.curate.stages.base import CorpusStage, Member, Members
+from webtext.curate.stages.packing import packed, unpacked
 from webtext.pipelines.engine.blobs import SORT_KEY, Blobs
 from webtext.pipelines.engine.exchange import Partition, range_units
 from webtext.pipelines.engine.schemas import KEY

@@ -96,7 +96,12 @@ def load_tokenizer(store: Blobs, shared: TokenizerFile) -> Tokenizer:
 def _identify(own: Filter) -> object:
     """Where a filter's files lie makes no difference. A user's source file is among them."""
     if not isinstance(own, CustomFilter):
-        return own.version, code_version(type(own).__module__), without_folders(own.settings)
+        return (
+            own.version,
+            code_version(type(own).__module__),
+            without_folders(own.settings),
+            getattr(own, "recorded", None),
+        )
     if isinstance(own.given, str):
         return own.recorded
     # An object from a script or notebook is pickled with its code, and one from a module by its name alone.

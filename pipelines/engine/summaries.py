@@ -32,6 +32,7 @@ class Read:
     records: int
     skipped: dict[str, int]
     damaged: list[dict[str, str]]
+    places: int = 0  # if the records' `order` has gaps: one more than the last
 
 
 @dataclass(frozen=True)

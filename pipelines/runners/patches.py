@@ -4,8 +4,10 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+import apache_beam as beam
 import grpc
 from apache_beam.runners.worker import sdk_worker
+from apache_beam.utils.interactive_utils import is_in_ipython
 
 from webtext.pipelines.engine.failures import MARK
 
@@ -18,6 +20,15 @@ def replaced(owner: object, name: str, value: object) -> Iterator[None]:
         yield
     finally:
         setattr(owner, name, original)
+
+
+def mend_ipython() -> None:
+    """Under IPython, Beam loads its interactive tools to number each transform's label. They fail with pandas 3."""
+    if is_in_ipython():
+        try:
+            import apache_beam.runners.interactive.interactive_environment  # noqa: F401
+        except (AttributeError, ImportError):
+            beam.pipeline.alter_label_if_ipython = lambda transform, pvalueish: None
 
 
 def loopback_only() -> contextlib.AbstractContextManager[None]:

@@ -1,14 +1,12 @@
 """The ledger: every record in the order of the inputs, and the totals."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import pyarrow as pa
-
 from webtext.corpus.ledger import DROPPED, LEDGER, PENDING, parquet_writer
-from webtext.pipelines.engine.blobs import END, SORT_KEY, Blob, Blobs
+from webtext.pipelines.engine.blobs import END, SORT_KEY, Blob
 from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition, count_rows, in_rows, range_units
 from webtext.pipelines.engine.schemas import RECORDS
 from webtext.pipelines.engine.stage import Stage
@@ -33,7 +31,7 @@ class WriteLedger(Stage):
 
 
 def _pieces(state: State) -> Iterator[Unit]:
-    stride = (END - 1) // max(state.get(Read).records, 1)
+    stride = (END - 1) // max(state.get(Read).records, state.get(Read).places, 1)
     for blobs in batches(state.files("records"), in_rows, ROWS_PER_UNIT):
         yield Unit((blobs, stride), count_rows(blobs))
 
@@ -42,11 +40,8 @@ def _name(state: State, values: list[Counts]) -> None:
     rows = Counter[tuple[str, str, str]]()
     for source, outcome, reason, count in (entry for counts in values for entry in counts):
         rows[source, outcome, reason] += count
-    state.put(Ledger(ledger_files(state.files("ledger")), [(*kind, count) for kind, count in rows.items()]))
-
-
-def ledger_files(blobs: Iterable[Blob]) -> dict[str, Blob]:
-    return {f"ledger/ledger-{number:05}.parquet": blob for number, blob in enumerate(blobs)}
+    files = {f"ledger/ledger-{number:05}.parquet": blob for number, blob in enumerate(state.files("ledger"))}
+    state.put(Ledger(files, [(*kind, count) for kind, count in rows.items()]))
 
 
 def _order(out: Output, blobs: tuple[Blob, ...], stride: int) -> None:
@@ -57,18 +52,13 @@ def _order(out: Output, blobs: tuple[Blob, ...], stride: int) -> None:
 
 
 def _write(out: Output, part: Partition) -> Counts:
-    rows = part.read(out.store, LEDGER).sort_by(SORT_KEY).select(LEDGER.names).combine_chunks()
+    rows = part.read(out.store, LEDGER).sort_by([(SORT_KEY, "ascending"), ("id", "ascending")])
+    rows = rows.select(LEDGER.names).combine_chunks()
     if not len(rows):
         return []
-    blob, counts = write_ledger_file(out.store, rows)
-    out.add("ledger", blob)
-    return counts
-
-
-def write_ledger_file(store: Blobs, rows: pa.Table) -> tuple[Blob, Counts]:
-    with store.drafts.draft() as draft:
+    with out.store.drafts.draft() as draft:
         with parquet_writer(draft, LEDGER) as writer:
             writer.write_table(rows)
-        blob = store.commit(draft)
+        out.add("ledger", out.store.commit(draft))
     groups = rows.group_by(["source", "outcome", "reason"]).aggregate([([], "count_all")]).to_pylist()
-    return blob, [(group["source"], group["outcome"], group["reason"] or "", group["count_all"]) for group in groups]
+    return [(group["source"], group["outcome"], group["reason"] or "", group["count_all"]) for group in groups]

@@ -10,7 +10,16 @@ from webtext.curate.filters.counts import for_manifest
 from webtext.curate.records import Skipped
 from webtext.pipelines.engine.blobs import Blob
 from webtext.pipelines.engine.state import State
-from webtext.pipelines.engine.summaries import Crowded, Fetched, Filtered, Ledger, Read, Shards, SharedTokenizer
+from webtext.pipelines.engine.summaries import (
+    Columns,
+    Crowded,
+    Fetched,
+    Filtered,
+    Ledger,
+    Read,
+    Shards,
+    SharedTokenizer,
+)
 
 
 @dataclass(frozen=True)
@@ -19,7 +28,6 @@ class Provenance:
 
     settings: dict[str, Any]
     benchmarks: dict[str, dict[str, int]]
-    scores: list[str] = field(default_factory=list)
     lineage: list[dict[str, Any]] = field(default_factory=list)
     counts: dict[str, Any] = field(default_factory=dict)  # of the corpus that this one is made from
 
@@ -48,6 +56,12 @@ def product_of(state: State, provenance: Provenance) -> Product:
     files = dict(sorted((written.files | ledger.files | definition).items()))
     hashes = {path: blob.name for path, blob in files.items()}
     manifest = Manifest(
-        provenance.settings, tokenizer.info, counts, written.shards, hashes, provenance.scores, provenance.lineage
+        provenance.settings,
+        tokenizer.info,
+        counts,
+        written.shards,
+        hashes,
+        state.get(Columns).scores,
+        provenance.lineage,
     )
     return Product(counts, files, manifest, state.get(Fetched).transient)

@@ -61,7 +61,7 @@ class WriteReport(Stage):
         yield Step("lengths", "records", _shard_units, report_units.count_shard, finish=_add_counts, minor=True)
         yield Step("leaders", "records", names, report_units.find_leaders, (), ("names",), finish=_choose, minor=True)
         yield Step("look up", "records", _chosen_units, report_units.look_up, minor=True)
-        yield from score_steps() if self._provenance.scores else ()
+        yield from score_steps()
         yield partial(_render_page, provenance=self._provenance)
 
 

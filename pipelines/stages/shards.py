@@ -126,7 +126,7 @@ def _write(
 
 def _split(out: Output, part: Partition, settings: SplitSettings) -> pa.Table:
     """Give each kept record its side, unless it comes from a corpus with one, and return those."""
-    records = part.read(out.store, RECORDS).sort_by([("key", "ascending"), ("order", "ascending")])
+    records = part.read(out.store, RECORDS).sort_by([(name, "ascending") for name in ("key", "order", "id")])
     keys, alive = records["key"].to_pylist(), is_alive(records)
     splits = [
         choose_split(key, settings.validation, settings.seed) if lives else None

@@ -1,5 +1,6 @@
 """Trains a tokenizer on the train split, and tokenizes every document again with it."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -15,8 +16,8 @@ from webtext.corpus.tokenizer import Tokenizer, load_tokenizer
 from webtext.curate.settings import CurationSettings, SplitSettings, TokenizerSettings
 from webtext.curate.text.words import spaced_words
 from webtext.pipelines.engine import shared_filters
-from webtext.pipelines.engine.blobs import SORT_KEY, Blob
-from webtext.pipelines.engine.exchange import TEXT_BYTES_PER_UNIT, file_units
+from webtext.pipelines.engine.blobs import END, SORT_KEY, Blob
+from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, TEXT_BYTES_PER_UNIT, Partition, count_rows, file_units
 from webtext.pipelines.engine.schemas import DOCUMENTS, KEY, RECORDS
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State
@@ -45,7 +46,7 @@ class TrainTokenizer(Stage):
     def steps(self) -> Iterator[Step[Any]]:
         shared = self._settings.tokenizer, self._settings.split, self._pieces
         plan = partial(_whole_corpus, sample_bytes=self._settings.tokenizer.sample_bytes)
-        yield Step("train", "bytes", plan, _train, shared, ("documents",), finish=_use, cache="checked")
+        yield Step("train", "bytes", plan, _train, shared, ("records", "documents"), finish=_use, cache="checked")
         yield Step(
             "tokenize",
             "documents",
@@ -83,12 +84,12 @@ def _train(
     pieces: str,
 ) -> SharedTokenizer:
     def keys_of(side: str, limit: int) -> list[tuple[bytes, int]]:
-        """Take the documents with the lowest hashes, up to a size in bytes. Dedup's files are in that order."""
+        """Take the documents with the lowest hashes, up to a size in bytes."""
         keys = []
-        for blob in records:
-            table = out.store.read([blob], only(RECORDS, "key", "reason", "text_bytes"))
+        for part in Partition(0, END, records).split(math.ceil(count_rows(records) / ROWS_PER_UNIT)):
+            table = part.read(out.store, only(RECORDS, "key", "reason", "outcome", "text_bytes"))
             for row in table.filter(is_alive(table)).sort_by("key").to_pylist():
-                if choose_split(row["key"], split.validation, split.seed) == side:
+                if (row["outcome"] or choose_split(row["key"], split.validation, split.seed)) == side:
                     keys.append((row["key"], row["text_bytes"]))
                     if (limit := limit - row["text_bytes"]) <= 0:
                         return keys

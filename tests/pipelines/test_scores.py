@@ -123,13 +123,9 @@ def test_a_scorer_runs_once_and_select_gives_what_a_run_with_that_cut_gives(tmp_
     assert (tmp_path / "calls").read_text() == "." * len(texts)
 
 
-def scores_of(settings, texts, tmp_path):
+def scores_of(settings, texts):
     (scorer,) = scorers(curation_settings(None, {f"score.it.{key}": value for key, value in settings.items()}))
-    (folder := tmp_path / "shared").mkdir(exist_ok=True)
-    files = scorer.prepare(Files())
-    for name, data in files.items():
-        (folder / name).write_bytes(data)
-    scorer.setup({name: str(folder / name) for name in files})
+    scorer.setup(scorer.prepare(Files()))
     return [score for (score,) in scorer.score([Document(text=text) for text in texts])]
 
 
@@ -149,7 +145,7 @@ def test_a_fasttext_model(tmp_path):
     )
     assert english > 0.9 and spanish < 0.1
     with pytest.raises(UsageError, match=r"score\.it\.label.*e[ns], e[ns]"):
-        scores_of({"model": path}, [], tmp_path)
+        scores_of({"model": path}, [])
 
 
 @pytest.mark.parametrize("labels", [1, 3])
@@ -174,10 +170,10 @@ def test_a_sequence_classifier_gives_in_batches_what_it_gives_alone(tmp_path, la
     )
     settings = {"model": str(tmp_path / "model")} | ({"label": "LABEL_1"} if labels > 1 else {})
     expected = logits[:, 0] if labels == 1 else logits.softmax(1)[:, 1]
-    assert expected.std() > 0.01 and scores_of(settings, texts, tmp_path) == pytest.approx(expected.tolist(), abs=1e-5)
+    assert expected.std() > 0.01 and scores_of(settings, texts) == pytest.approx(expected.tolist(), abs=1e-5)
     (tmp_path / "model/model.safetensors").rename(tmp_path / "model/pytorch_model.bin")
     with pytest.raises(UsageError, match="safetensors"):
-        scores_of(settings, texts, tmp_path)
+        scores_of(settings, texts)
 
 
 @pytest.mark.slow

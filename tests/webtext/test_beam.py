@@ -1,7 +1,10 @@
 """The public transforms, in pipelines such as a user would write."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import apache_beam as beam
@@ -99,6 +102,55 @@ def test_a_pipeline_of_the_user_s_gives_the_command_s_corpus(varied, tmp_path):
     )
 
 
+@pytest.mark.slow
+def test_so_it_does_with_scores_measures_and_paragraph_dedup(tmp_path):
+    common, ending = prose(500, 40), prose(501, 400)
+    texts = [f"{prose(n, 100 + 9 * n)}\n{common}\n{prose(600 + n // 2, 30)}" + " More." * (n % 2) for n in range(30)]
+    texts += [text + " Again." for text in texts[::4]] + [f"Hi there.\n{common}"]
+    texts += [f"{prose(502, 100)} {word}\n{extra}" for word, extra in (("one", ending), ("two", common))]
+    texts += [f"{prose(n)}\n{ending}" for n in range(40, 46)]
+    (tmp_path / "mine.py").write_text("def size(document):\n    return len(document.text)")
+    settings = SETTINGS | {"dedup.paragraphs": True, "output.measures": ["gopher"], "split.validation": 0.3}
+    settings |= {"score.size.model": f"{tmp_path}/mine.py:size", "score.size.min": 1400}
+    build(write_texts(tmp_path / "texts", texts), tmp_path / "ours", settings)
+    assert dataset(tmp_path / "command", tmp_path / "texts", *as_flags(settings)) == 0
+
+    ours, commands = (sorted(documents(tmp_path / name), key=lambda row: row["id"]) for name in ("ours", "command"))
+    assert [row | {"metadata": None} for row in ours] == [row | {"metadata": None} for row in commands]
+    assert ledger(tmp_path / "ours") == ledger(tmp_path / "command")
+    counts = manifest(tmp_path / "command")["counts"]
+    assert counts["reasons"].keys() == {"low_quality", "too_short", "duplicate", "copy_of_dropped"}
+    assert counts["findings"]["dedup.paragraphs"]["documents"] > 30 and "gopher_words" in ours[0]
+
+
+@pytest.mark.slow
+def test_so_it_does_with_the_archive_and_a_trained_tokenizer(web, tmp_path):
+    gone, lost, parked = web.url(0, "/gone"), web.url(0, "/lost"), web.add(2, "/2012/a-story", redirect("/"))
+    dated = response(page(prose(1)), Memento_Datetime="Tue, 01 May 2012 00:00:00 GMT")
+    web.add(9, f"/web/19960101000000id_/{gone}", redirect(web.add(9, f"/web/20120501000000id_/{gone}", dated)))
+    web.add(9, f"/web/19960101000000id_/{parked}", response(page(prose(4)), X_Archive_Orig_X_Robots_Tag="noai"))
+    links = write_lines(tmp_path / "links", [gone, lost, parked, web.add(0, "/here", response(page(prose(3))))])
+    settings = SETTINGS | {"fetch.archive": web.url(9, "/web/"), "tokenizer.train": True, "tokenizer.vocab_size": 300}
+    build(links, tmp_path / "ours", settings, download=True)
+    assert dataset(tmp_path / "command", links, *as_flags(settings)) == 0
+    assert_same_corpus(tmp_path / "ours", tmp_path / "command")
+    assert [row["reason"] for row in ledger(tmp_path / "ours")] == [None, "http_error", "opted_out", None]
+
+
+@pytest.mark.slow
+def test_a_pipeline_runs_in_ipython(tmp_path):
+    (tmp_path / "cell.py").write_text(
+        "import apache_beam as beam, webtext\n"
+        "from webtext.beam import Deduplicate\n"
+        "with beam.Pipeline('FnApiRunner') as p:\n"
+        "    p | beam.Create([webtext.Document(text='twice')] * 2) | Deduplicate() | beam.Map(lambda d: print(d.text))"
+    )
+    environment = os.environ | {"IPYTHONDIR": str(tmp_path)}
+    assert (
+        subprocess.check_output([sys.executable, "-m", "IPython", tmp_path / "cell.py"], env=environment) == b"twice\n"
+    )
+
+
 def download(links, expected, workers=2, **settings):
     settings = SETTINGS | {f"fetch.{key}": value for key, value in settings.items()}
     with pipeline() as own:
@@ -142,7 +194,8 @@ def test_documents_of_the_user_s_own_get_ids_and_replace_an_earlier_corpus(tmp_p
     assert sorted(each.metadata["n"][0] for each in written) == [0, 1, 2, 3]
     assert (len({each.id for each in written}), {each.language for each in written}) == (4, {"en"})
     assert webtext.main(["verify", str(tmp_path / "out")]) == 0
-    assert not (tmp_path / "out" / "report.html").exists()
+    report = (tmp_path / "out" / "report.html").read_text()
+    assert prose(9)[:40] not in report and any(prose(n)[:40] in report for n in range(2))
     assert "By a Beam pipeline of its owner" in (tmp_path / "out" / "README.md").read_text()
 
 

@@ -5,6 +5,10 @@ from webtext.beam.deduplicate import Deduplicate
 from webtext.beam.download import Download
 from webtext.beam.extract import Extract
 from webtext.beam.read import ReadDocuments
+from webtext.beam.stage import ApplyStage
 from webtext.beam.write import WriteCorpus
+from webtext.pipelines.runners.patches import mend_ipython
 
-__all__ = ["Clean", "Deduplicate", "Download", "Extract", "ReadDocuments", "WriteCorpus"]
+__all__ = ["ApplyStage", "Clean", "Deduplicate", "Download", "Extract", "ReadDocuments", "WriteCorpus"]
+
+mend_ipython()

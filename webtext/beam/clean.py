@@ -1,4 +1,4 @@
-"""Clean: the language, the filters and the least length."""
+"""Clean: the scores, the language, the filters and the least length."""
 
 import copy
 from collections.abc import Iterable, Iterator
@@ -7,15 +7,18 @@ from typing import Any
 
 import apache_beam as beam
 
-from webtext.beam.transform import Decided, DocumentTransform, checked_text
-from webtext.corpus.tokenizer import Tokenizer, load_tokenizer
+from webtext.beam.stage import StageWorker, with_decisions
+from webtext.beam.transform import Decided, DocumentTransform, checked_text, tokenizer_of
+from webtext.corpus.tokenizer import Tokenizer
 from webtext.curate.document import Document, Dropped, Notes
 from webtext.curate.filters.chain import Chain
 from webtext.curate.filters.custom import Custom
 from webtext.curate.filters.rules import BATCH
-from webtext.curate.filters.selection import Selection
-from webtext.curate.records import hash_key
-from webtext.curate.stages.boilerplate import MIN_OWN_TEXT, line_shares, remove_lines, site_of
+from webtext.curate.filters.selection import Files, Selection
+from webtext.curate.scores.base import first_failure
+from webtext.curate.scores.choice import score_limits, scorers
+from webtext.curate.settings import CurationSettings
+from webtext.curate.stages.boilerplate import RemoveBoilerplate
 
 
 class Clean(DocumentTransform):
@@ -24,25 +27,59 @@ class Clean(DocumentTransform):
     def __init__(self, *, filters: Iterable[Custom] = (), **options: Any) -> None:
         super().__init__(**options)
         self._selection = Selection(self.settings, filters)
-        tokenizer = load_tokenizer(self.settings.tokenizer.name, self.settings.tokenizer.end_of_text)
-        self._files, self._tokenizer = self._selection.prepare(), (tokenizer.definition, tokenizer.end_of_text)
+        self._filtering = _Filter(self._selection, self._selection.prepare(), tokenizer_of(self.settings))
+        self._scoring = _Score(self.settings)
 
     def decide(self, documents: Any) -> beam.PCollection[Decided]:
         documents |= "Check" >> beam.Map(checked_text)
+        if self._scoring.scorers:
+            documents |= "Batch to score" >> beam.BatchElements(BATCH, BATCH) | "Score" >> beam.ParDo(self._scoring)
         if self._selection.removes_boilerplate:
             self.refuse_dask(documents.pipeline, " with boilerplate.enabled")
-            documents |= _RemoveBoilerplate(self._selection, self.settings.boilerplate.min_pages)
-        filtering = _Filter(self._selection, self._files, *self._tokenizer)
+            worker = _Boilerplate(self.settings.boilerplate.min_pages, self._selection)
+            documents = with_decisions(documents, worker) | "Remove boilerplate" >> beam.MapTuple(worker.apply)
         return (
             documents
             | "Batch" >> beam.BatchElements(BATCH, BATCH)
-            | "Filter" >> beam.ParDo(filtering).with_output_types(Any)
+            | "Filter" >> beam.ParDo(self._filtering).with_output_types(Any)
         )
 
 
+class _Score(beam.DoFn):
+    def __init__(self, settings: CurationSettings) -> None:
+        self.scorers, self._limits = scorers(settings), score_limits(settings)
+        self._files = [scorer.prepare(Files()) for scorer in self.scorers]
+
+    def setup(self) -> None:
+        for scorer, files in zip(self.scorers, self._files, strict=True):
+            scorer.setup(files)
+
+    def process(self, batch: Any) -> Iterator[Any]:
+        """As in the command, a scorer is not told where a text came from."""
+        texts = [Document(text=document.text, metadata=document.metadata) for document in batch]
+        for scorer in self.scorers:
+            texts = list(scorer.apply_batch(texts))
+        for document, scored in zip(batch, texts, strict=True):
+            notes = replace(document.notes, failed_limit=first_failure(self._limits, scored.scores))
+            yield replace(document, scores=document.scores | scored.scores, notes=notes)
+
+
+class _Boilerplate(StageWorker):
+    def __init__(self, min_pages: int, selection: Selection) -> None:
+        super().__init__(RemoveBoilerplate(min_pages))
+        self._selection = selection
+
+    def emit(self, name: Any, document: Any) -> Iterator[Any]:
+        return super().emit(name, document) if self._selection.of(document.source).removes_boilerplate else iter(())
+
+    def apply(self, document: Any, decisions: Any) -> Any:
+        is_on = decisions and self._selection.of(document.source).removes_boilerplate
+        return self.stage.apply_decisions(_own_copy(document), decisions) if is_on else document
+
+
 class _Filter(beam.DoFn):
-    def __init__(self, selection: Selection, files: list[dict[str, bytes]], tokenizer: bytes, end_of_text: int) -> None:
-        self._selection, self._files, self._tokenizer = selection, files, (tokenizer, end_of_text)
+    def __init__(self, selection: Selection, files: list[dict[str, bytes]], tokenizer: tuple[bytes, int]) -> None:
+        self._selection, self._files, self._tokenizer = selection, files, tokenizer
 
     def setup(self) -> None:
         self._chain = Chain(self._selection, self._files, Tokenizer(*self._tokenizer))
@@ -66,38 +103,3 @@ class _Filter(beam.DoFn):
 def _own_copy(document: Document) -> Document:
     """A filter adds to the notes, and Beam forbids a change to an input."""
     return replace(document, notes=copy.deepcopy(document.notes), metadata=copy.deepcopy(document.metadata))
-
-
-class _RemoveBoilerplate(beam.PTransform[Any, Any]):
-    """Lines are counted twice. The first count finds the pages with text of their own, and the second counts those."""
-
-    def __init__(self, selection: Selection, min_pages: int) -> None:
-        super().__init__()
-        self._selection, self._min_pages = selection, min_pages
-
-    def expand(self, documents: Any) -> Any:
-        selection, least = self._selection, self._min_pages
-
-        def site_if_on(document: Document) -> str | None:
-            return site_of(document) if selection.of(document.source).removes_boilerplate else None
-
-        def lines(document: Document, common: Any) -> Iterator[tuple[int, bytes]]:
-            shares = line_shares(site, document.text) if (site := site_if_on(document)) else {}
-            if 1 - sum(share for line, share in shares.items() if line in common) >= MIN_OWN_TEXT:
-                text = hash_key(f"{site}\0{document.text}")  # exact copies count once
-                yield from ((line, text) for line in shares)
-
-        def without_lines(document: Document, repeated: Any) -> Document:
-            return remove_lines(_own_copy(document), repeated) if site_if_on(document) else document
-
-        repeated: Any = {}
-        for name in ("Count", "Count again"):
-            found = (
-                documents
-                | f"{name}: lines" >> beam.FlatMap(lines, repeated)
-                | f"{name}: distinct" >> beam.Distinct()
-                | f"{name}: pages" >> beam.combiners.Count.PerKey()
-                | f"{name}: repeated" >> beam.Filter(lambda counted: counted[1] >= least)
-            )
-            repeated = beam.pvalue.AsDict(found)
-        return documents | "Remove" >> beam.Map(without_lines, repeated)

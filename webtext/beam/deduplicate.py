@@ -2,21 +2,33 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
 
-from webtext.beam.transform import Decided, DocumentTransform, checked_text, precedence
+from webtext.beam.stage import Judge
+from webtext.beam.transform import (
+    Decided,
+    DocumentTransform,
+    checked_text,
+    first_hash,
+    precedence,
+    tokenizer_of,
+    within_limits,
+)
 from webtext.curate.dedup.bands import CROWDED, Banding, band_hashes, choose_banding, has_likely_match
 from webtext.curate.dedup.groups import find_groups
 from webtext.curate.dedup.shingles import shingles
 from webtext.curate.dedup.signatures import signature
 from webtext.curate.dedup.survivors import find_duplicates
 from webtext.curate.document import Document, Dropped
+from webtext.curate.filters.selection import Selection
 from webtext.curate.records import EXACT_COPY, NEAR_COPY, Reason, hash_key
+from webtext.curate.settings import DedupSettings
+from webtext.curate.stages.after_dedup import corpus_stages
 
 _CACHED_TEXTS = 4096
 
@@ -41,8 +53,35 @@ class Deduplicate(DocumentTransform):
 
     def decide(self, documents: Any) -> beam.PCollection[Decided]:
         self.refuse_dask(documents.pipeline)
-        threshold, priority = self.settings.dedup.threshold, self.settings.dedup.priority
-        keyed = documents | "Hash" >> beam.Map(_by_text).with_output_types(tuple[bytes, Document])
+        settings, selection = self.settings, Selection(self.settings)
+        judges = [Judge(*named, selection, tokenizer_of(settings)) for named in corpus_stages(settings)]
+        steps = [_DropCopies(settings.dedup, _text_hash), *judges]
+        if judges:  # what is left of a text can be a copy, though the whole was none
+            steps.append("Drop copies again" >> _DropCopies(settings.dedup, first_hash))
+        kept, drops = documents | "Check" >> beam.Map(checked_text), []
+        for number, step in enumerate(steps):
+            decided = kept | step
+            kept, dropped = decided | f"Apart {number}" >> beam.Partition(_is_dropped, 2)
+            drops.append(dropped)
+        return [kept | "Limits" >> beam.Map(within_limits), *drops] | "All" >> beam.Flatten()
+
+
+def _is_dropped(entry: Any, _: int) -> int:
+    return isinstance(entry, Dropped)
+
+
+def _text_hash(document: Document) -> bytes:
+    return hash_key(document.text)
+
+
+class _DropCopies(beam.PTransform[Any, Any]):
+    def __init__(self, settings: DedupSettings, hash_of: Callable[[Document], bytes]) -> None:
+        super().__init__()
+        self._settings, self._hash_of = settings, hash_of
+
+    def expand(self, documents: Any) -> Any:
+        threshold, priority, hash_of = self._settings.threshold, self._settings.priority, self._hash_of
+        keyed = documents | "Hash" >> beam.Map(lambda d: (hash_of(d), d)).with_output_types(tuple[bytes, Document])
         copies = keyed | "Exact copies" >> beam.GroupByKey()
         distinct = copies | "First copy" >> beam.MapTuple(lambda key, same: (key, _first(same, priority)))
         groups = (
@@ -66,11 +105,6 @@ class Deduplicate(DocumentTransform):
         return copies | "Decide" >> beam.FlatMap(_decide, priority, beam.pvalue.AsDict(near_copies)).with_output_types(
             Any
         )
-
-
-def _by_text(element: Any) -> Any:
-    document = checked_text(element)
-    return hash_key(document.text), document
 
 
 def _rank(source: str, priority: tuple[str, ...]) -> int:

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
-from webtext.beam.transform import Decided, DocumentTransform, checked
+from webtext.beam.transform import Decided, DocumentTransform, checked, with_note
 from webtext.core.errors import require
 from webtext.core.storage import Location
 from webtext.curate.document import Document, Dropped
+from webtext.curate.fetch.archive import Archive, is_gone
 from webtext.curate.fetch.crawler import Crawler, Lane, allow_open_files
 from webtext.curate.fetch.frontier import Frontier, Link
 from webtext.curate.fetch.outage import StartOver
@@ -30,8 +31,11 @@ _DECIDED, _PAGES = "decided", "pages"
 
 class _Visit(NamedTuple):
     document: Document
+    url: str  # that was asked for first: the link, or the archive's copy of it
+    target: str  # where its redirects have led
     redirects: int = 0
     seconds: float = 0.0
+    gone: Drop | None = None  # why the archive is asked
 
 
 class Download(DocumentTransform):
@@ -44,7 +48,6 @@ class Download(DocumentTransform):
     def __init__(self, workers: int = 1, **options: Any) -> None:
         super().__init__(**options)
         require(isinstance(workers, int) and workers > 0, "workers must be 1 or more.")
-        require(self.settings.fetch.archive == "off", "fetch.archive works in `webtext dataset`, not in Download.")
         self._lanes = workers
 
     def decide(self, links: Any) -> beam.PCollection[Decided]:
@@ -52,7 +55,8 @@ class Download(DocumentTransform):
         checking = links | "Rules" >> beam.ParDo(_ApplyRules(self.settings)).with_outputs(_DECIDED, main="links")
         first = _first_of_each_url(checking.links, "Duplicate URLs", "")
         visits, decided, pages = first.first, [checking[_DECIDED], first[_DECIDED]], list[Any]()
-        for number in range(1, MAX_REDIRECTS + 2):
+        rounds = (MAX_REDIRECTS + 1) * (2 if Archive(self.settings.fetch.archive) else 1)
+        for number in range(1, rounds + 1):
             crawling = beam.ParDo(_Crawl(self.settings, self._lanes)).with_outputs(_DECIDED, _PAGES, main="visits")
             results = (
                 visits
@@ -81,11 +85,12 @@ class _ApplyRules(beam.DoFn):
             drop = self._rules.check_link(parse_url(document.url or ""))
         except MalformedUrl as error:
             drop = Drop(Reason.MALFORMED_URL, str(error))
-        yield beam.pvalue.TaggedOutput(_DECIDED, Dropped.of(document, drop)) if drop else _Visit(document)
+        url = document.url or ""
+        yield _dropped(document, drop) if drop else _Visit(document, url, url)
 
 
-def _target(visit: _Visit) -> str:
-    return visit.document.final_url or visit.document.url or ""
+def _dropped(document: Document, drop: Drop) -> Any:
+    return beam.pvalue.TaggedOutput(_DECIDED, Dropped.of(document, drop))
 
 
 def _first_of_each_url(visits: Any, label: str, detail: str) -> Any:
@@ -101,7 +106,7 @@ def _first_of_each_url(visits: Any, label: str, detail: str) -> Any:
 
     return (
         visits
-        | f"{label}: key" >> beam.Map(lambda v: (normal_form(_target(v)), v)).with_output_types(tuple[str, Any])
+        | f"{label}: key" >> beam.Map(lambda v: (normal_form(v.target), v)).with_output_types(tuple[str, Any])
         | f"{label}: group" >> beam.GroupByKey()
         | label >> beam.FlatMap(choose).with_outputs(_DECIDED, main="first")
     )
@@ -112,7 +117,7 @@ def _lane_of(site: str, lanes: int) -> int:
 
 
 def _by_lane(visit: Any, lanes: int) -> Any:
-    return _lane_of(parse_url(_target(visit)).site, lanes), visit
+    return _lane_of(parse_url(visit.target).site, lanes), visit
 
 
 class _Crawl(beam.DoFn):
@@ -120,19 +125,20 @@ class _Crawl(beam.DoFn):
 
     def __init__(self, settings: CurationSettings, lanes: int) -> None:
         self._settings, self._lanes, self._rules = settings, lanes, RedirectRules(settings)
+        self._archive = Archive(settings.fetch.archive)
 
     def process(self, lane: Any) -> Iterator[Any]:
-        visits: dict[str, _Visit] = {visit.document.url: visit for visit in lane[1]}
+        visits: dict[str, _Visit] = {visit.url: visit for visit in lane[1]}
         with tempfile.TemporaryDirectory(prefix="webtext-") as folder:
             self._crawl(lane[0], visits, store := PageStore(Location(folder)))
             for segment in store.segments():
                 with contextlib.closing(store.pages(segment)) as pages:
                     for stored in store.downloads(segment):
-                        yield self._result(visits[stored.url].document, stored, next(pages)[1] if stored.page else None)
+                        yield self._result(visits[stored.url], stored, next(pages)[1] if stored.page else None)
 
     def _crawl(self, number: int, visits: dict[str, _Visit], store: PageStore) -> None:
         lane = Lane(number, lambda site: _lane_of(site, self._lanes) == number, lambda: True, lambda _: None)
-        links = (Link(parse_url(_target(visit)).site, url, _target(visit), *visit[1:]) for url, visit in visits.items())
+        links = (Link(parse_url(v.target).site, v.url, v.target, v.redirects, v.seconds) for v in visits.values())
         allow_open_files(self._settings.fetch)
         with contextlib.closing(Frontier(links)) as frontier:
             while True:
@@ -142,15 +148,28 @@ class _Crawl(beam.DoFn):
                     return
                 frontier.remove(stored.url for segment in store.segments() for stored in store.downloads(segment))
 
-    def _result(self, link: Document, stored: Stored, page: Record | None) -> Any:
-        document = replace(link, final_url=stored.final_url, http_status=stored.http_status)
-        drop = self._rules.check(parse_url(stored.url), parse_url(stored.final_url or "")) if stored.redirects else None
-        if drop or stored.reason:
-            return beam.pvalue.TaggedOutput(
-                _DECIDED, Dropped.of(document, drop or Drop(Reason(stored.reason or ""), stored.detail or ""))
-            )
+    def _result(self, visit: _Visit, stored: Stored, page: Record | None) -> Any:
+        target = stored.final_url or visit.target
+        final_url = self._archive.original(target) if visit.gone else stored.final_url
+        document = replace(visit.document, final_url=final_url, http_status=stored.http_status)
+        drop = (
+            self._rules.check(parse_url(document.url or ""), parse_url(final_url or "")) if stored.redirects else None
+        )
+        if not drop and stored.reason:
+            drop = Drop(Reason(stored.reason), stored.detail or "")
+        if drop:
+            return self._failed(visit, document, drop)
         if page is None:
-            return _Visit(document, stored.redirects, stored.seconds)
+            return visit._replace(target=target, redirects=stored.redirects, seconds=stored.seconds)
         document = replace(document, kind=Kind.PAGE, body=page.body, content_type=page.content_type)
-        document = replace(document, metadata=document.metadata | {CAPTURED: stored.captured})
-        return beam.pvalue.TaggedOutput(_PAGES, _Visit(document, stored.redirects))
+        document = with_note(replace(document, metadata=document.metadata | {CAPTURED: stored.captured}), stored.detail)
+        return beam.pvalue.TaggedOutput(_PAGES, _Visit(document, visit.url, final_url or target, stored.redirects))
+
+    def _failed(self, visit: _Visit, document: Document, drop: Drop) -> Any:
+        """A link that is gone goes on to the archive. If that has no copy, the link keeps its own reason."""
+        if visit.gone and drop.reason is not Reason.OPTED_OUT:
+            return _dropped(visit.document, Drop(visit.gone.reason, f"{visit.gone.detail}; the archive: {drop.detail}"))
+        is_due = self._archive and not visit.gone and is_gone(drop.reason, document.http_status)
+        if is_due and (request := self._archive.request_for(visit.url, document.posted)):
+            return _Visit(document, request, request, gone=drop)
+        return _dropped(document, drop)

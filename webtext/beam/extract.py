@@ -7,15 +7,15 @@ from typing import Any
 
 import apache_beam as beam
 
-from webtext.beam.transform import Decided, DocumentTransform, checked
+from webtext.beam.transform import Decided, DocumentTransform, checked, with_note
 from webtext.core.errors import require
+from webtext.corpus.ledger import STATED_URL
 from webtext.curate.document import Dropped
-from webtext.curate.extract.extracted import from_plain_text
 from webtext.curate.extract.sandbox import Sandbox
 from webtext.curate.filters.selection import Selection
 from webtext.curate.links.rules import LinkRules
 from webtext.curate.links.urls import MalformedUrl, parse_url
-from webtext.curate.records import Kind
+from webtext.curate.records import Kind, Record
 from webtext.curate.settings import CurationSettings
 
 
@@ -39,14 +39,13 @@ class _Extract(beam.DoFn):
         with contextlib.suppress(MalformedUrl):
             drop = self._rules.check_host(parse_url(document.url or ""))
         # A blocked page is extracted too, so that the ledger has its fingerprint.
-        if document.kind is Kind.TEXT:
-            found = from_plain_text(document.text, document.content_type)
-        else:
-            found = self._sandbox.extract(document.body, document.content_type, self._settings.extract)
+        body = document.text.encode() if document.kind is Kind.TEXT else document.body
+        record = Record(document.kind, body=body, content_type=document.content_type)
+        found = self._sandbox.extract_record(record, self._settings.extract)
         rules = self._selection.of(document.source)
         document = replace(found.as_document(document, rules.writing), kind=Kind.TEXT, body=b"")
         if found.address and not document.url:
-            document = replace(document, url=found.address, notes=replace(document.notes, has_stated_url=True))
+            document = with_note(replace(document, url=found.address), STATED_URL)
         drop = drop or found.check(self._settings.filter, document.text)
         yield Dropped.of(document, drop) if drop else document
 

@@ -6,7 +6,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.metrics import Metrics
 
-from webtext.beam.transform import Decided, DocumentTransform
+from webtext.beam.transform import Decided, DocumentTransform, with_note
 from webtext.curate.document import Document, Dropped
 from webtext.curate.metadata import parse
 from webtext.curate.records import Kind, Skipped
@@ -48,7 +48,8 @@ def _read(numbered: Any, settings: CurationSettings) -> Iterator[Any]:
             input=file.location.name,
             order=(numbered[0], number),
             **{name: getattr(record, name) for name in ("url", "source_id", "kind", "content_type", "http_status")},
+            posted=record.posted,
         )
-        yield Dropped.of(document, record.drop) if record.drop else document
+        yield Dropped.of(document, record.drop) if record.drop else with_note(document, record.note)
     if reader.damage:
         Metrics.counter("webtext.ReadDocuments", "damaged_inputs").inc()

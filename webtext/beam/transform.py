@@ -10,10 +10,13 @@ import apache_beam as beam
 import msgspec
 from apache_beam.metrics import Metrics
 
-from webtext.core.errors import UsageError, require
-from webtext.curate.document import Document, Dropped
+from webtext.core.errors import require
+from webtext.corpus.tokenizer import load_tokenizer
+from webtext.curate.document import Document, Dropped, Notes
 from webtext.curate.filters.chain import metadata_json
-from webtext.curate.records import Kind, Record, valid_unicode
+from webtext.curate.filters.counts import describe
+from webtext.curate.records import Kind, Record, hash_key, valid_unicode
+from webtext.curate.settings import CurationSettings
 from webtext.settings import curation_settings
 
 Decided = Document | Dropped
@@ -63,10 +66,6 @@ class Configured(beam.PTransform[Any, Any]):
         """They are those of `webtext.dataset`. Each transform uses its own sections, so all can be given the same."""
         super().__init__()
         self.settings = curation_settings(config, settings)
-        scores = [key for key in self.settings.filters if key.startswith("score.")]
-        on = {"output.measures": self.settings.output.measures, "dedup.paragraphs": self.settings.dedup.paragraphs}
-        for key in (*scores, *filter(on.get, on)):
-            raise UsageError(f"{key} works in `webtext dataset`, not in a pipeline of your own. Give it that corpus.")
 
     def refuse_dask(self, pipeline: beam.Pipeline, what: str = "") -> None:
         require(
@@ -116,9 +115,11 @@ def checked(element: object) -> Document:
     require(isinstance(element, Document), f"A transform of webtext takes a webtext.Document, not {element!r:.60}.")
     assert isinstance(element, Document)
     require(isinstance(element.text, str), f"The text of a Document must be a str, not {element.text!r:.60}.")
-    text = valid_unicode(element.text)
+    text, notes = valid_unicode(element.text), element.notes
+    if notes.hashes and notes.hashes[1] != hash_key(text):  # the user has edited it since a corpus stage did
+        notes = replace(notes, hashes=None, uncut=None)
     record = Record(Kind(element.kind), element.url, element.source_id, element.body or text.encode())
-    return replace(element, text=text, kind=record.kind, id=element.id or record.id())
+    return replace(element, text=text, kind=record.kind, id=element.id or record.id(), notes=notes)
 
 
 def checked_text(element: object) -> Document:
@@ -126,6 +127,34 @@ def checked_text(element: object) -> Document:
     step = "Download and Extract" if document.kind is Kind.LINK else "Extract"
     require(document.kind is Kind.TEXT, f"{document.url or document.id} is still a {document.kind}. Put {step} first.")
     return document
+
+
+def first_hash(document: Document) -> bytes:
+    """A document keeps the hash that its text had before a corpus stage edited it, and so its side of the split."""
+    return document.notes.hashes[0] if document.notes.hashes else hash_key(document.text)
+
+
+def ledger_detail(kept: Document) -> str | None:
+    return "; ".join(filter(None, (*kept.notes.on_origin, describe(kept, None)))) or None
+
+
+def with_note(document: Document, note: str | None) -> Document:
+    if not note:
+        return document
+    return replace(document, notes=replace(document.notes, on_origin=(*document.notes.on_origin, note)))
+
+
+def within_limits(document: Any) -> Any:
+    """Return the document, or a Dropped if Clean found one of its scores outside the limits."""
+    if not (drop := document.notes.failed_limit):
+        return document
+    return Dropped.of(replace(document, notes=Notes(uncut=document.notes.uncut)), drop)
+
+
+def tokenizer_of(settings: CurationSettings) -> tuple[bytes, int]:
+    """Return what a worker makes its Tokenizer from."""
+    tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.end_of_text)
+    return tokenizer.definition, tokenizer.end_of_text
 
 
 def precedence(document: Document) -> tuple[Any, ...]:

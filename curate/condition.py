@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from webtext.core.errors import UsageError, first_line, require
+from webtext.core.sql import cursor
 from webtext.corpus.texts import text_schema
 
 Node = dict[str, Any]  # of DuckDB's syntax tree
@@ -50,7 +51,7 @@ def passing(where: str, documents: pa.Table, split: str) -> NDArray[np.bool_]:
     try:
         duckdb.SQLExpression(where)  # it must be one expression, and no more of a query
         condition = duckdb.SQLExpression(_prepared(where))
-        found = _connect().cursor().from_arrow(rows).filter(condition).project(_ROW).fetchnumpy()
+        found = cursor().from_arrow(rows).filter(condition).project(_ROW).fetchnumpy()
     except duckdb.Error as error:
         raise UsageError(
             f"--where fails: {first_line(error)}. The columns are {', '.join(table.column_names)}."
@@ -151,20 +152,4 @@ def _macros() -> dict[str, list[str]]:
 
 
 def _query(query: str, *parameters: str) -> list[Any]:
-    return list(_connect().cursor().execute(query, parameters).fetchall())
-
-
-@functools.cache
-def _connect() -> Any:
-    import duckdb
-
-    closed = (
-        "enable_external_access",
-        "autoinstall_known_extensions",
-        "autoload_known_extensions",
-        "python_enable_replacements",
-    )
-    connection = duckdb.connect(config={"threads": 1, **dict.fromkeys(closed, False)})
-    # Otherwise both would be the machine's.
-    connection.sql("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
-    return connection
+    return list(cursor().execute(query, parameters).fetchall())

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 # Four bins to each doubling.
 LENGTH_EDGES = sorted({round(2 ** (step / 4)) for step in range(4 * 40)})
@@ -14,6 +14,14 @@ class Example(NamedTuple):
     reason: str | None
     detail: str | None
     text: str | None  # its start, if it got as far as having any
+
+    @classmethod
+    def of(cls, record: dict[str, Any], text: str | None = None) -> "Example":
+        return cls(record["id"], name_of(record), record["reason"], record["detail"], text)
+
+
+def name_of(record: dict[str, Any]) -> str:
+    return str(record["url"] or " #".join(filter(None, (record["input"], record["source_id"]))))
 
 
 class Breakdown(NamedTuple):
@@ -42,7 +50,7 @@ class ScoreBin(NamedTuple):
     sample: tuple[str, str, float, bytes] | None  # the lowest id, with its name, score and key
 
 
-class Score(NamedTuple):
+class Histogram(NamedTuple):
     name: str
     bins: list[ScoreBin]
     samples: list[Example]  # from its lowest bin to its highest
@@ -61,5 +69,5 @@ class Evidence:
     groups: list[DuplicateGroup]
     pairs: list[Pair]
     tokens: Counter[str]  # by reason, of the records that had a text; the kept have ""
-    scores: list[Score]
+    scores: list[Histogram]
     passages: list[tuple[str, int]]  # the most repeated, with their number of documents

@@ -11,7 +11,7 @@ from webtext.corpus.manifest import SPLITS, Manifest
 from webtext.curate.filters.counts import counted
 from webtext.curate.records import Reason
 from webtext.curate.report.differences import COMPARED_CHARACTERS, differences
-from webtext.curate.report.evidence import LENGTH_EDGES, Evidence, Example, Score
+from webtext.curate.report.evidence import LENGTH_EDGES, Evidence, Example, Histogram
 from webtext.curate.report.explain import MEANINGS
 from webtext.curate.report.funnel import funnel_rows
 
@@ -58,7 +58,7 @@ def _tokens_left(counts: dict[str, Any], tokens: Counter[str]) -> dict[str, int]
     }
 
 
-def _score_chart(score: Score) -> Chart:
+def _score_chart(score: Histogram) -> Chart:
     bars = [Bar(low, high, count, f"{low:g} to {high:g}: {count:,}") for low, high, count, *_ in score.bins]
     return bar_chart("Documents by score", bars, Axis(score.name), Axis("documents", whole=True))
 

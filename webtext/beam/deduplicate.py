@@ -63,11 +63,11 @@ class Deduplicate(DocumentTransform):
             decided = kept | step
             kept, dropped = decided | f"Apart {number}" >> beam.Partition(_is_dropped, 2)
             drops.append(dropped)
-        return [kept | "Limits" >> beam.Map(within_limits), *drops] | "All" >> beam.Flatten()
+        return [kept | "Limits" >> beam.Map(within_limits).with_output_types(Any), *drops] | "All" >> beam.Flatten()
 
 
 def _is_dropped(entry: Any, _: int) -> int:
-    return isinstance(entry, Dropped)
+    return int(isinstance(entry, Dropped))
 
 
 def _text_hash(document: Document) -> bytes:

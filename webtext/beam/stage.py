@@ -41,7 +41,8 @@ class Judge(beam.PTransform[Any, Any]):
         self._worker = _Worker(name, stage, selection, tokenizer)
 
     def expand(self, documents: Any) -> Any:
-        return with_decisions(documents, self._worker) | "Apply" >> beam.FlatMapTuple(self._worker.apply)
+        decided = with_decisions(documents, self._worker)
+        return decided | "Apply" >> beam.FlatMapTuple(self._worker.apply).with_output_types(Any)
 
 
 def with_decisions(documents: Any, worker: "StageWorker") -> Any:

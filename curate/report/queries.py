@@ -1,0 +1,98 @@
+"""The report's counts and samples, in SQL. Each works on a part of the records, and again on the parts' results."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from webtext.core.sql import query
+from webtext.curate.links.urls import MalformedUrl, parse_url
+from webtext.curate.records import NEAR_COPY
+from webtext.curate.report.evidence import LENGTH_EDGES
+
+LEADERS = 10
+SAMPLES_OF_A_KIND = 3
+TALLIES = pa.schema(
+    dict.fromkeys(("measure", "name", "rule"), pa.string()) | dict.fromkeys(("kept", "dropped", "tokens"), pa.int64())
+)
+# Of each table of samples: which records it is for, which of them compete with each other, and who wins.
+_SAMPLES = {
+    "samples": ("reason IS DISTINCT FROM 'removed'", "reason, rule", "id"),
+    "near copies": (f"rule = '{NEAR_COPY}'", "reason", "similarity, id"),
+    "copies": ("similarity IS NOT NULL", "kept_id", "id"),
+    "named": ("true", "id", "id"),
+}
+_TALLY = """
+    SELECT measure, name, rule,
+        count_if(reason IS NULL) AS kept, count(reason) AS dropped, coalesce(sum(tokens + 1), 0) AS tokens
+    FROM (
+        SELECT 'reason' AS measure, coalesce(reason, '') AS name, coalesce(rule, '') AS rule, reason, tokens
+        FROM records
+        UNION ALL SELECT 'answer', http_status::TEXT, '', reason, tokens FROM records
+        UNION ALL SELECT 'answer', reason, '', reason, tokens FROM records
+            WHERE http_status IS NULL AND reason IN ('private_address', 'robots', 'unreachable', 'timeout')
+        UNION ALL SELECT 'language', language, '', reason, tokens FROM records WHERE reason IS NULL
+        UNION ALL SELECT 'language', detail, '', reason, tokens FROM records WHERE reason = 'language'
+        UNION ALL SELECT 'domain', site, '', reason, tokens FROM records WHERE reason IS DISTINCT FROM 'removed'
+        UNION ALL SELECT 'group', kept_id, '', reason, tokens FROM records WHERE reason = 'duplicate'
+    )
+    WHERE name IS NOT NULL GROUP BY ALL ORDER BY ALL
+"""
+_LENGTHS = """
+    SELECT 'length' AS measure, bin::TEXT AS name, '' AS rule, count(*) AS kept, 0 AS dropped, 0 AS tokens
+    FROM lengths GROUP BY ALL ORDER BY ALL
+"""
+_SUMS = """
+    SELECT measure, name, rule, sum(kept) AS kept, sum(dropped) AS dropped, sum(tokens) AS tokens
+    FROM tallies GROUP BY ALL ORDER BY ALL
+"""
+_LEADERS = f"""
+    SELECT * FROM tallies
+    QUALIFY measure NOT IN ('domain', 'group')
+        OR row_number() OVER (PARTITION BY measure ORDER BY kept DESC, name) <= {LEADERS}
+        OR row_number() OVER (PARTITION BY measure ORDER BY dropped DESC, name) <= {LEADERS}
+    UNION ALL SELECT 'domains', '', '', count(*), 0, 0 FROM tallies WHERE measure = 'domain' AND kept > 0
+    ORDER BY ALL
+"""
+_ORIGIN = r"^(?P<origin>(?:[^/?#]*//)?[^/?#]*)"
+
+
+def tally_records(records: pa.Table) -> pa.Table:
+    sites = _sites(pc.coalesce(records["final_url"], records["url"]))
+    return query(_TALLY, records=records.append_column("site", sites)).cast(TALLIES)
+
+
+def tally_lengths(token_counts: pa.ChunkedArray) -> pa.Table:
+    bins = np.searchsorted(LENGTH_EDGES[1:], token_counts, "right")
+    return query(_LENGTHS, lengths=pa.table({"bin": bins})).cast(TALLIES)
+
+
+def sums(tallies: pa.Table) -> pa.Table:
+    return query(_SUMS, tallies=tallies).cast(TALLIES)
+
+
+def leaders(tallies: pa.Table) -> pa.Table:
+    """Of the domains and the groups of duplicates, keep only those with the most kept or dropped records."""
+    return query(_LEADERS, tallies=sums(tallies)).cast(TALLIES)
+
+
+def first_samples(kind: str, records: pa.Table) -> pa.Table:
+    condition, rivals, order = _SAMPLES[kind]
+    sql = f"""
+        SELECT * FROM records WHERE {condition}
+        QUALIFY row_number() OVER (PARTITION BY {rivals} ORDER BY {order}) <= {SAMPLES_OF_A_KIND}
+        ORDER BY {rivals}, {order}
+    """
+    return query(sql, records=records).cast(records.schema)
+
+
+def _sites(urls: pa.ChunkedArray) -> pa.Array:
+    """Parse each distinct origin once, and not each URL."""
+    origins = pc.struct_field(pc.extract_regex(urls, _ORIGIN), "origin").combine_chunks().dictionary_encode()
+    return pa.array(map(_site, origins.dictionary.to_pylist()), pa.string()).take(origins.indices)
+
+
+def _site(origin: str) -> str | None:
+    try:
+        return parse_url(origin).site
+    except MalformedUrl:
+        return None

@@ -47,10 +47,9 @@ def find_files(arguments: Sequence[str], settings: CurationSettings) -> list[Inp
 
 def filters_with(model: str, settings: CurationSettings) -> Chain:
     """Return the filters of a run that uses this classifier, or with "" none."""
-    others = {key: value for key, value in settings.filters.items() if not key.endswith("classifier.model")}
-    if not model:
-        others = {key: value for key, value in others.items() if not key.endswith("classifier.keep")}
-    selection = Selection(replace(settings, filters=others | {"classifier.model": model}))
+    values = {"classifier.model": model} if model else {"classifier.model": "", "classifier.keep": "threshold"}
+    sources = {source: changes | values for source, changes in settings.sources.items()}
+    selection = Selection(replace(settings.with_values(values), sources=sources))
     tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.end_of_text)
     return Chain(selection, selection.prepare(), tokenizer)
 

@@ -16,7 +16,7 @@ from typing import Any
 from webtext import curate
 from webtext.core.decoding import decode
 from webtext.core.errors import UsageError, require, suggestion
-from webtext.core.settings import build_section, convert, nearest_key, setting_types
+from webtext.core.settings import convert, nearest_key, setting_types
 from webtext.curate import filters
 from webtext.curate.settings import SECTIONS, CurationSettings
 from webtext.train.settings import SETTING_TYPES
@@ -25,7 +25,8 @@ Config = str | os.PathLike[str] | None
 
 _PRESETS = Path(curate.__file__).with_name("recipes")
 _OPEN_SECTIONS = ("custom.", "score.", "sources.")  # their keys have names that the user chose
-_KNOWN = {key: kind for name, own in SECTIONS.items() for key, kind in setting_types(own, name).items()} | SETTING_TYPES
+_KNOWN = {key: hint for name, kind in SECTIONS.items() for key, hint in setting_types(kind, name).items()}
+_KNOWN |= SETTING_TYPES
 
 
 def add_settings_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,12 +51,9 @@ def assignments(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def curation_settings(config: Config, settings: Mapping[str, Any] | None) -> CurationSettings:
-    from webtext.curate.filters.selection import filter_setting_types
+    from webtext.curate.configuration import build_settings, filter_setting_types
 
-    values = _given(config, settings, _KNOWN | filter_setting_types(), _OPEN_SECTIONS)
-    of_filters = {key: value for key, value in values.items() if key not in _KNOWN}
-    sections = {name: build_section(own, name, values) for name, own in SECTIONS.items()}
-    return CurationSettings(**sections, filters=of_filters, names_engine="extract.engine" in values)
+    return build_settings(_given(config, settings, _KNOWN | filter_setting_types(), _OPEN_SECTIONS))
 
 
 def training_values(config: Config, settings: Mapping[str, Any] | None, flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -127,12 +125,12 @@ def _faulty_line(text: str, message: str) -> str:
     """Name the characters that only look right, as a no-break space or a curly quote from a web page does."""
     if not (place := re.search(r"at line (\d+), column (\d+)", message)):
         return ""
-    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
-    if found.startswith("```"):
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :]
+    if rest.startswith("```"):
         return " Delete the lines of Markdown's ``` marks."
-    return (
-        "" if found[:1].isascii() else f" There is a {unicodedata.name(found[0], 'control character').lower()} there."
-    )
+    if rest[:1].isascii():
+        return ""
+    return f" There is a {unicodedata.name(rest[0], 'control character').lower()} there."
 
 
 def _flatten(tables: Mapping[str, Any], known: Container[str], prefix: str = "") -> Iterator[tuple[str, Any]]:

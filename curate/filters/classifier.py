@@ -28,13 +28,17 @@ class QualityClassifier(Filter):
         def __post_init__(self) -> None:
             require(0 <= self.threshold <= 1, f"classifier.threshold is a score from 0 to 1, not {self.threshold}.")
             require(0 < self.shape < math.inf, "classifier.shape must be more than 0.")
-            require(
-                bool(self.model) or self.keep == "threshold",
-                "This recipe keeps documents by a quality classifier, and has none. Train one with `webtext classifier "
-                "--good INPUT --ordinary INPUT --out FILE`, then add --set classifier.model=FILE.",
-            )
 
     settings: Settings
+
+    def __init__(self, settings: Settings | None = None) -> None:
+        """The settings alone may lack the model, since `webtext classifier` takes them to train it."""
+        super().__init__(settings)
+        require(
+            self.is_on or self.settings.keep == "threshold",
+            "This recipe keeps documents by a quality classifier, and has none. Train one with `webtext classifier "
+            "--good INPUT --ordinary INPUT --out FILE`, then add --set classifier.model=FILE.",
+        )
 
     @property
     def is_on(self) -> bool:

@@ -36,8 +36,8 @@ class _Function(Filter):
 class CustomFilter(Filter):
     """Stands for one of the user's, and puts its failures into one line that names the place."""
 
-    def __init__(self, given: str | Custom, values: Mapping[str, Any]) -> None:
-        """`given` is FILE.py:NAME or the object itself. `values` has all settings custom.NAME.KEY, by their keys."""
+    def __init__(self, given: str | Custom, values: Mapping[str, Mapping[str, Any]]) -> None:
+        """`given` is FILE.py:NAME or the object itself. `values` has all settings custom.NAME.KEY, by name and key."""
         super().__init__()
         self.given, self._file = given, ""
         if isinstance(given, str):
@@ -46,7 +46,7 @@ class CustomFilter(Filter):
             named = given.func if isinstance(given, functools.partial) else given
             self.name = getattr(named, "__name__", type(named).__name__)
         self._path = self._file if "://" in self._file else os.path.abspath(os.path.expanduser(self._file))
-        self._values = {key: value for key, value in values.items() if key.startswith(f"custom.{self.name}.")}
+        self._values = {f"custom.{self.name}.{key}": value for key, value in values.get(self.name, {}).items()}
         self.recorded: dict[str, Any] = {}  # its version and settings, once prepared
 
     def prepare(self, files: UserFiles) -> dict[str, bytes]:

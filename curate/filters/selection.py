@@ -2,33 +2,24 @@
 
 import hashlib
 import importlib
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from webtext.core.errors import UsageError, require, suggestion
-from webtext.core.settings import build_section, idle_settings, setting_types, without_folders
+from webtext.core.settings import idle_settings, without_folders
 from webtext.core.storage import Location
 from webtext.curate.filters import FILTERS, SECTIONS
 from webtext.curate.filters.base import Filter
 from webtext.curate.filters.custom import Custom, CustomFilter
 from webtext.curate.filters.language import check_languages
-from webtext.curate.settings import INPUT_OF_SOURCE, CurationSettings, FilterSettings, Writing
-
-# Beside the filters' own. The other keys of these sections also act on links, or across sources.
-_FOR_ONE_SOURCE = ("filter.languages", "filter.min_tokens", "filter.custom", "boilerplate.enabled", "repair.enabled")
-_SCORER = re.compile(r"score\.\w+\.model")
+from webtext.curate.settings import CurationSettings, FilterSettings, Writing
 
 
 def built_in() -> dict[str, type[Filter]]:
     """By the section of their settings."""
     entries = (entry.split(".") for entry in FILTERS if entry != "custom")
     return {name: getattr(importlib.import_module(f"{__package__}.{name}"), kind) for name, kind in entries}
-
-
-def filter_setting_types() -> dict[str, Any]:
-    return {key: hint for name, kind in built_in().items() for key, hint in setting_types(kind.Settings, name).items()}
 
 
 @dataclass(frozen=True)
@@ -73,21 +64,20 @@ class Selection:
         require(
             isinstance(objects, Iterable) and not isinstance(objects, str), "filters must be a list of your filters."
         )
-        self._values, self._objects, self._classes = settings.filters, list(objects), built_in()
+        self._settings, self._objects = settings, list(objects)
         self.filters: list[tuple[str, Filter]] = []  # each once, with its name
         self._numbers: dict[object, int] = {}
-        self._sections: dict[str | None, dict[str, Any]] = {}
-        self.idle: dict[str, str] = {}  # each changed setting that does nothing, and the setting that it waits for
         self.files = Files()
-        self.default = self._rules_for(settings, None, {})
+        self.default = self._rules_for(settings)
         self.by_source = {
-            name: self._rules_for(settings, name, values) for name, values in _by_source(settings.filters).items()
+            source: self._rules_for(settings.of(source))
+            for source, keys in settings.sources.items()
+            if not all(map(_is_of_input, keys))
         }
-        self._inputs = {name: settings.input_of(name) for name in settings.input_changes()}
-        names = [own.name for _, own in self.filters if isinstance(own, CustomFilter)]
-        names += [str(value).rpartition(":")[2] for key, value in settings.filters.items() if _SCORER.fullmatch(key)]
-        for key in (key for key in settings.filters if key.startswith("custom.")):
-            name = key.split(".")[1]
+        names = [custom.name for custom in self._custom_filters()]
+        names += [score.model.rpartition(":")[2] for score in settings.scores.values()]
+        for name, values in settings.custom.items():
+            key = f"custom.{name}.{next(iter(values))}"
             require(name in names, f"{key} is for {name}, which filter.custom does not name.{suggestion(name, names)}")
 
     def of(self, source: str) -> SourceRules:
@@ -100,26 +90,38 @@ class Selection:
     @property
     def has_masks(self) -> bool:
         """Known once it is prepared."""
-        return any(own.is_mask for _, own in self.filters)
+        return any(each.is_mask for _, each in self.filters)
 
     @property
     def needs_origin(self) -> bool:
         """Likewise."""
-        return bool(self.by_source) or self.removes_boilerplate or any(own.needs_origin for _, own in self.filters)
+        return bool(self.by_source) or self.removes_boilerplate or any(each.needs_origin for _, each in self.filters)
 
     @property
     def benchmarks(self) -> dict[str, dict[str, int]]:
         """Likewise."""
-        return {name: sizes for _, own in self.filters for name, sizes in getattr(own, "benchmarks", {}).items()}
+        return {name: sizes for _, each in self.filters for name, sizes in getattr(each, "benchmarks", {}).items()}
+
+    @property
+    def idle(self) -> dict[str, str]:
+        """Map each changed setting of a filter that does nothing to the setting that it waits for."""
+        for_all = _idle_in(self._settings)
+        for_one: dict[str, str] = {}
+        for source, keys in self._settings.sources.items():
+            idle, prefix = _idle_in(self._settings.of(source)), f"sources.{source}."
+            # A setting for all sources has an effect if it has one in any of them.
+            for_all = {key: switch for key, switch in for_all.items() if key in idle or key in keys}
+            for_one |= {prefix + key: prefix + switch for key, switch in idle.items() if key in keys}
+        return for_all | for_one
 
     def check_sources(self, sources: Sequence[str]) -> None:
-        for name in (*self.by_source, *self._inputs):
+        for name in self._settings.sources:
             known = f"The sources are {', '.join(sources)}.{suggestion(name, sources)}"
             require(name in sources, f"There are settings for sources.{name}, which no input has. {known}")
 
     def prepare(self) -> list[dict[str, bytes]]:
         """Return the files of each filter."""
-        return [own.prepare(self.files) for _, own in self.filters]
+        return [each.prepare(self.files) for _, each in self.filters]
 
     def for_manifest(self, settings: CurationSettings) -> dict[str, Any]:
         """Return all settings, without what describes the machine."""
@@ -127,81 +129,61 @@ class Selection:
         for name, section in settings.for_manifest().items():
             saved[name] = section
             if name == "boilerplate":
-                saved |= {name: without_folders(section) for name, section in self._sections[None].items()}
-        saved["filter"]["custom"] += tuple(CustomFilter(own, {}).name for own in self._objects)
-        custom = {own.name: own.recorded for _, own in self.filters if isinstance(own, CustomFilter) and own.recorded}
-        sources = {name: dict(self._changes(name)) for name in self.by_source}
-        for name, changes in settings.input_changes().items():
-            keys = (key for key in changes if key != "input.base")
-            sources.setdefault(name, {}).update({key: vars(self._inputs[name])[key.partition(".")[2]] for key in keys})
-        masks = {own.name: True for _, own in self.filters if isinstance(own, CustomFilter) and own.is_mask}
-        extra = {"custom": custom, "custom_masks": masks, "sources": sources, "sha256": self.files.sha256}
+                saved |= {name: without_folders(each.settings) for name, each in _configured(self._settings).items()}
+        saved["filter"]["custom"] += tuple(CustomFilter(given, {}).name for given in self._objects)
+        extra = {
+            "custom": {custom.name: custom.recorded for custom in self._custom_filters() if custom.recorded},
+            "custom_masks": {custom.name: True for custom in self._custom_filters() if custom.is_mask},
+            "sources": {source: _source_values(settings, source) for source in {**self.by_source, **settings.sources}},
+            "sha256": self.files.sha256,
+        }
         return saved | {name: section for name, section in extra.items() if section}
 
-    def _changes(self, source: str) -> Iterator[tuple[str, Any]]:
-        own = self.by_source[source]
-        sections = {name: without_folders(section) for name, section in self._sections[source].items()}
-        sections |= {"filter": without_folders(own.settings), "boilerplate": {"enabled": own.removes_boilerplate}}
-        sections["repair"] = {"enabled": own.writing.repair}
-        for key in _by_source(self._values)[source]:
-            section, _, name = key.partition(".")
-            yield key, sections[section][name]
+    def _custom_filters(self) -> list[CustomFilter]:
+        return [each for _, each in self.filters if isinstance(each, CustomFilter)]
 
-    def _rules_for(self, settings: CurationSettings, source: str | None, changes: dict[str, Any]) -> SourceRules:
-        prefix = "" if source is None else f"sources.{source}."
-        allowed = [*_FOR_ONE_SOURCE, *filter_setting_types()]
-        for key in changes:
-            remedy = suggestion(key, allowed)
-            require(key in allowed, f"{prefix}{key} is not a setting that one source can have.{remedy}")
-
-        def section(kind: type, name: str, defaults: Mapping[str, Any]) -> Any:
-            return build_section(kind, name, {**defaults, **changes}, shown_as=prefix)
-
-        common, boilerplate, repair = (
-            section(type(own), name, {f"{name}.{key}": value for key, value in vars(own).items()})
-            for name, own in ((name, getattr(settings, name)) for name in ("filter", "boilerplate", "repair"))
-        )
-        check_languages(common.languages)
-        self._sections[source], numbers = {}, []
+    def _rules_for(self, settings: CurationSettings) -> SourceRules:
+        check_languages(settings.filter.languages)
+        configured, numbers = _configured(settings), []
         for name in SECTIONS:
             if name == "custom":
-                for given in (*common.custom, *self._objects):
-                    custom = CustomFilter(given, settings.filters)
+                for given in (*settings.filter.custom, *self._objects):
+                    custom = CustomFilter(given, settings.custom)
                     identity = given if isinstance(given, str) else id(given)
                     numbers.append(self._number(identity, f"custom.{custom.name}", custom))
-                continue
-            own = self._classes[name](section(self._classes[name].Settings, name, settings.filters))
-            self._sections[source][name] = own.settings
-            for key, switch in idle_settings(own.settings, name, own.is_on).items():
-                if source is None or key in changes:
-                    self.idle[prefix + key] = prefix + switch
-            if own.is_on:
-                numbers.append(self._number(own.settings, name, own))
-                self.idle = {key: switch for key, switch in self.idle.items() if not self._serves(key, own, name)}
-        return SourceRules(
-            common, Writing(settings.extract.format, repair.enabled), boilerplate.enabled, tuple(numbers)
-        )
+            elif configured[name].is_on:
+                numbers.append(self._number(configured[name].settings, name, configured[name]))
+        return SourceRules(settings.filter, settings.writing, settings.boilerplate.enabled, tuple(numbers))
 
-    @staticmethod
-    def _serves(key: str, own: Filter, name: str) -> bool:
-        """A setting for all sources has an effect if one source turns its filter on."""
-        return key.startswith(f"{name}.") and key not in idle_settings(own.settings, name, is_on=True)
-
-    def _number(self, key: object, name: str, own: Filter) -> int:
-        if key not in self._numbers:
-            self._numbers[key] = len(self.filters)
-            self.filters.append((name, own))
-        return self._numbers[key]
+    def _number(self, identity: object, name: str, new: Filter) -> int:
+        """Sources that have a filter with the same settings share it."""
+        if identity not in self._numbers:
+            self._numbers[identity] = len(self.filters)
+            self.filters.append((name, new))
+        return self._numbers[identity]
 
 
-def _by_source(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """A source's name can hold dots, so a key is read from its end."""
-    found: dict[str, dict[str, Any]] = {}
-    for key, value in values.items():
-        if key.startswith("sources.") and not INPUT_OF_SOURCE.fullmatch(key):
-            if found_custom := re.search(r"\.(custom\.\w+\.\w+)$", key):
-                raise UsageError(f"A custom filter has the same settings for all sources. Set {found_custom[1]}.")
-            parts = key.removeprefix("sources.").rsplit(".", 2)
-            require(len(parts) == 3, f"{key} must be sources.NAME.SECTION.KEY, as in sources.code.gopher.enabled.")
-            found.setdefault(parts[0], {})[".".join(parts[1:])] = value
-    return found
+def _configured(settings: CurationSettings) -> dict[str, Filter]:
+    """Return every built-in filter with its settings, whether it is on or off."""
+    return {name: kind(settings.filters.get(name)) for name, kind in built_in().items()}
+
+
+def _idle_in(settings: CurationSettings) -> dict[str, str]:
+    idle: dict[str, str] = {}
+    for name, each in _configured(settings).items():
+        idle |= idle_settings(each.settings, name, each.is_on)
+    return idle
+
+
+def _source_values(settings: CurationSettings, source: str) -> dict[str, Any]:
+    """Return a source's own values as the manifest has them: converted, and those of its input last."""
+    of_source, values = settings.of(source), {}
+    for key in sorted(settings.sources[source], key=_is_of_input):
+        section, _, name = key.partition(".")
+        values[key] = without_folders(of_source.section(section))[name]
+    values.pop("input.base", None)
+    return values
+
+
+def _is_of_input(key: str) -> bool:
+    return key.startswith("input.")

@@ -1,30 +1,25 @@
-"""What a scorer is, and its settings."""
+"""What a scorer is, and what its limits drop."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 from webtext.curate.document import Document
 from webtext.curate.filters.base import UserFiles
 from webtext.curate.filters.rules import beyond, low_quality
 from webtext.curate.records import Drop
+from webtext.curate.settings import ScoreSettings
 
 Scores = Sequence[float | None]  # of one document, in the order of the scorer's columns
 
 
-@dataclass(frozen=True)
-class ScoreSettings:
-    model: str = ""
-    label: str = ""  # whose probability is the score
-    min: float | None = None
-    max: float | None = None
-
-    def check(self, name: str, score: float | None) -> Drop | None:
-        """A document without a score fails any limit, as it does in SQL."""
-        for end, limit in (("min", self.min), ("max", self.max)):
+def first_failure(limits: Mapping[str, ScoreSettings], scores: Mapping[str, float | None]) -> Drop | None:
+    """A document without a score fails any limit, as it does in SQL."""
+    for name, settings in limits.items():
+        score = scores.get(name)
+        for end, limit in (("min", settings.min), ("max", settings.max)):
             if limit is not None and (score is None or (score < limit if end == "min" else score > limit)):
                 return low_quality(f"score.{name}.{end}", "no score" if score is None else beyond(score, limit))
-        return None
+    return None
 
 
 class Scorer:

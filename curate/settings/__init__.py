@@ -3,12 +3,12 @@
 import dataclasses
 import math
 import os
-import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from webtext.core.errors import require
-from webtext.core.settings import PATH, build_section, idle_settings, without_folders
+from webtext.core.settings import PATH, Section, build_section, idle_settings, without_folders
 from webtext.curate.settings import block_lists
 
 Engine = Literal["blocks", "trafilatura", "resiliparse"]
@@ -16,7 +16,6 @@ Format = Literal[
     "", "jsonl", "json", "csv", "links", "text", "html", "xml", "pdf", "parquet", "arrow", "warc", "zip", "tar", "paths"
 ]
 TextFormat = Literal["text", "markdown"]
-INPUT_OF_SOURCE = re.compile(r"sources\.(.+)\.(input\.\w+)")
 
 
 @dataclass(frozen=True)
@@ -223,7 +222,17 @@ class OutputSettings:
 
 
 @dataclass(frozen=True)
+class ScoreSettings:
+    model: str = ""
+    label: str = ""  # whose probability is the score
+    min: float | None = None
+    max: float | None = None
+
+
+@dataclass(frozen=True)
 class CurationSettings:
+    """The whole tree. `webtext.curate.configuration` builds it from dotted keys."""
+
     input: InputSettings = field(default_factory=InputSettings)
     links: LinkSettings = field(default_factory=LinkSettings)
     fetch: FetchSettings = field(default_factory=FetchSettings)
@@ -235,23 +244,37 @@ class CurationSettings:
     split: SplitSettings = field(default_factory=SplitSettings)
     tokenizer: TokenizerSettings = field(default_factory=TokenizerSettings)
     output: OutputSettings = field(default_factory=OutputSettings)
-    # The settings of the filters, of the user's own, of the scorers and of single sources, by their dotted keys.
-    filters: dict[str, Any] = field(default_factory=dict, hash=False)
-    names_engine: bool = field(default=False, repr=False)  # if not, a folder that has an engine keeps it
+    # The `Settings` of each built-in filter, by its section. A tree that is made by hand has none, for the defaults.
+    filters: dict[str, Section] = field(default_factory=dict, hash=False)
+    scores: dict[str, ScoreSettings] = field(default_factory=dict, hash=False)  # by their column
+    # custom.NAME.KEY, by name and key. The types are in the user's class, and are checked when that is loaded.
+    custom: dict[str, dict[str, Any]] = field(default_factory=dict, hash=False)
+    # The values that single sources have of their own, by source and dotted key. `of` applies them.
+    sources: dict[str, dict[str, Any]] = field(default_factory=dict, hash=False)
+    names_engine: bool = False  # if not, a folder that has an engine keeps it
+
+    def section(self, name: str) -> Section:
+        return getattr(self, name) if name in SECTIONS else self.filters[name]
+
+    def with_values(self, values: Mapping[str, Any], shown_as: str = "") -> "CurationSettings":
+        """Change single settings, by their dotted keys. An error puts `shown_as` before the key."""
+        sections, filters = {}, dict(self.filters)
+        for name in dict.fromkeys(key.partition(".")[0] for key in values):
+            before = self.section(name)
+            unchanged = {f"{name}.{key}": value for key, value in vars(before).items()}
+            after = build_section(type(before), name, {**unchanged, **values}, shown_as)
+            if name in SECTIONS:
+                sections[name] = after
+            else:
+                filters[name] = after
+        return dataclasses.replace(self, filters=filters, **sections)
+
+    def of(self, source: str) -> "CurationSettings":
+        """Return the settings that hold for one source."""
+        return self.with_values(self.sources.get(source, {}), shown_as=f"sources.{source}.")
 
     def input_of(self, source: str) -> InputSettings:
-        if not (changes := self.input_changes().get(source)):
-            return self.input
-        common = {f"input.{name}": value for name, value in vars(self.input).items()}
-        own: InputSettings = build_section(InputSettings, "input", common | changes, shown_as=f"sources.{source}.")
-        return own
-
-    def input_changes(self) -> dict[str, dict[str, Any]]:
-        """Return the input.* settings that single sources have."""
-        changes: dict[str, dict[str, Any]] = {}
-        for found in filter(None, map(INPUT_OF_SOURCE.fullmatch, self.filters)):
-            changes.setdefault(found[1], {})[found[2]] = self.filters[found[0]]
-        return changes
+        return self.of(source).input
 
     @property
     def writing(self) -> Writing:
@@ -265,7 +288,7 @@ class CurationSettings:
 
     def without_effect(self) -> dict[str, str]:
         """Map each changed setting that does nothing to the setting that it waits for."""
-        for_a_source = any(value for key, value in self.filters.items() if key.endswith(".boilerplate.enabled"))
+        for_a_source = any(self.of(source).boilerplate.enabled for source in self.sources)
         boilerplate = idle_settings(self.boilerplate, "boilerplate", self.boilerplate.enabled or for_a_source)
         return boilerplate | idle_settings(self.tokenizer, "tokenizer", True) | idle_settings(self.dedup, "dedup", True)
 
@@ -281,5 +304,5 @@ class CurationSettings:
 
 
 SECTIONS: dict[str, Any] = {
-    own.name: own.type for own in dataclasses.fields(CurationSettings) if dataclasses.is_dataclass(own.type)
+    part.name: part.type for part in dataclasses.fields(CurationSettings) if dataclasses.is_dataclass(part.type)
 }

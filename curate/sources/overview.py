@@ -65,13 +65,13 @@ def some_of(names: Sequence[str]) -> str:
 
 def refuse_unmatched_fields(settings: CurationSettings, matched: Collection[tuple[str, str]]) -> None:
     """`matched` has each source with the settings that named a field of its records."""
-    changes = settings.input_changes()
-    for source, own in changes.items():
+    for source, keys in settings.sources.items():
         for name, value in settings.input_of(source).named_fields().items():
-            if f"input.{name}" in own and (source, name) not in matched:
+            if f"input.{name}" in keys and (source, name) not in matched:
                 raise UsageError(
                     f'sources.{source}.input.{name} is "{value}", but no record of {source} has that field.'
                 )
     for name, value in settings.input.named_fields().items():
-        if not any(found == name and f"input.{name}" not in changes.get(source, ()) for source, found in matched):
+        sources = [source for source, setting in matched if setting == name]
+        if all(f"input.{name}" in settings.sources.get(source, ()) for source in sources):
             raise UsageError(f'input.{name} is "{value}", but no record of the inputs has that field.')

@@ -168,6 +168,8 @@ def test_a_source_has_its_own_filters():
         ("sources.code.dedup.threshold", "not a setting that one source can have"),
         ("sources.code.gopher.min_words", "sources.code.gopher.min_words must be a whole number"),
         ("sources.code.custom.Mine.limit", "Set custom.Mine.limit."),
+        ("sources.code.input.text_feld", "Did you mean input.text_field?"),
+        ("custom.Mine", "must be custom.NAME.KEY"),
         ("sources.code.enabled", "must be sources.NAME.SECTION.KEY"),
     ],
 )
@@ -187,6 +189,14 @@ def test_a_setting_is_idle_only_if_no_source_turns_its_filter_on():
         "gopher.min_words": "gopher.enabled",
         "sources.x.c4.citations": "sources.x.c4.enabled",
     }
+
+
+def test_a_source_has_the_common_settings_but_for_its_own_values():
+    given = {"gopher.min_words": 9, "input.id_field": "key", "score.edu.model": "a/b"}
+    tree = curation_settings(None, given | {"sources.a.b": {"gopher.enabled": True, "input.text_field": "body"}})
+    assert tree.of("other") == tree
+    changed = curation_settings(None, given | {"gopher.enabled": True, "input.text_field": "body"})
+    assert tree.of("a.b") == replace(changed, sources=tree.sources)
 
 
 def test_every_filter_is_listed_by_one_line_and_named_nowhere_else():

@@ -5,7 +5,6 @@ Run the same command again to carry on after any failure. Flags after -- go to A
 
 import argparse
 import sys
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from webtext.core.progress import duration
@@ -50,13 +49,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from webtext.api.curation import build_corpus, conclude
+    from webtext.curate.filters.decontaminate import Decontaminate
     from webtext.curate.report.findings import finding_lines
     from webtext.curate.report.funnel import funnel_table
 
     settings = curation_settings(args.config, assignments(args))
     if args.decontaminate:
-        benchmarks = (*settings.filters.get("decontaminate.files", ()), *args.decontaminate)
-        settings = replace(settings, filters=settings.filters | {"decontaminate.files": benchmarks})
+        benchmarks = Decontaminate(settings.filters["decontaminate"]).settings.files
+        settings = settings.with_values({"decontaminate.files": (*benchmarks, *args.decontaminate)})
     flags = ("workers", "work_dir", "retry_failed", "beam_flags", "against", "exclude", "until", "sample", "replace")
     outcome = build_corpus(args.inputs, args.out, settings, **{name: getattr(args, name) for name in flags})
     print(funnel_table(outcome.product.counts))

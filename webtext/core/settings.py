@@ -7,7 +7,7 @@ import re
 import types
 import typing
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Protocol
 
 from webtext.core.errors import UsageError, require, suggestion
 
@@ -19,6 +19,12 @@ _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
+class Section(Protocol):
+    """Any dataclass of settings."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
 def setting_types(section: type, name: str) -> dict[str, Any]:
     hints = typing.get_type_hints(section)
     return {f"{name}.{field.name}": hints[field.name] for field in dataclasses.fields(section)}
@@ -26,12 +32,12 @@ def setting_types(section: type, name: str) -> dict[str, Any]:
 
 def build_section(section: type, name: str, values: Mapping[str, Any], shown_as: str = "") -> Any:
     """Take the values whose keys start with `name`. An error puts `shown_as` before the key."""
-    known, own = setting_types(section, name), {}
+    known, given = setting_types(section, name), {}
     for key in (key for key in values if key.startswith(f"{name}.")):
         require(key in known, f"Unknown setting {shown_as}{key}.{nearest_key(key, known)}")
-        own[key.removeprefix(f"{name}.")] = convert(shown_as + key, values[key], known[key])
+        given[key.removeprefix(f"{name}.")] = convert(shown_as + key, values[key], known[key])
     try:
-        return section(**own)
+        return section(**given)
     except (TypeError, ValueError) as error:  # of a user's own class
         raise UsageError(f"The settings of {name} are incomplete or wrong: {error}.") from error
 

@@ -14,7 +14,7 @@ from webtext.curate.fetch.store import PageStore
 from webtext.curate.filters.mask import Mask
 from webtext.curate.links.secrets import public_form
 from webtext.curate.records import Kind, Record
-from webtext.curate.settings import SECTIONS, CurationSettings
+from webtext.curate.settings import CurationSettings
 from webtext.curate.sources.inputs import InputFile, input_file
 from webtext.curate.sources.listing import files_under
 from webtext.curate.sources.reader import Reader
@@ -41,10 +41,11 @@ def recorded_settings(out: Location) -> CurationSettings:
     saved = _saved_settings(out)
     names = ("input", "fetch", "extract", "repair")
     values = {f"{name}.{key}": value for name in names for key, value in saved.get(name, {}).items()}
-    own = {
-        f"sources.{name}.{key}": value for name, keys in saved.get("sources", {}).items() for key, value in keys.items()
+    sources = {
+        name: {key: value for key, value in changes.items() if key.startswith("input.")}
+        for name, changes in saved.get("sources", {}).items()
     }
-    return CurationSettings(**{name: build_section(SECTIONS[name], name, values) for name in names}, filters=own)
+    return CurationSettings(sources=sources).with_values(values)
 
 
 def recorded_mask(out: Location, source: str) -> Callable[[str], str]:

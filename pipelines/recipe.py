@@ -10,7 +10,6 @@ from webtext.curate.dedup.bands import choose_banding
 from webtext.curate.filters.selection import Selection
 from webtext.curate.removals import Removals
 from webtext.curate.scores.base import Scorer
-from webtext.curate.scores.choice import score_settings
 from webtext.curate.settings import CurationSettings
 from webtext.pipelines.cache.blobs import Blob
 from webtext.pipelines.graph.stage import Stage
@@ -118,7 +117,7 @@ def _without_copies(plan: Plan, sources: tuple[str, ...], removals: Blob | None)
         for number, corpus in enumerate(plan.against):
             yield DropEarlierTexts(*corpus, threshold).named(f"DropEarlierCutTexts {number}")
         yield DeduplicateCutTexts(threshold, sources)
-    limits = {name: own for name, own in score_settings(settings).items() if (own.min, own.max) != (None, None)}
+    limits = {name: own for name, own in settings.scores.items() if (own.min, own.max) != (None, None)}
     if limits:
         yield CutByScore(limits)
     if limits or settings.dedup.paragraphs:

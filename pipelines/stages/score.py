@@ -19,8 +19,8 @@ from webtext.core.storage import Location
 from webtext.curate.document import Document
 from webtext.curate.filters.selection import Files
 from webtext.curate.records import Reason
-from webtext.curate.scores.base import Scorer, ScoreSettings, rounded
-from webtext.curate.settings import Writing
+from webtext.curate.scores.base import Scorer, first_failure, rounded
+from webtext.curate.settings import ScoreSettings, Writing
 from webtext.pipelines.cache.blobs import Blob, Blobs
 from webtext.pipelines.cache.exchange import Partition, file_units, range_units
 from webtext.pipelines.cache.state import State
@@ -133,11 +133,7 @@ def _cut(out: Output, blob: Blob, limits: dict[str, ScoreSettings]) -> Left:
     records, drops = out.store.read([blob], RECORDS), []
     for text, is_kept in zip(records["scores"].to_pylist(), is_alive(records), strict=True):
         scores = orjson.loads(text or "{}")
-        drops.append(
-            next(filter(None, (own.check(name, scores.get(name)) for name, own in limits.items())), None)
-            if is_kept
-            else None
-        )
+        drops.append(first_failure(limits, scores) if is_kept else None)
     rules = pa.array([drop and drop.rule for drop in drops], pa.string())
     details = pa.array([drop and f"{drop.rule}: {drop.detail}" for drop in drops], pa.string())
     records = update(records, mask(rules.is_valid()), {"reason": Reason.LOW_QUALITY, "rule": rules, "detail": details})

@@ -93,7 +93,7 @@ class ReadSources(Stage):
             is_sound = allows_damage and not result.value.is_in_doubt
             return is_sound and conditions.hold_for(result) and extract.holds_for(result)
 
-        keeps = {name: settings.input_of(name).keep_damaged for name in settings.input_changes()}
+        keeps = {name: settings.input_of(name).keep_damaged for name in settings.sources}
         shared = conditions, _Options(settings.input.keep_damaged, keeps, extract)
         yield Step("read", "bytes", plan, _read, shared, finish=finish, reusable=reusable)
 

@@ -63,7 +63,7 @@ class Configured(beam.PTransform[Any, Any]):
         """They are those of `webtext.dataset`. Each transform uses its own sections, so all can be given the same."""
         super().__init__()
         self.settings = curation_settings(config, settings)
-        scores = [key for key in self.settings.filters if key.startswith("score.")]
+        scores = [f"score.{name}.model" for name in self.settings.scores]
         on = {"output.measures": self.settings.output.measures, "dedup.paragraphs": self.settings.dedup.paragraphs}
         for key in (*scores, *filter(on.get, on)):
             raise UsageError(f"{key} works in `webtext dataset`, not in a pipeline of your own. Give it that corpus.")

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,7 +12,6 @@ from webtext.curate.records import valid_unicode
 CAPTURED = "captured"
 OF_A_PAGE = ("title", "date", CAPTURED)
 MAX_DEPTH = 250  # orjson stops at 254, and whatever walks through metadata must stay within Python's stack
-_HUGE = re.compile(r"\de\+?(?:1[89]|[2-9]\d|\d{3})[,}\]]")
 
 
 def from_fields(fields: Mapping[str, Any]) -> str | None:
@@ -60,8 +58,3 @@ def with_strings(value: Any, edit: Callable[[str], str]) -> Any:
     if isinstance(value, list | tuple):
         return [with_strings(own, edit) for own in value]
     return edit(value) if isinstance(value, str) else value
-
-
-def has_lost_digits(text: str) -> bool:
-    """Tell whether a number is so large that orjson may have rounded an integer."""
-    return bool(_HUGE.search(text))

@@ -35,23 +35,17 @@ def check_reply(reply: Reply, max_bytes: int, pdf: bool) -> Failure | None:
 
 
 def redirect_target(url: Url, reply: Reply) -> Url | Failure | None:
-    location = reply.headers.get("location", "").strip()
+    # Headers arrive as Latin-1. Escaped, their bytes go back as they came, whatever their encoding.
+    location = quote(reply.headers.get("location", ""), safe=bytes(range(128)), encoding="latin-1").strip()
     if reply.status not in _REDIRECTS or not location:
         return None
     try:
-        # Headers arrive as Latin-1. Most such bytes are UTF-8, and the rest must go back as they came.
-        raw = location.encode("latin-1")
-        location = raw.decode() if _is_utf8(raw) else quote(raw, safe=bytes(range(33, 127)))
         target = urljoin(str(url), location)
         if not target.lower().startswith(("http://", "https://")):
             raise ValueError("not a web address")
         return parse_url(target)
     except ValueError as error:
         return Failure(Drop(Reason.MALFORMED_URL, f"redirects to {location[:200]!r}: {error}"), status=reply.status)
-
-
-def _is_utf8(data: bytes) -> bool:
-    return data.decode(errors="replace").encode() == data
 
 
 class RedirectRules:

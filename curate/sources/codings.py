@@ -1,5 +1,6 @@
 """HTTP's content codings."""
 
+import gzip
 import io
 import zlib
 
@@ -17,12 +18,15 @@ def decompress(body: bytes, coding: str, limit: int) -> tuple[bytes, bool]:
         return body, False
     response = urllib3.HTTPResponse(io.BytesIO(body), {"content-encoding": coding}, preload_content=False)
     data = response.read(limit, decode_content=True)
-    # urllib3 ends quietly at a cut. Some servers leave out only gzip's checksum, after a whole page.
-    if len(data) == limit or not body.startswith(b"\x1f\x8b") or data[-100:].rstrip().lower().endswith(b"</html>"):
-        return data, False
-    first = zlib.decompressobj(wbits=31)
+    return data, _is_cut_gzip(body, limit)
+
+
+def _is_cut_gzip(body: bytes, limit: int) -> bool:
+    """urllib3 ends quietly at a cut."""
     try:
-        first.decompress(body, limit)
-    except zlib.error:  # it only starts as gzip does
-        return data, False
-    return data, not first.eof
+        gzip.GzipFile(fileobj=io.BytesIO(body)).read(limit)
+    except EOFError:
+        return True
+    except (gzip.BadGzipFile, zlib.error):  # another coding, or stray bytes after the end
+        pass
+    return False

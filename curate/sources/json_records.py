@@ -7,9 +7,6 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
-import orjson
-
-from webtext.curate.metadata import has_lost_digits
 from webtext.curate.records import Record, Skipped, bad_record
 from webtext.curate.sources.fields import FieldReader
 from webtext.curate.sources.rows import FULL_LINK
@@ -20,6 +17,7 @@ PADDING = " \t\n\0\ufeff\x1e\x1a"
 _NOT_UTF8 = "not UTF-8; if the whole file is in another encoding, set input.encoding"
 _NEXT = re.compile(f"[^,{PADDING}]")
 _COMMENT = re.compile(r"(?:#|//|```).*\n")
+# Python's parser takes NaN, lone surrogates, control characters and integers of any size, which real files have.
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -54,9 +52,7 @@ def read_json_lines(
                 raise Damaged(f"it ends in the middle of line {number:,}") from error
             yield bad_record(where, str(error))
         else:
-            record = reader.read(value, where) if isinstance(value, dict) else bad_record(where, "not a JSON object")
-            is_exact = not (isinstance(record, Record) and record.metadata and has_lost_digits(record.metadata))
-            yield record if is_exact else reader.read(_DECODER.decode(text), where)
+            yield reader.read(value, where) if isinstance(value, dict) else bad_record(where, "not a JSON object")
 
 
 def read_json(text: TextIO, reader: FieldReader, limit: int) -> Iterator[Record | Skipped]:
@@ -131,12 +127,9 @@ def _is_open(text: str) -> bool:
 
 
 def _parse(text: str) -> Any:
+    if not text.isascii() and UNDECODED.search(text):
+        raise ValueError(_NOT_UTF8)
     try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:
-        if UNDECODED.search(text):
-            raise ValueError(_NOT_UTF8) from None
-    try:  # Python's own parser also takes NaN, lone surrogates and control characters, which real files have
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise ValueError(f"not valid JSON: {error.msg} (column {error.colno})") from error

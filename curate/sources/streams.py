@@ -16,7 +16,6 @@ from typing import Any, BinaryIO, Protocol, TextIO
 import ftfy.bad_codecs  # noqa: F401  (registers the sloppy-* codecs)
 
 from webtext.core.decoding import encoding_of
-from webtext.curate.records import valid_unicode
 from webtext.curate.settings import InputSettings
 
 if sys.version_info >= (3, 14):
@@ -201,20 +200,26 @@ class _BlockStream(io.RawIOBase):
         return count
 
 
-def open_text(stream: Stream, settings: InputSettings, is_sample: bool = False) -> TextIO:
-    """Any line end comes as "\\n". Bytes that do not fit come as lone surrogates, so that they spoil one line only."""
+def _encoding(stream: Stream, settings: InputSettings) -> str:
+    if settings.encoding:
+        return codecs.lookup(settings.encoding).name
     # A Reddit dump can start with a run of zero bytes, which says nothing of its encoding.
-    encoding = settings.encoding or ("utf-8" if stream.head.startswith(bytes(4)) else encoding_of(stream.head))
-    is_wide = codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
-    errors = "replace" if is_sample else "surrogatepass" if is_wide else "surrogateescape"
-    return io.TextIOWrapper(stream.file, encoding, errors, newline=None)
+    return "utf-8" if stream.head.startswith(bytes(4)) else encoding_of(stream.head)
+
+
+def open_text(stream: Stream, settings: InputSettings) -> TextIO:
+    """Any line end comes as "\\n". Bytes that do not fit come as lone surrogates, so that they spoil one line only."""
+    return io.TextIOWrapper(stream.file, _encoding(stream, settings), "surrogateescape", newline=None)
 
 
 def first_text(stream: Stream, settings: InputSettings) -> str:
+    """Return the head as `read_lines` gives it, without a character that its end cuts in two."""
+    encoding = _encoding(stream, settings)
     try:
-        return open_text(Stream(stream.head, io.BytesIO(stream.head)), settings, is_sample=True).read()
+        text = codecs.getincrementaldecoder(encoding)("surrogateescape").decode(stream.head)
     except UnicodeError as error:
-        raise Unreadable(f"it is not in the input.encoding {settings.encoding} ({error})") from error
+        raise Unreadable(f"it is not valid {encoding} ({error}). Set input.encoding") from error
+    return "".join(_or_windows(line, encoding) for line in io.StringIO(text, newline=None))
 
 
 def read_lines(stream: Stream, settings: InputSettings, or_windows: bool = False) -> Iterator[tuple[int, str | None]]:
@@ -233,14 +238,22 @@ def read_lines(stream: Stream, settings: InputSettings, or_windows: bool = False
             if end.endswith("\0" * 64):
                 raise Damaged("it ends in zero bytes, as an unfinished download does")
             number += 1
-            if or_windows and not line.isascii():
-                is_utf8 = text.errors != "surrogateescape" or not UNDECODED.search(line)
-                line = valid_unicode(line) if is_utf8 else line.encode(errors="surrogateescape").decode("sloppy-cp1252")
+            if or_windows and UNDECODED.search(line):
+                line = _or_windows(line, text.encoding)
+                if UNDECODED.search(line):
+                    raise Unreadable(f"line {number:,} is not valid {text.encoding}. Check input.encoding")
             yield number, None if too_long else line
     except UnicodeError as error:
         raise Damaged(f"it stops being {text.encoding} after line {number:,}") from error
     except Damaged as error:
         raise Damaged(f"{error}, after line {number:,}") from error
+
+
+def _or_windows(line: str, encoding: str) -> str:
+    """Each line decides for itself: a Windows-1252 file can be plain ASCII until its last one."""
+    if encoding.startswith("utf-8") and UNDECODED.search(line):
+        return line.encode(errors="surrogateescape").decode("sloppy-cp1252")
+    return line
 
 
 def too_long(limit: int) -> str:

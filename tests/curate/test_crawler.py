@@ -18,9 +18,11 @@ from tests.support.web import HOSTS, Web, drip, in_turn, redirect, response
 from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
 from webtext.curate.fetch import addresses, client, connections
+from webtext.curate.fetch.client import Reply
 from webtext.curate.fetch.crawler import Crawler, Lane
 from webtext.curate.fetch.frontier import Frontier, Link
 from webtext.curate.fetch.outage import StartOver
+from webtext.curate.fetch.replies import redirect_target
 from webtext.curate.fetch.store import PageStore, SegmentWriter
 from webtext.curate.links.urls import parse_url
 from webtext.curate.settings import CurationSettings, FetchSettings
@@ -91,6 +93,19 @@ def test_pages_are_stored_as_warc_that_warcio_accepts(web, crawl, tmp_path):
     with file.open("rb") as stream:
         records = ArchiveIterator(stream, check_digests="raise")
         assert [(r.rec_headers["WARC-Target-URI"], r.content_stream().read()) for r in records] == [(final, b"<p>Hi")]
+
+
+@pytest.mark.parametrize(
+    ("location", "target"),
+    [
+        ("/voilà".encode(), "http://a.example/voil%C3%A0"),
+        ("/café?a=%2F b".encode("latin-1"), "http://a.example/caf%E9?a=%2F%20b"),
+        ("http://bücher.example/".encode(), "http://xn--bcher-kva.example/"),
+    ],
+)
+def test_a_redirect_keeps_the_bytes_of_its_location(location, target):
+    reply = Reply(302, {"location": location.decode("latin-1")})
+    assert str(redirect_target(parse_url("http://a.example/"), reply)) == target
 
 
 def test_robots_txt(web, crawl):

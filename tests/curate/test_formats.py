@@ -288,7 +288,9 @@ def test_xml_has_limits_and_expands_no_entity(found, tmp_path, monkeypatch):
     ("data", "encoding", "cause"),
     [
         (bytes(13) + b"\xfe\xff" + bytes(6), "", "binary data"),
-        ("http://a.example/\n".encode("utf-16-le"), "utf-16", "not in the input.encoding utf-16"),
+        ("http://a.example/\n".encode("utf-16-le"), "utf-16", "not valid utf-16"),
+        ("http://a.example/\nhttp://b.example/é\n".encode("cp1252"), "cp932", "line 2 is not valid cp932"),
+        ("http://a.example/\udc80\n".encode("utf-16", "surrogatepass"), "", "line 1 is not valid utf-16"),
         ('[{"text": "a"},\n{"text": "b"}]'.encode("utf-16")[:-1], "", "stops being utf-16"),
     ],
 )

@@ -33,6 +33,12 @@ def test_every_layout_encoding_and_line_end_gives_the_clean_list(tmp_path, layou
             assert links(tmp_path, LAYOUTS[layout].replace("\n", line_end), encoding) == LINKS, (encoding, line_end)
 
 
+def test_windows_1252_in_a_header_and_long_after_the_first_bytes(tmp_path):
+    assert links(tmp_path, f"{C}\n" * 5000 + A, "cp1252")[-1] == A
+    (tmp_path / "list").write_bytes(f"url;Größe\n{A};„groß“\n".encode("cp1252"))
+    assert [record.metadata for record in read(tmp_path / "list")] == ['{"Größe":"„groß“"}']
+
+
 def test_links_without_a_scheme(tmp_path):
     assert links(tmp_path, "rank,link\n1,a.example/x\n2,b.example\n") == ["a.example/x", "b.example"]
 

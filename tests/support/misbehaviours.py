@@ -45,6 +45,7 @@ def misbehaviours():
         (b"not HTTP at all\r\n\r\n", "unreachable"),
         (reset, "unreachable"),
         (b"HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\nHTTP/1.1 102 Processing\r\n\r\n" + OK, "stored"),
-        (response(gzip.compress(b"<html>Words.</html>")[:-8], Content_Encoding="gzip"), "stored"),
+        (response(gzip.compress(b"<html>Words.</html>")[:-8], Content_Encoding="gzip"), "truncated"),
+        (response(gzip.compress(b"<p>Words.</p>") + b"<!-- cached -->", Content_Encoding="gzip"), "stored"),
         (response(gzip.compress(b"<p>Some more words.</p>")[:-14], Content_Encoding="gzip"), "truncated"),
     ]

@@ -14,8 +14,8 @@ import pyarrow as pa
 from webtext.curate.document import Document
 from webtext.curate.metadata import merged, parse
 from webtext.curate.records import Reason
-from webtext.curate.scores.base import BATCH, Scorer, ScoreSettings, first_failure
-from webtext.curate.settings import Writing
+from webtext.curate.scores.base import BATCH, Scorer, first_failure
+from webtext.curate.settings import ScoreSettings, Writing
 from webtext.pipelines.engine.blobs import Blob
 from webtext.pipelines.engine.exchange import Partition, file_units, range_units
 from webtext.pipelines.engine.kept import Left, sum_up, write_left

@@ -25,7 +25,7 @@ class ApplyStage(DocumentTransform):
 
     def __init__(self, stage: CorpusStage | type[CorpusStage], **options: Any) -> None:
         super().__init__(**options)
-        self._stage = CustomStage(stage, self.settings.filters)
+        self._stage = CustomStage(stage, self.settings.custom)
 
     def decide(self, documents: Any) -> beam.PCollection[Decided]:
         self.refuse_dask(documents.pipeline)

@@ -16,6 +16,7 @@ from webtext.curate.scores.choice import for_manifest as scores_for_manifest
 from webtext.curate.sources.inputs import InputFile
 from webtext.curate.sources.overview import some_of
 from webtext.curate.stages.after_dedup import corpus_stages
+from webtext.curate.stages.custom import CustomStage
 from webtext.pipelines.engine.shared_filters import SharedFilter, SharedFilters
 from webtext.pipelines.engine.shared_removals import share_removals
 from webtext.pipelines.engine.stage import Stage
@@ -132,6 +133,8 @@ def _prepare(state: State, inputs: list[InputFile], plan: Plan) -> tuple[tuple[s
     state.put(Columns([column for scorer in plan.scorers for column in scorer.columns]))
     shared = Shared(filters, scorers, stages, share_removals(state, plan.removals))
     settings = plan.filters.for_manifest(plan.settings)
+    for stage in (shared.filter for shared in stages if isinstance(shared.filter, CustomStage)):
+        settings.setdefault("custom", {})[stage.name] = stage.recorded
     hashes = {scorer.filter.columns[0]: sha256_of(scorer) for scorer in scorers}
     if scores := scores_for_manifest(plan.settings):
         settings["score"] = {name: own | {"sha256": hashes.get(name)} for name, own in scores.items()}

@@ -122,8 +122,9 @@ def _without_copies(plan: Plan, sources: tuple[str, ...], shared: Shared) -> Ite
     yield from deduplicating(threshold, sources, _earlier_texts(plan))
     yield FingerprintDrops()
 
-    min_tokens = {source: plan.filters.of(source).settings.min_tokens for source in sources}
-    yield from (RunCorpusStage(stage, min_tokens) for stage in shared.corpus_stages)
+    min_tokens = {source: settings.of(source).filter.min_tokens for source in sources}
+    for number, stage in enumerate(shared.corpus_stages):
+        yield RunCorpusStage(stage, min_tokens).named(f"{stage.name} {number}")
     if shared.corpus_stages:  # what is left of a text can be a copy, though the whole was none
         if removals:
             yield Remove(removals, threshold, ("edited",)).named("RemoveCutTexts")

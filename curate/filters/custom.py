@@ -82,7 +82,7 @@ class CustomFilter(Filter):
             return self.loaded.apply(document)
 
     def _take_after(self, loaded: Filter) -> None:
-        require(not loaded.compares_documents, f"{self.name} is a corpus stage, and no filter. Set stages.custom.")
+        require(not loaded.compares_documents, f"{self.name} is a corpus stage, and no filter. Set filter.stages.")
         self.needs_origin = loaded.needs_origin
         self.is_mask = loaded.is_mask  # type: ignore[misc]
 

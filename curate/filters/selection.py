@@ -75,6 +75,7 @@ class Selection:
             if not all(map(_is_of_input, keys))
         }
         names = [custom.name for custom in self._custom_filters()]
+        names += [given.rpartition(":")[2] for given in settings.filter.stages]
         names += [score.model.rpartition(":")[2] for score in settings.scores.values()]
         for name, values in settings.custom.items():
             key = f"custom.{name}.{next(iter(values))}"

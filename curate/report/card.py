@@ -148,8 +148,8 @@ def _recipe(stored: dict[str, Any]) -> Iterator[str]:
             "pareto": f"by a Pareto rule of shape {classifier['shape']}",
         }
         yield f"Quality classifier {_code(classifier['model'])}: documents are kept {by_rule[classifier['keep']]}."
-    if filters["custom"]:
-        yield f"Custom filters: {_codes(filters['custom'])}."
+    if custom := [*filters["custom"], *filters.get("stages", ())]:
+        yield f"Custom filters: {_codes(custom)}."
     if masked := [name for key, name in _MASKS.items() if settings["mask"][key]]:
         yield f"Masked: {', '.join(masked)}."
     if benchmarks := settings["decontaminate"]["files"]:

@@ -150,16 +150,16 @@ class FilterSettings:
     wikipedia: bool = True
     dead_pages: bool = True
     custom: tuple[str, ...] = field(default=(), metadata=PATH)  # FILE.py:NAME
+    stages: tuple[str, ...] = field(default=(), metadata=PATH)  # likewise
 
     def __post_init__(self) -> None:
-        for name in self.custom:
-            file, _, function = name.rpartition(":")
-            is_named = file.endswith(".py") and function.isidentifier()
-            require(
-                is_named,
-                f"filter.custom names a file and its function or class, as in filters.py:my_rule, not {name!r}.",
-            )
-        require(self.min_tokens >= 0, "filter.min_tokens must be 0 or more.")
+        for key, names in (("custom", self.custom), ("stages", self.stages)):
+            for name in names:
+                file, _, function = name.rpartition(":")
+                require(
+                    file.endswith(".py") and function.isidentifier(),
+                    f"filter.{key} names a file and its function or class, as in filters.py:my_rule, not {name!r}.",
+                )
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from webtext.curate.document import Document
 from webtext.curate.filters.chain import Outcome, accept, too_short
 from webtext.curate.settings import CurationSettings
 from webtext.curate.stages.base import CorpusStage
+from webtext.curate.stages.custom import CustomStage
 from webtext.curate.stages.paragraphs import CutRepeatedParagraphs
 
 
@@ -16,6 +17,9 @@ def corpus_stages(settings: CurationSettings) -> Iterator[tuple[str, CorpusStage
     """Yield those that are on, in their order, each with the name of its rule."""
     if settings.dedup.paragraphs:
         yield "dedup.paragraphs", CutRepeatedParagraphs(settings)
+    for given in settings.filter.stages:
+        stage = CustomStage(given, settings.custom)
+        yield f"custom.{stage.name}", stage
 
 
 def apply_decisions(

@@ -76,7 +76,7 @@ class SharedFilters:
         prepared = zip(selection.filters, selection.prepare(), strict=True)
         filters = tuple(SharedFilter.share(state, name, each, files) for (name, each), files in prepared)
         rules = [
-            (source, replace(rules, settings=replace(rules.settings, custom=())))
+            (source, replace(rules, settings=replace(rules.settings, custom=(), stages=())))
             for source, rules in [(None, selection.default), *selection.by_source.items()]
         ]
         return cls(selection, repr(rules), filters, tokenizer)

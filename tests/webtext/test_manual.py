@@ -47,10 +47,12 @@ def test_the_tutorial(home):
 
 
 def test_the_guide_to_extending(home):
-    (_, topic), command, reading, (_, extractor) = blocks("docs/extending.md")
+    (_, topic), command, reading, (_, stage), capping, (_, extractor) = blocks("docs/extending.md")
     (home / "topic.py").write_text(topic)
     assert "custom.Topic dropped" in run(home, *command)
     assert min(int(line.split()[0]) for line in run(home, *reading).splitlines() if line[:1].isdigit()) >= 2
+    assert stage.strip() in (TOP / "examples/cap_sites.py").read_text()
+    assert "custom.CapSites dropped" in run(home, *capping)
     exec(extractor, names := {})
     page = webtext.Document(kind="page", body=b"<h1>No</h1><p>One</p><p>Two</p>")
     assert names["paragraphs_only"](page) == webtext.Document(text="One\nTwo")

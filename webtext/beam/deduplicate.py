@@ -16,7 +16,6 @@ from webtext.beam.transform import (
     checked_text,
     first_hash,
     precedence,
-    tokenizer_of,
     within_limits,
 )
 from webtext.curate.dedup.bands import CROWDED, Banding, band_hashes, choose_banding, has_likely_match
@@ -25,7 +24,6 @@ from webtext.curate.dedup.shingles import shingles
 from webtext.curate.dedup.signatures import signature
 from webtext.curate.dedup.survivors import find_duplicates
 from webtext.curate.document import Document, Dropped
-from webtext.curate.filters.selection import Selection
 from webtext.curate.records import EXACT_COPY, NEAR_COPY, Reason, hash_key
 from webtext.curate.settings import DedupSettings
 from webtext.curate.stages.after_dedup import corpus_stages
@@ -53,8 +51,8 @@ class Deduplicate(DocumentTransform):
 
     def decide(self, documents: Any) -> beam.PCollection[Decided]:
         self.refuse_dask(documents.pipeline)
-        settings, selection = self.settings, Selection(self.settings)
-        judges = [Judge(*named, selection, tokenizer_of(settings)) for named in corpus_stages(settings)]
+        settings = self.settings
+        judges = [Judge(name, stage, settings) for name, stage in corpus_stages(settings)]
         steps = [_DropCopies(settings.dedup, _text_hash), *judges]
         if judges:  # what is left of a text can be a copy, though the whole was none
             steps.append("Drop copies again" >> _DropCopies(settings.dedup, first_hash))

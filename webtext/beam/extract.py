@@ -12,7 +12,6 @@ from webtext.core.errors import require
 from webtext.corpus.ledger import STATED_URL
 from webtext.curate.document import Dropped
 from webtext.curate.extract.sandbox import Sandbox
-from webtext.curate.filters.selection import Selection
 from webtext.curate.links.rules import LinkRules
 from webtext.curate.links.urls import MalformedUrl, parse_url
 from webtext.curate.records import Kind, Record
@@ -28,7 +27,7 @@ class Extract(DocumentTransform):
 
 class _Extract(beam.DoFn):
     def __init__(self, settings: CurationSettings) -> None:
-        self._settings, self._selection = settings, Selection(settings)
+        self._settings, self._writing = settings, {source: settings.of(source).writing for source in settings.sources}
 
     def setup(self) -> None:
         self._rules, self._sandbox = LinkRules(self._settings.links, self._settings.filter.wikipedia), Sandbox()
@@ -42,8 +41,8 @@ class _Extract(beam.DoFn):
         body = document.text.encode() if document.kind is Kind.TEXT else document.body
         record = Record(document.kind, body=body, content_type=document.content_type)
         found = self._sandbox.extract_record(record, self._settings.extract)
-        rules = self._selection.of(document.source)
-        document = replace(found.as_document(document, rules.writing), kind=Kind.TEXT, body=b"")
+        writing = self._writing.get(document.source, self._settings.writing)
+        document = replace(found.as_document(document, writing), kind=Kind.TEXT, body=b"")
         if found.address and not document.url:
             document = with_note(replace(document, url=found.address), STATED_URL)
         drop = drop or found.check(self._settings.filter, document.text)

@@ -10,8 +10,9 @@ import apache_beam as beam
 from webtext.beam.transform import Decided, DocumentTransform, checked_text, first_hash, ledger_detail, tokenizer_of
 from webtext.corpus.tokenizer import Tokenizer
 from webtext.curate.document import Document, Dropped, Notes
-from webtext.curate.filters.selection import Files, Selection
+from webtext.curate.filters.selection import Files
 from webtext.curate.records import hash_key
+from webtext.curate.settings import CurationSettings
 from webtext.curate.stages.after_dedup import apply_decisions
 from webtext.curate.stages.base import CorpusStage, Member
 from webtext.curate.stages.custom import CustomStage
@@ -29,16 +30,16 @@ class ApplyStage(DocumentTransform):
 
     def decide(self, documents: Any) -> beam.PCollection[Decided]:
         self.refuse_dask(documents.pipeline)
-        judge = Judge(f"custom.{self._stage.name}", self._stage, Selection(self.settings), tokenizer_of(self.settings))
+        judge = Judge(f"custom.{self._stage.name}", self._stage, self.settings)
         return documents | "Check" >> beam.Map(checked_text) | judge
 
 
 class Judge(beam.PTransform[Any, Any]):
     """documents -> each as the stage leaves it, or a Dropped"""
 
-    def __init__(self, name: str, stage: CorpusStage, selection: Selection, tokenizer: tuple[bytes, int]) -> None:
+    def __init__(self, name: str, stage: CorpusStage, settings: CurationSettings) -> None:
         super().__init__(name)
-        self._worker = _Worker(name, stage, selection, tokenizer)
+        self._worker = _Worker(name, stage, settings)
 
     def expand(self, documents: Any) -> Any:
         decided = with_decisions(documents, self._worker)
@@ -99,9 +100,9 @@ class StageWorker:
 
 
 class _Worker(StageWorker):
-    def __init__(self, name: str, stage: CorpusStage, selection: Selection, tokenizer: tuple[bytes, int]) -> None:
+    def __init__(self, name: str, stage: CorpusStage, settings: CurationSettings) -> None:
         super().__init__(stage)
-        self._name, self._selection, self._definition = name, selection, tokenizer
+        self._name, self._settings, self._definition = name, settings, tokenizer_of(settings)
         self._tokenizer: Tokenizer | None = None
 
     def apply(self, given: Any, decisions: Any) -> Iterator[Any]:
@@ -112,7 +113,7 @@ class _Worker(StageWorker):
         notes = Notes(earlier_detail=ledger_detail(given) or "", uncut=given.notes.uncut, hashes=given.notes.hashes)
         notes.failed_limit = given.notes.failed_limit
         before = replace(given, notes=notes, metadata=copy.deepcopy(given.metadata))
-        needed = self._selection.of(given.source).settings.min_tokens
+        needed = self._settings.of(given.source).filter.min_tokens
         document, drop, _ = apply_decisions(self._set_up(), self._name, before, decisions, self._tokenizer, needed)
         if not drop and document.text != given.text:
             notes.hashes = first_hash(given), hash_key(document.text)

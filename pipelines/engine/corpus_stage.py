@@ -1,7 +1,7 @@
 """Runs a CorpusStage on the kept documents, and keeps the ledger, the counts and the tokens true to its verdicts."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -55,18 +55,18 @@ class RunCorpusStage(Stage):
         yield _prefer_new_texts
 
 
-def _ranges(state: State, *more: Any, tables: tuple[str, ...] = ()) -> list[Unit]:
+def _ranges(state: State, *more: Any, tables: tuple[str, ...] = ()) -> Iterable[Unit]:
     return text_range_units(state, ["records", "documents", *tables], state.get(Kept).text_bytes, *more)
 
 
-def _ranges_with_decisions(state: State) -> list[Unit]:
+def _ranges_with_decisions(state: State) -> Iterable[Unit]:
     return _ranges(state, state.get(SharedTokenizer).for_workers, tables=("decisions",))
 
 
 def _prefer_new_texts(state: State) -> None:
     """Of two documents with one key, every reader takes the first."""
     for table, new in (("edited", "new texts"), ("documents", "new texts"), ("passages", "new passages")):
-        state.set_table(table, {"": (*state.files(new), *state.files(table))})
+        state.concatenate(table, new, table)
 
 
 def _documents(store: Blobs, records: pa.Table, documents: Partition) -> Iterator[tuple[Name, Document]]:

@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from webtext.pipelines.engine.blobs import END, SORT_KEY, Blob, Blobs
-from webtext.pipelines.engine.state import State
-from webtext.pipelines.engine.units import Output, Unit
+from webtext.pipelines.engine.state import State, Table, Workspace
+from webtext.pipelines.engine.units import Output, Unit, batches
 
 ROWS_PER_UNIT = 100_000
 TEXT_BYTES_PER_UNIT = 16_000_000
 _BYTES_PER_UNIT = 100_000_000  # only records with much metadata reach this first
 _FAN_IN = 128  # a table whose ranges are spread over more files than this is merged first
+_NAMED_FILES = 128  # up to here a unit names its files, so that a change to any other leaves its result alone
 _MERGE_BYTES = 48_000_000
 
 
@@ -28,6 +29,12 @@ class Partition:
     low: int
     high: int
     blobs: tuple[Blob, ...]
+    table: Table | None = None  # in place of the files, if it has many. The unit's worker then picks them out.
+
+    def with_files(self, space: Workspace) -> "Partition":
+        if self.table is None:
+            return self
+        return Partition(self.low, self.high, space.files_between(self.table, self.low, self.high))
 
     def of(self, blobs: Iterable[Blob]) -> "Partition":
         """Return the same range of another table."""
@@ -62,23 +69,30 @@ def in_rows(blob: Blob) -> int:
     return max(blob.rows, blob.memory * ROWS_PER_UNIT // _BYTES_PER_UNIT)
 
 
-def file_units(state: State, table: str, *arguments: object) -> list[Unit]:
+def file_units(state: State, table: str, *arguments: object) -> Iterator[Unit]:
     """Make a unit of each file of a table."""
-    return [Unit((blob, *arguments), blob.rows) for blob in state.files(table)]
+    return (Unit((blob, *arguments), blob.rows) for blob in state.each_file(table))
 
 
-def range_units(state: State, tables: Sequence[str], *arguments: object, rows: int | None = None) -> list[Unit]:
+def partitions(space: Workspace, table: Table, count: int) -> Iterator[Partition]:
+    """Cut a table into this many equal ranges."""
+    if table.files <= _NAMED_FILES:
+        return iter(Partition(0, END, space.files(table)).split(count))
+    return (Partition(END * part // count, END * (part + 1) // count, (), table) for part in range(count))
+
+
+def range_units(state: State, tables: Sequence[str], *arguments: object, rows: int | None = None) -> Iterator[Unit]:
     """Cut the first table into ranges of about this many rows. Each unit gets its Partition of every table.
 
     The ranges follow from its size alone, never from how the table came to be split into files.
     """
-    total, (first, *others) = state.table(tables[0]).rows, map(state.files, tables)
-    count = max(total / (rows or ROWS_PER_UNIT), state.table(tables[0]).memory / _BYTES_PER_UNIT)
-    parts = Partition(0, END, first).split(math.ceil(count))
-    return [Unit((part, *map(part.of, others), *arguments), part.share(total)) for part in parts]
+    first = state.table(tables[0])
+    count = math.ceil(max(first.rows / (rows or ROWS_PER_UNIT), first.memory / _BYTES_PER_UNIT))
+    for parts in zip(*(partitions(state.space, state.table(table), count) for table in tables), strict=True):
+        yield Unit((*parts, *arguments), parts[0].share(first.rows))
 
 
-def text_range_units(state: State, tables: Sequence[str], text_bytes: int, *arguments: object) -> list[Unit]:
+def text_range_units(state: State, tables: Sequence[str], text_bytes: int, *arguments: object) -> Iterator[Unit]:
     """Cut the records into ranges whose texts fit in memory. `text_bytes` is the size of them all."""
     rows = state.table(tables[0]).rows * TEXT_BYTES_PER_UNIT // max(text_bytes, 1)
     return range_units(state, tables, *arguments, rows=min(max(rows, 1), ROWS_PER_UNIT))
@@ -89,20 +103,26 @@ def merge_units(state: State, tables: Sequence[str]) -> Iterator[Unit]:
 
     One pass is enough for any table: of n files, at most the square root of n overlap afterwards, or _FAN_IN.
     """
-    for table in tables:
-        if state.table(table).files > _FAN_IN and _overlap(files := state.files(table)) > _FAN_IN:
-            size = max(_FAN_IN, math.isqrt(len(files) - 1) + 1)
-            for blobs in (files[start : start + size] for start in range(0, len(files), size)):
-                parts = Partition(0, END, blobs).split(math.ceil(sum(blob.memory for blob in blobs) / _MERGE_BYTES))
-                yield from (Unit((table, part), part.share(count_rows(blobs))) for part in parts if part.blobs)
+    space = state.space
+    for name in tables:
+        files = state.table(name).files
+        if files <= _FAN_IN or not _needs_merging(state.each_file(name)):
+            continue
+        for blobs in batches(state.each_file(name), lambda _: 1, max(_FAN_IN, math.isqrt(files - 1) + 1)):
+            some = space.table_of([space.write_list([("", blob) for blob in blobs])])
+            for part in partitions(space, some, math.ceil(some.memory / _MERGE_BYTES)):
+                yield Unit((name, part), part.share(some.rows))
 
 
 def merge(out: Output, table: str, part: Partition) -> None:
-    rows = part.read(out.store, out.store.schema(part.blobs[0]))
-    out.table(table, rows, rows[SORT_KEY].to_numpy())
+    if part.blobs:
+        rows = part.read(out.store, out.store.schema(part.blobs[0]))
+        out.table(table, rows, rows[SORT_KEY].to_numpy())
 
 
-def _overlap(blobs: Sequence[Blob]) -> int:
-    """Return the most files that reach over one sort key."""
-    firsts, lasts = np.sort([blob.first for blob in blobs]), np.sort([blob.last for blob in blobs])
-    return int((np.arange(1, len(blobs) + 1) - np.searchsorted(lasts, firsts)).max())
+def _needs_merging(blobs: Iterable[Blob]) -> bool:
+    """Tell whether a range is spread over many more files than merging would leave."""
+    ends = np.fromiter(((blob.first, blob.last) for blob in blobs), np.dtype((np.int64, 2)))
+    ends.sort(axis=0)
+    overlap = (np.arange(1, len(ends) + 1) - np.searchsorted(ends[:, 1], ends[:, 0])).max()
+    return bool(overlap > max(_FAN_IN, 2 * math.isqrt(len(ends))))

@@ -1,12 +1,15 @@
 """The one element that passes from step to step. It refers to index files, so it does not grow with the corpus."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+import numpy as np
+
 from webtext.core.storage import Location
-from webtext.pipelines.engine.blobs import Blob, Blobs
+from webtext.pipelines.engine.blobs import Blob, Blobs, SortKeys
 from webtext.pipelines.engine.status import JobStatus, Timing
 
 Summary = TypeVar("Summary")
@@ -39,24 +42,62 @@ class Workspace:
     def results(self) -> Location:
         return self.work / "results"
 
-    def groups(self, table: "Table") -> dict[str, tuple[Blob, ...]]:
-        return self.scratch.read_value(table.index, dict[str, tuple[Blob, ...]]) if table.index else {}
+    def result_file(self, step: str, fingerprint: str) -> Location:
+        return self.results / step / fingerprint[:2] / fingerprint
+
+    def each_file(self, table: "Table") -> Iterator[tuple[str, Blob]]:
+        """Yield its files, each with the group of the unit that wrote it. Only one list of them is held at a time."""
+        for listed in self.lists(table):
+            yield from self.scratch.read_value(listed.file, list[tuple[str, Blob]])
 
     def files(self, table: "Table") -> tuple[Blob, ...]:
-        return tuple(blob for blobs in self.groups(table).values() for blob in blobs)
+        return _all_files(self, table)[0] if table.index else ()
+
+    def files_between(self, table: "Table", low: int, high: int) -> tuple[Blob, ...]:
+        blobs, firsts, lasts = _all_files(self, table)
+        return tuple(blobs[number] for number in np.flatnonzero((firsts <= high - 1) & (lasts >= low)).tolist())
+
+    def lists(self, table: "Table") -> list["FileList"]:
+        return self.scratch.read_value(table.index, list[FileList]) if table.index else []
+
+    def write_list(self, files: Sequence[tuple[str, Blob]]) -> "FileList":
+        rows, memory = sum(blob.rows for _, blob in files), sum(blob.memory for _, blob in files)
+        return FileList(self.scratch.write_value(files), len(files), rows, memory)
+
+    def table_of(self, lists: Iterable["FileList"]) -> "Table":
+        if not (lists := [listed for listed in lists if listed.files]):
+            return Table()
+        sizes = (sum(getattr(listed, size) for listed in lists) for size in ("files", "rows", "memory"))
+        return Table(self.scratch.write_value(lists), *sizes)
+
+
+@dataclass(frozen=True)
+class FileList:
+    """Some files of a table."""
+
+    file: Blob
+    files: int
+    rows: int
+    memory: int
 
 
 @dataclass(frozen=True)
 class Table:
-    index: Blob | None = None  # lists its files, by the group of the unit that wrote them
+    index: Blob | None = None  # names its FileLists
     files: int = 0
     rows: int = 0
     memory: int = 0
 
 
+@functools.lru_cache(maxsize=4)
+def _all_files(space: Workspace, table: Table) -> tuple[tuple[Blob, ...], SortKeys, SortKeys]:
+    blobs = tuple(blob for _, blob in space.each_file(table))
+    return blobs, np.array([blob.first for blob in blobs], np.int64), np.array([blob.last for blob in blobs], np.int64)
+
+
 @dataclass(frozen=True)
 class Used:
-    """What one step rests on, and so what the clean-up must leave."""
+    """What some units rest on, and so what the clean-up must leave."""
 
     results: list[str]
     blobs: list[str]
@@ -82,13 +123,21 @@ class State:
     def files(self, name: str) -> tuple[Blob, ...]:
         return self.space.files(self.table(name))
 
-    def groups(self, name: str) -> dict[str, tuple[Blob, ...]]:
-        return self.space.groups(self.table(name))
+    def each_file(self, name: str) -> Iterator[Blob]:
+        return (blob for _, blob in self.space.each_file(self.table(name)))
 
-    def set_table(self, name: str, groups: Mapping[str, Sequence[Blob]]) -> None:
-        blobs = [blob for group in groups.values() for blob in group]
-        sizes = len(blobs), sum(blob.rows for blob in blobs), sum(blob.memory for blob in blobs)
-        self.tables[name] = Table(self.space.scratch.write_value(groups), *sizes) if blobs else Table()
+    def groups(self, name: str) -> Iterator[tuple[str, Iterator[Blob]]]:
+        for group, files in itertools.groupby(self.space.each_file(self.table(name)), lambda file: file[0]):
+            yield group, (blob for _, blob in files)
+
+    def set_table(self, name: str, blobs: Iterable[Blob]) -> None:
+        self.tables[name] = self.space.table_of([self.space.write_list([("", blob) for blob in blobs])])
+
+    def concatenate(self, name: str, *tables: str) -> None:
+        """Make a table of the files of others, in this order."""
+        self.tables[name] = self.space.table_of(
+            each for table in tables for each in self.space.lists(self.table(table))
+        )
 
     def put(self, summary: object) -> None:
         """Leave a dataclass for later steps, in place of any earlier one of its type."""

@@ -1,13 +1,17 @@
-"""One step: plan its units, run those that the cache lacks, and put their results into the state."""
+"""One step: plan its units, run those that the cache lacks, and put their results into the state.
+
+A step can have millions of units. They are planned and collected in waves, so no worker holds them all.
+"""
 
 import dataclasses
 import functools
 import hashlib
 import heapq
+import itertools
 import time
 import typing
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
@@ -17,12 +21,15 @@ from apache_beam.metrics import Metrics
 
 from webtext.core.errors import WebtextError
 from webtext.pipelines.engine.blobs import Blob
-from webtext.pipelines.engine.state import State, Workspace
+from webtext.pipelines.engine.exchange import Partition
+from webtext.pipelines.engine.state import FileList, State, Workspace
 from webtext.pipelines.engine.status import Done, JobStatus, News, ProgressCounter, Timing
-from webtext.pipelines.engine.units import Output, Result, Unit, load_result, save_result
+from webtext.pipelines.engine.units import Output, Result, Unit, batches, load_result, save_result
 from webtext.pipelines.engine.versions import code_version
 
 Value = TypeVar("Value")
+
+_UNITS_PER_WAVE = 20_000
 
 
 @dataclass(frozen=True)
@@ -65,12 +72,14 @@ class Bundle:
     space: Workspace
     job: JobStatus
     step: int  # its place in the log
+    wave: int
     check_hashes: bool
     tasks: Blob
 
 
 @dataclass(frozen=True)
 class Finished:
+    wave: int
     outcomes: Blob
 
 
@@ -90,24 +99,19 @@ class StepRunner:
         self._key = hashlib.sha256(f"{self._version} {step.shared!r}".encode()).hexdigest()
 
     def plan(self, state: State) -> list[Bundle | Started]:
-        step, started = self._step, time.time()
-        self._check_worker(state.space, state.job)
-        units = list(step.plan(state))
-        total = sum(unit.weight for unit in units)
-        timing = Timing(self._stage, step.name, total, step.counted_in, step.minor, started, len(units))
-        if not units:
-            return [Started(state, timing)]
-        state.job.post_news(News(state.log, timing))
-        tasks = [
-            _Task(number, hashlib.sha256(f"{self._key} {unit.arguments!r}".encode()).hexdigest(), unit)
-            for number, unit in enumerate(units)
-        ]
-        cached = {file.name for file in (state.space.results / self._folder).files()} if len(units) > 1 else set()
-        check_hashes = state.check_hashes or step.cache == "checked"
-        bundles = [
-            Bundle(state.space, state.job, len(state.log), check_hashes, state.space.scratch.write_value(share))
-            for share in _deal(tasks, cached, state.bundles)
-        ]
+        step, started, space = self._step, time.time(), state.space
+        self._check_worker(space, state.job)
+        check_hashes, bundles, count, total = state.check_hashes or step.cache == "checked", [], 0, 0
+        for wave, units in enumerate(batches(step.plan(state), lambda _: 1, _UNITS_PER_WAVE)):
+            tasks = [_Task(number, self._fingerprint(unit), unit) for number, unit in enumerate(units, count)]
+            count, total = count + len(units), total + sum(unit.weight for unit in units)
+            # Where there are many, the cached ones spread evenly by themselves.
+            cached = self._cached(space) if 1 < count < _UNITS_PER_WAVE else set()
+            for share in map(space.scratch.write_value, _deal(tasks, cached, state.bundles)):
+                bundles.append(Bundle(space, state.job, len(state.log), wave, check_hashes, share))
+        timing = Timing(self._stage, step.name, total, step.counted_in, step.minor, started, count)
+        if count:
+            state.job.post_news(News(state.log, timing))
         return [*bundles, Started(state, timing)]
 
     def run(self, bundle: Bundle) -> Finished:
@@ -122,44 +126,63 @@ class StepRunner:
             for task, result in zip(tasks, found, strict=True)
         ]
         progress.add(Done(), post=not all(found))
-        return Finished(bundle.space.scratch.write_value(outcomes))
+        return Finished(bundle.wave, bundle.space.scratch.write_value(outcomes))
 
     def collect(self, started: Started, finished: Sequence[Finished]) -> State:
-        state, step = started.state, self._step
-        kind = list[_Outcome[self._types[1]]]  # type: ignore[name-defined]
-        # By number, since a runner may run a bundle twice.
-        numbered = {o.number: o for each in finished for o in state.space.scratch.read_value(each.outcomes, kind)}
-        if len(numbered) != started.timing.units:
-            raise WebtextError(f'The runner lost units of the step "{step.name}". Run the same command to carry on.')
-        outcomes = [numbered[number] for number in range(len(numbered))]
-        results = [outcome.result for outcome in outcomes]
-
-        tables: dict[str, dict[str, list[Blob]]] = {name: {} for name in step.writes}
-        for outcome in outcomes:
-            for name, blobs in outcome.result.blobs.items():
-                tables.setdefault(name, {}).setdefault(outcome.group, []).extend(blobs)
-        for name, groups in tables.items():
-            state.set_table(name, groups)
-        written = {blob for result in results for blob in result.all_blobs()}
-        if outcomes:
+        state, step, space = started.state, self._step, started.state.space
+        lists: dict[str, list[FileList]] = {name: [] for name in step.writes}
+        values, sums, drops = [], Counter[str](), list[Counter[str]]()
+        for outcomes in self._waves(space, finished):
+            files = defaultdict(list)
+            for outcome in outcomes:
+                for name, blobs in outcome.result.blobs.items():
+                    files[name] += [(outcome.group, blob) for blob in blobs]
+            for name, listed in files.items():
+                lists.setdefault(name, []).append(space.write_list(listed))
+            results = [outcome.result for outcome in outcomes]
+            written = {blob for result in results for blob in result.all_blobs()}
             state.keep(written, (outcome.fingerprint for outcome in outcomes))
+            values += [result.value for result in results] if step.finish else []
+            if counted := [Counter(result.drops) for result in results if result.drops is not None]:
+                drops.append(sum(counted, Counter()))
+            sums["units"] += len(outcomes)
+            sums["run"] += sum(outcome.was_run for outcome in outcomes)
+            sums["bytes"] += sum(blob.size for blob in written)
+            sums["milliseconds"] += round(1000 * sum(result.seconds for result in results))
+        if sums["units"] != started.timing.units:
+            raise WebtextError(f'The runner lost units of the step "{step.name}". Run the same command to carry on.')
+
+        state.tables |= {name: space.table_of(listed) for name, listed in lists.items()}
         timing = dataclasses.replace(
             started.timing,
-            units_run=sum(outcome.was_run for outcome in outcomes),
+            units_run=sums["run"],
             seconds=round(max(time.time() - started.timing.started, 0), 3),
-            unit_seconds=round(sum(result.seconds for result in results), 3),
-            bytes_written=sum(blob.size for blob in written),
+            unit_seconds=sums["milliseconds"] / 1000,
+            bytes_written=sums["bytes"],
         )
-        state.log += [timing] if outcomes else []
-        self._count(state, timing, results)
+        state.log += [timing] if timing.units else []
+        self._count(state, timing, drops)
         if step.finish:
-            step.finish(state, [result.value for result in results])
+            step.finish(state, values)
         return state
+
+    def _waves(self, space: Workspace, finished: Sequence[Finished]) -> Iterator[list[_Outcome[Any]]]:
+        kind = list[_Outcome[self._types[1]]]  # type: ignore[name-defined]
+        for _, bundles in itertools.groupby(sorted(finished, key=lambda each: each.wave), lambda each: each.wave):
+            outcomes = (outcome for each in bundles for outcome in space.scratch.read_value(each.outcomes, kind))
+            numbered = {outcome.number: outcome for outcome in outcomes}  # a runner may run a bundle twice
+            yield [numbered[number] for number in sorted(numbered)]
+
+    def _fingerprint(self, unit: Unit) -> str:
+        return hashlib.sha256(f"{self._key} {unit.arguments!r}".encode()).hexdigest()
+
+    def _cached(self, space: Workspace) -> set[str]:
+        return {entry.location.name for entry in (space.results / self._folder).entries(recursive=True)}
 
     def _look_up(self, bundle: Bundle, task: _Task) -> Result[Any] | None:
         if self._step.cache == "off":
             return None
-        file, kind = bundle.space.results / self._folder / task.fingerprint, Result[self._types[1]]  # type: ignore[name-defined]
+        file, kind = bundle.space.result_file(self._folder, task.fingerprint), Result[self._types[1]]  # type: ignore[name-defined]
         result = load_result(file, kind, bundle.space.store, bundle.check_hashes)
         return result if result and (self._step.reusable is None or self._step.reusable(result)) else None
 
@@ -172,15 +195,18 @@ class StepRunner:
             progress.add(Done(made=min(amount, left)))
             left = max(left - amount, 0)
 
-        arguments = map(msgspec.convert, task.unit.arguments, self._types[0])
         out, started = Output(bundle.space, bundle.job, advance), time.monotonic()
-        value = self._step.function(out, *arguments, *self._step.shared)
+        value = self._step.function(out, *self._arguments(bundle.space, task.unit), *self._step.shared)
         result = Result(value, out.blobs, time.monotonic() - started, out.rests_on, out.drops)
         if self._step.cache != "off":
-            save_result(bundle.space.results / self._folder / task.fingerprint, result)
+            save_result(bundle.space.result_file(self._folder, task.fingerprint), result)
         advance(left)
         pa.default_memory_pool().release_unused()
         return result
+
+    def _arguments(self, space: Workspace, unit: Unit) -> list[Any]:
+        typed = map(msgspec.convert, unit.arguments, self._types[0])
+        return [argument.with_files(space) if isinstance(argument, Partition) else argument for argument in typed]
 
     @functools.cached_property
     def _types(self) -> tuple[list[Any], Any]:
@@ -197,11 +223,11 @@ class StepRunner:
                 "A worker has other versions of webtext or its libraries than this machine. Install the same."
             )
 
-    def _count(self, state: State, timing: Timing, results: list[Result[Any]]) -> None:
+    def _count(self, state: State, timing: Timing, drops: list[Counter[str]]) -> None:
         """Report Beam's counters. A record stays in its table when it is dropped, so only the increase is new."""
         counters = {"units_run": timing.units_run, "units_reused": timing.units - timing.units_run}
-        if counted := [Counter(result.drops) for result in results if result.drops is not None]:
-            before, state.drops = Counter(state.drops), dict(sum(counted, Counter()))
+        if drops:
+            before, state.drops = Counter(state.drops), dict(sum(drops, Counter()))
             counters |= {f"dropped_{why}": state.drops.get(why, 0) - before[why] for why in {*before, *state.drops}}
         for name, amount in counters.items():
             if amount:

@@ -1,7 +1,7 @@
 """--against: drop the links and documents that an earlier corpus has. Its index proposes, and its texts decide."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -104,7 +104,7 @@ def _index_of(state: State, earlier: Earlier) -> tuple[Index, Blobs | None]:
 
 def _units(
     state: State, earlier: Earlier, table: str, of_index: str, others: tuple[str, ...] = (), rows: int | None = None
-) -> list[Unit]:
+) -> Iterable[Unit]:
     """Give each unit its range of the tables, that range of a table of the index, and where the index lies."""
     index, store = _index_of(state, earlier)
     return [
@@ -113,18 +113,18 @@ def _units(
     ]
 
 
-def _link_units(state: State, earlier: Earlier) -> list[Unit]:
+def _link_units(state: State, earlier: Earlier) -> Iterable[Unit]:
     return _units(state, earlier, "records", "urls") if state.get(Links).to_fetch else []
 
 
-def _check_units(state: State, earlier: Earlier) -> list[Unit]:
+def _check_units(state: State, earlier: Earlier) -> Iterable[Unit]:
     """A corpus is written in the order of its sort keys, so a range of them lies in few of its groups."""
     units = _units(state, earlier, "pairs", "places", rows=_PAIRS_PER_UNIT)
     cuts = _index_of(state, earlier)[0].cuts
     return [Unit((*unit.arguments, cuts, state.table("distinct")), unit.weight) for unit in units]
 
 
-def _crowd_units(state: State) -> list[Unit]:
+def _crowd_units(state: State) -> Iterable[Unit]:
     old, new = state.table("old crowd"), state.table("new crowd")
     return [Unit((old, new, state.table("distinct")), old.rows + new.rows)] if old.rows else []
 

@@ -83,7 +83,7 @@ class JoinGroups(Stage):
 
 
 def _add_crowds(state: State, _: object) -> None:
-    state.set_table("links", {"": (*state.files("links"), *state.files("crowds"))})
+    state.concatenate("links", "links", "crowds")
 
 
 def _halt(label: str, state: State, are_settled: list[bool]) -> None:

@@ -103,7 +103,7 @@ def _list_lines(
 
 def _text_units(state: State) -> Iterator[Unit]:
     """No unit holds the texts of two inputs, so a new input changes no other's units."""
-    for blobs in state.groups("extracted").values():
+    for _, blobs in state.groups("extracted"):
         for batch in batches(blobs, lambda blob: blob.memory, TEXT_BYTES_PER_UNIT):
             yield Unit((batch,), count_rows(batch))
 

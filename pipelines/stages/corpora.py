@@ -1,7 +1,7 @@
 """Finished corpora as the start of the graph. Their texts and tokens are taken as they are, and their ledgers go on."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -91,11 +91,11 @@ class ReadCorpora(Stage):
             yield Step("follow new ids", "records", _renaming_units, _follow_new_ids, (self._starts,), minor=True)
 
 
-def _shard_units(state: State, shards: list[Unit]) -> list[Unit]:
-    return [Unit((*unit.arguments, state.files("ledger cuts"), state.has(InPlace)), unit.weight) for unit in shards]
+def _shard_units(state: State, shards: list[Unit]) -> Iterable[Unit]:
+    return [Unit((*unit.arguments, state.table("ledger cuts"), state.has(InPlace)), unit.weight) for unit in shards]
 
 
-def _renaming_units(state: State) -> list[Unit]:
+def _renaming_units(state: State) -> Iterable[Unit]:
     return file_units(state, "records", state.table("renamed")) if state.table("renamed").rows else []
 
 
@@ -112,13 +112,14 @@ def _read_ledger(out: Output, file: CorpusFile, corpus: int, first: int) -> None
 
 
 def _read_shard(
-    out: Output, shard: _Shard, cuts: tuple[Blob, ...], is_in_place: bool, scores: list[str], where: str | None
+    out: Output, shard: _Shard, cuts: Table, is_in_place: bool, scores: list[str], where: str | None
 ) -> None:
     groups = (table for _, table in read_groups(shard.text.checked(), [*TEXT.names, *scores]))
     for group, (table, tokens) in enumerate(tokens_of(groups, shard.tokens, shard.token_bytes)):
         passes = passing(where, table, shard.split) if where else np.ones(len(table), bool)
         keys, names = keys_of(table["text"]), _names(shard.corpus, table["id"])
-        cut = join(names, out.store.pick(cuts, _CUTS, by_name(names)) if cuts else _CUTS.empty_table(), on="name")
+        known = out.store.pick(out.space.files(cuts), _CUTS, by_name(names)) if cuts.rows else _CUTS.empty_table()
+        cut = join(names, known, on="name")
         uncut = pa.table([keys, cut["order"], cut["uncut"]], schema=UNCUT).filter(passes).drop_null()
         out.table("uncut", uncut, sort_keys(uncut["key"]))
 

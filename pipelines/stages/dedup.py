@@ -4,7 +4,7 @@ The texts are taken by source and then by hash, and one is dropped only if it ma
 does not depend on the order of the texts.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -76,7 +76,7 @@ class Deduplicate(Stage):
         yield Step("record", "records", plan, _record, exchanges=("duplicates",), finish=sum_up, minor=True)
 
 
-def _gather_units(state: State) -> list[Unit]:
+def _gather_units(state: State) -> Iterable[Unit]:
     return range_units(state, ["documents", "distinct", "links"]) if state.table("links").rows else []
 
 

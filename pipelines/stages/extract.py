@@ -83,20 +83,19 @@ class _Holder:
 
 def _body_units(state: State) -> Iterator[Unit]:
     last, files = state.get(Sample).sort_key, state.get(WarcFiles).files
-    for group, blobs in state.groups("bodies").items():
+    for group, blobs in state.groups("bodies"):
         holder = _Holder(files.get(group))
         yield from (Unit((blob, holder, last), math.ceil(blob.rows * (last + 1) / END), group) for blob in blobs)
 
 
-def _segment_units(state: State, with_pages: bool = False) -> list[Unit]:
+def _segment_units(state: State, with_pages: bool = False) -> Iterable[Unit]:
     used = state.get(Fetched).segments
     segments = PageStore(state.space.work / "pages").segments() if used else []
     return [Unit((s,), s.pages) for s in segments if s.name in used and (s.warc_bytes or not with_pages)]
 
 
 def _join_tables(state: State, outdated: list[int]) -> None:
-    as_read = {f"{group} as read": blobs for group, blobs in state.groups("as read").items()}
-    state.set_table("extracted", state.groups("from inputs") | as_read | state.groups("from downloads"))
+    state.concatenate("extracted", "from inputs", "as read", "from downloads")
     if sum(outdated):
         state.say(
             f"Warning: the text of {sum(outdated):,} discarded pages is from another version of the extractor, and is "

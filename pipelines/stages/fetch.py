@@ -9,7 +9,7 @@ import math
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -105,7 +105,7 @@ def _halt_for_next_round(state: State) -> None:
     state.halted_by = Fetch.__name__ if to_do.rows else None
 
 
-def _lanes(state: State, workers: int, settings: CurationSettings) -> list[Unit]:
+def _lanes(state: State, workers: int, settings: CurationSettings) -> Iterable[Unit]:
     """Give each worker one range of sites. It interleaves them all, so that its biggest site is never a long tail."""
     rounds, links = state.get(Rounds), state.table("to_do").rows
     if rounds.next == rounds.first:

@@ -7,7 +7,7 @@ A document that has lost paragraphs is also in the buckets of its whole text.
 import contextlib
 import hashlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -31,7 +31,7 @@ from webtext.curate.records import hash_key
 from webtext.pipelines.engine.blobs import Blob, Blobs
 from webtext.pipelines.engine.schemas import BANDS, KEY, SIGNATURES
 from webtext.pipelines.engine.stage import Stage, Update, merging
-from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Ledger, Shards
 from webtext.pipelines.engine.tables import by_name, from_rows, join, mask, only, sort_keys
@@ -129,11 +129,11 @@ def open_or_build(corpus: Location, files: list[CorpusFile], banding: Banding) -
 
 
 def build(name: str, files: Callable[[State], list[CorpusFile]], banding: Banding) -> Iterator[Step[Any] | Update]:
-    def units(state: State) -> list[Unit]:
-        known = () if name else state.files("signatures"), state.files("index cuts")
+    def units(state: State) -> Iterable[Unit]:
+        known = Table() if name else state.table("signatures"), state.table("index cuts")
         return [Unit((file, *known), 1) for file in files(state) if file.path.startswith(SPLITS)]
 
-    def ledger_units(state: State) -> list[Unit]:
+    def ledger_units(state: State) -> Iterable[Unit]:
         return [Unit((file,), 1) for file in files(state) if file.path.startswith("ledger/")]
 
     def note_index(state: State, _: object) -> None:
@@ -157,19 +157,21 @@ def _identity(files: list[CorpusFile]) -> str:
     return hashlib.sha256(repr(own).encode()).hexdigest()
 
 
-def _index_texts(
-    out: Output, file: CorpusFile, signatures: tuple[Blob, ...], cuts: tuple[Blob, ...], banding: Banding
-) -> None:
+def _index_texts(out: Output, file: CorpusFile, signatures: Table, cuts: Table, banding: Banding) -> None:
     """A text that dedup has signed is not signed again."""
     for group, table in read_groups(file.checked(), ["id", "text"]):
         texts, count, keys = table["text"].to_pylist(), len(table), keys_of(table["text"])
         where = sort_keys(keys)
         columns = [keys, table["id"], pa.repeat(file.path, count), np.full(count, group), np.arange(count)]
         out.table("index places", pa.table(columns, schema=PLACES), where)
-        known = join(keys, out.store.pick(signatures, only(SIGNATURES, "key", "signature"), where))["signature"]
+        cut = uncut_of(out.store, out.space.files(cuts), table["id"])
+        # The texts of a shard lie in one range of hashes, but for those that were cut.
+        whole = where[[not uncut for uncut in cut]]
+        known = out.store.pick(out.space.files(signatures), only(SIGNATURES, "key", "signature"), whole)
+        known = join(keys, known)["signature"]
         signed = [own or _sign(shingles(text)) for own, text in zip(known.to_pylist(), texts, strict=True)]
         rows = list(range(count))
-        for row, uncut in enumerate(uncut_of(out.store, cuts, table["id"])):
+        for row, uncut in enumerate(cut):
             if uncut:
                 signed.append(_sign(restored(shingles(texts[row]), uncut)))
                 rows.append(row)

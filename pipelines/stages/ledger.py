@@ -32,7 +32,7 @@ class WriteLedger(Stage):
 
 def _pieces(state: State) -> Iterator[Unit]:
     stride = (END - 1) // max(state.get(Read).records, state.get(Read).places, 1)
-    for blobs in batches(state.files("records"), in_rows, ROWS_PER_UNIT):
+    for blobs in batches(state.each_file("records"), in_rows, ROWS_PER_UNIT):
         yield Unit((blobs, stride), count_rows(blobs))
 
 

@@ -1,6 +1,6 @@
 """Links: check every address, give each record its id, and keep the first of each URL across all inputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -47,12 +47,12 @@ class FilterLinks(Stage):
 
 def _pieces(state: State) -> Iterator[Unit]:
     first = 0
-    for blobs in batches(state.files("records"), in_rows, ROWS_PER_UNIT):
+    for blobs in batches(state.each_file("records"), in_rows, ROWS_PER_UNIT):
         yield Unit((blobs, first), count_rows(blobs))
         first += count_rows(blobs)
 
 
-def _sampled_ranges(state: State, size: int | None) -> list[Unit]:
+def _sampled_ranges(state: State, size: int | None) -> Iterable[Unit]:
     state.put(sample := _find_sample(state, size) if size and size < state.table("records").rows else Sample())
     return range_units(state, ["records"], sample)
 

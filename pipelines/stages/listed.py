@@ -170,7 +170,7 @@ def _trace(state: State, namesakes: list[list[_Namesake]]) -> None:
     state.put(Listed(share_ids(state, ids), share_ids(state, originals), sorted(elsewhere)))
 
 
-def _original_units(state: State) -> list[Unit]:
+def _original_units(state: State) -> Iterable[Unit]:
     originals = state.get(Listed).originals
     return file_units(state, "records", originals) if originals else []
 
@@ -188,7 +188,7 @@ def _find_originals(out: Output, blob: Blob, ids: Blob) -> None:
     out.table("originals", originals, sort_keys(originals["key"]))
 
 
-def _fingerprint_units(state: State) -> list[Unit]:
+def _fingerprint_units(state: State) -> Iterable[Unit]:
     originals = state.table("originals")
     return text_units(state, "documents", originals) if originals.rows else []
 

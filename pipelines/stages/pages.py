@@ -1,6 +1,6 @@
 """Extracted pages as rows of a table, and as documents of the records that they belong to."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -42,7 +42,7 @@ def from_row(row: dict[str, Any], origin: Document, writing: Writing) -> PageTex
     return PageText(row["key"], found, found.as_document(origin, writing))
 
 
-def page_units(state: State, others: Sequence[str] = ()) -> list[Unit]:
+def page_units(state: State, others: Sequence[str] = ()) -> Iterable[Unit]:
     """Give each unit a Partition of the records, of the extracted pages and of other tables, all by the page's hash."""
     return text_range_units(state, ["records", "extracted", *others], state.table("extracted").memory)
 

@@ -1,15 +1,17 @@
 """Prune: delete the cached results of other settings and inputs. Downloads are never among them."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
 
 from webtext.core.storage import DRAFT_SUFFIX, Location
 from webtext.pipelines.engine.stage import Stage, Update
 from webtext.pipelines.engine.state import State, Used
 from webtext.pipelines.engine.summaries import Shards
 
-_OURS = re.compile(rf"[0-9a-f]{{64}}|\..*{re.escape(DRAFT_SUFFIX)}")
+_HASH = re.compile("[0-9a-f]{64}")
 
 
 class PruneCache(Stage):
@@ -24,18 +26,26 @@ class PruneCache(Stage):
 
 
 def _prune(state: State) -> None:
-    used: set[str] = set()
-    for step in (state.space.scratch.read_value(blob, Used) for blob in state.used):
-        used.update(step.results, step.blobs)
+    """A name is known by its first 64 bits, since there can be a hundred million."""
+    lists = (state.space.scratch.read_value(blob, Used) for blob in state.used)
+    used = np.fromiter((int(name[:16], 16) for each in lists for name in (*each.results, *each.blobs)), np.uint64)
+    used.sort()
 
-    def delete(files: list[Location], but: Container[str] = ()) -> None:
-        """If another run has taken over, the files that we do not know may be its own."""
-        unused = [file for file in files if _OURS.fullmatch(file.name) and file.name not in but]
+    def is_unused(name: str) -> bool:
+        if not _HASH.fullmatch(name):
+            return name.startswith(".") and name.endswith(DRAFT_SUFFIX)
+        start = np.uint64(int(name[:16], 16))
+        return bool(used.searchsorted(start) == used.searchsorted(start, "right"))
+
+    def prune(folder: Location) -> list[Location]:
+        """Return the folders in it. If another run has taken over, the files that we do not know may be its own."""
+        entries = folder.entries()
+        unused = [entry.location for entry in entries if not entry.is_folder and is_unused(entry.location.name)]
         for file in unused if unused and state.job.is_open() else ():
             file.delete()
+        return [entry.location for entry in entries if entry.is_folder]
 
-    blobs, results = state.space.store.folder, state.space.results.entries()
-    delete(blobs.files() + [entry.location for entry in results if not entry.is_folder])  # the first release's
-    folders = [blobs / f"{byte:02x}" for byte in range(256)] + [entry.location for entry in results if entry.is_folder]
+    folders = [state.space.store.folder, state.space.results]
     with ThreadPoolExecutor(16) as pool:
-        list(pool.map(lambda folder: delete([entry.location for entry in folder.entries()], but=used), folders))
+        while folders:
+            folders = [inner for listed in pool.map(prune, folders) for inner in listed]

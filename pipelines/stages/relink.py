@@ -5,7 +5,7 @@ called a duplicate.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -43,7 +43,7 @@ class RelinkDuplicates(Stage):
         yield Step("relink", "records", _units, _relink, exchanges=("drops",), minor=True)
 
 
-def _units(state: State) -> list[Unit]:
+def _units(state: State) -> Iterable[Unit]:
     return file_units(state, "records", state.table("drops"))
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -93,7 +93,7 @@ def removed_texts(store: Blobs, new: tuple[Blob, ...], shared: Blob, threshold: 
     return FingerprintIndex(texts["fingerprint"], threshold)
 
 
-def _scan_units(state: State, texts: tuple[str, ...]) -> list[Unit]:
+def _scan_units(state: State, texts: tuple[str, ...]) -> Iterable[Unit]:
     known = state.table("uncut"), state.table("originals"), listed.new_fingerprints(state)
     return [unit for table in texts for unit in text_units(state, table, *known)]
 
@@ -116,7 +116,7 @@ def _scan(
         out.advance(len(texts))
 
 
-def _mark_units(state: State) -> list[Unit]:
+def _mark_units(state: State) -> Iterable[Unit]:
     return file_units(state, "records", state.table("removed copies"), listed.new_fingerprints(state))
 
 
@@ -143,7 +143,7 @@ def _add_duplicates(state: State, _: object) -> None:
     state.put(Marked(listed.share_ids(state, ids)))
 
 
-def _drop_units(state: State) -> list[Unit]:
+def _drop_units(state: State) -> Iterable[Unit]:
     return file_units(state, "records", state.get(Marked).ids)
 
 

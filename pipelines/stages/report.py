@@ -1,7 +1,7 @@
 """Report: units read the corpus, and one worker makes report.html from the little that they pick."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -68,7 +68,7 @@ class WriteReport(Stage):
         yield partial(_render_page, provenance=self._provenance)
 
 
-def _record_units(state: State) -> list[Unit]:
+def _record_units(state: State) -> Iterable[Unit]:
     return file_units(state, "records", state.get(Columns).scores)
 
 
@@ -84,7 +84,7 @@ def _choose_edges(state: State, extremes: list[histograms.Extremes]) -> None:
     state.put(_Scores(histograms.choose_edges(extremes, state.get(Columns).scores)))
 
 
-def _shard_units(state: State) -> list[Unit]:
+def _shard_units(state: State) -> Iterable[Unit]:
     written = state.get(Shards)
     blobs = ((written.files[shard.text], shard.documents) for shard in written.shards)
     return [Unit((blob, written.in_place.get(blob.name)), documents) for blob, documents in blobs]
@@ -102,7 +102,7 @@ def _find_leaders(out: Output, tallies: Partition, lengths: Partition) -> None:
     out.table("leaders", queries.leaders(rows))
 
 
-def _look_up_units(state: State) -> list[Unit]:
+def _look_up_units(state: State) -> Iterable[Unit]:
     groups = [group.name for group in _leaders(_tallies(state)["group"], "dropped")]
     ids = [*groups, *(name for pair in _pairs(state) for name in pair[:2])]
     edges = state.get(_Scores).edges
@@ -187,7 +187,7 @@ def _leaders(tallies: list[Row], column: str) -> list[Breakdown]:
 
 def _samples(state: State, kind: str) -> list[Row]:
     held = _SHOWN.empty_table()
-    for blobs in batches(state.files(kind), lambda _: 1, 100):
+    for blobs in batches(state.each_file(kind), lambda _: 1, 100):
         more = state.space.store.read(blobs, _SHOWN).select(_SHOWN.names)
         held = queries.first_samples(kind, pa.concat_tables([held, more]))
     return list(held.to_pylist())
@@ -211,7 +211,7 @@ def _histogram(state: State, name: str, bins: list[ScoreBin]) -> Histogram:
 
 def _excerpts(state: State, ids: set[str]) -> dict[str, str]:
     """The clean stage samples by the lowest ids too, so it has the text of each of these that had any."""
-    tables = (state.space.store.read([blob], only(EXCERPTS, "id", "excerpt")) for blob in state.files("excerpts"))
+    tables = (state.space.store.read([blob], only(EXCERPTS, "id", "excerpt")) for blob in state.each_file("excerpts"))
     return {row["id"]: row["excerpt"] for table in tables for row in table.to_pylist() if row["id"] in ids}
 
 

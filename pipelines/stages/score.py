@@ -71,7 +71,7 @@ class CutByScore(Stage):
 
 
 def _pieces(state: State) -> Iterator[Unit]:
-    for blob in state.files("extracted"):
+    for blob in state.each_file("extracted"):
         parts = Partition(blob.first, blob.last + 1, (blob,)).split(math.ceil(blob.rows / _TEXTS_PER_UNIT))
         yield from (Unit((part,), math.ceil(blob.rows / len(parts))) for part in parts)
 

@@ -17,8 +17,8 @@ from webtext.corpus.shards import index_bytes, token_type
 from webtext.corpus.split import choose_split
 from webtext.corpus.texts import GROUP_BYTES, TextFileFormat, text_schema, text_writer, titles_and_dates
 from webtext.curate.settings import CurationSettings, OutputSettings, SplitSettings
-from webtext.pipelines.engine.blobs import END, SORT_KEY, Blob, Blobs
-from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition
+from webtext.pipelines.engine.blobs import SORT_KEY, Blob, Blobs
+from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition, partitions
 from webtext.pipelines.engine.schemas import DOCUMENTS, RECORDS
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State
@@ -68,15 +68,16 @@ class WriteShards(Stage):
         yield Step("shards", "documents", plan, _write, shared, ("records", "documents"), finish=_name, cache="checked")
 
 
-def _plan(state: State, output: OutputSettings) -> list[Unit]:
-    kept, documents, tokenizer = state.get(Kept), state.files("documents"), state.get(SharedTokenizer).info
+def _plan(state: State, output: OutputSettings) -> Iterator[Unit]:
+    kept, tokenizer = state.get(Kept), state.get(SharedTokenizer).info
     layout = Layout(tokenizer, output.format, output.tokens, tuple(state.get(Columns).scores))
     count = max(math.ceil(kept.text_bytes / output.shard_bytes), 1)
     groups = math.ceil(
         max((kept.text_bytes + kept.metadata_bytes) / GROUP_BYTES, state.table("records").rows / ROWS_PER_UNIT) / count
     )
-    parts = Partition(0, END, state.files("records")).split(count)
-    return [Unit((part, part.of(documents), groups, layout), part.share(kept.documents)) for part in parts]
+    records, documents = (partitions(state.space, state.table(table), count) for table in ("records", "documents"))
+    for part, texts in zip(records, documents, strict=True):
+        yield Unit((part, texts, groups, layout), part.share(kept.documents))
 
 
 def _name(state: State, values: list[list[WrittenShard]]) -> None:

@@ -3,7 +3,7 @@
 Each distinct text gets a number: the first 63 bits of its hash, made unique.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -81,13 +81,13 @@ def _bring_back_first_pass(state: State) -> None:
     state.summaries |= {name: state.summaries[f"first {name}"] for name in _SUMMARIES_OF_A_PASS}
 
 
-def _cut_units(state: State) -> list[Unit]:
+def _cut_units(state: State) -> Iterable[Unit]:
     return file_units(state, "documents" if state.table("uncut").rows else "edited", Table())
 
 
 def _add_the_others(state: State, _: object) -> None:
     """Of two signatures with one key, the first counts."""
-    state.set_table("signatures", {"": (*state.files("signatures"), *state.files("first signatures"))})
+    state.concatenate("signatures", "signatures", "first signatures")
 
 
 def bucket_step(threshold: float) -> Step[None]:

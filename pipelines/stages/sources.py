@@ -113,7 +113,7 @@ def _check_inputs(state: State) -> None:
             list((map if files[0].location.is_local else pool.map)(InputFile.refuse_if_changed, files))
 
 
-def _plan(state: State, settings: CurationSettings, on_one_machine: bool) -> list[Unit]:
+def _plan(state: State, settings: CurationSettings, on_one_machine: bool) -> Iterable[Unit]:
     groups = list(_groups(state.get(Inputs).files))
     chains = _chains(groups) if on_one_machine else {}
     sources = {files[0].source for files in groups}

@@ -29,9 +29,9 @@ class TextFile:
             yield pa.table([keys_of(group["text"]), group["text"]], schema=TEXTS)
 
 
-def text_units(state: State, table: str, *arguments: object) -> list[Unit]:
+def text_units(state: State, table: str, *arguments: object) -> Iterable[Unit]:
     if not state.has(InPlace):
-        return [Unit((TextFile(blob=blob), *arguments), blob.rows) for blob in state.files(table)]
+        return (Unit((TextFile(blob=blob), *arguments), blob.rows) for blob in state.each_file(table))
     corpus = state.get(InPlace)
     return [Unit((TextFile(shard=corpus.files[own.text]), *arguments), own.documents) for own in corpus.shards]
 

@@ -1,7 +1,7 @@
 """Trains a tokenizer on the train split, and tokenizes every document again with it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -65,7 +65,7 @@ def share_tokenizer(state: State, settings: CurationSettings) -> SharedTokenizer
     return shared
 
 
-def _whole_corpus(state: State, sample_bytes: int) -> list[Unit]:
+def _whole_corpus(state: State, sample_bytes: int) -> Iterable[Unit]:
     arguments = state.files("records"), state.files("documents"), state.get(SharedTokenizer).info
     return [Unit(arguments, min(state.get(Kept).text_bytes, sample_bytes))]
 

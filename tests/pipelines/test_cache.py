@@ -62,13 +62,13 @@ def test_many_files_are_merged_until_a_reader_opens_few(state, monkeypatch):
     monkeypatch.setattr(exchange, "_FAN_IN", 3)
     monkeypatch.setattr(exchange, "_MERGE_BYTES", 20_000)
     blobs, sort_keys = zip(*(write(state.space.store, seed, 100) for seed in range(25)), strict=True)
-    state.set_table("rows", {"": blobs})
+    state.set_table("rows", blobs)
     out = Output(state.space, state.job, lambda _: None)
     for unit in exchange.merge_units(state, ["rows"]):
         exchange.merge(out, *unit.arguments)
-    state.set_table("rows", {"": out.blobs["rows"]})
+    state.set_table("rows", out.blobs["rows"])
 
-    units = exchange.range_units(state, ["rows"], rows=50)
+    units = list(exchange.range_units(state, ["rows"], rows=50))
     assert max(len(unit.arguments[0].blobs) for unit in units) <= 2 * 5
     assert sum(unit.weight for unit in units) == 2500
     found = pa.concat_tables(unit.arguments[0].read(state.space.store, SCHEMA) for unit in units)
@@ -78,7 +78,7 @@ def test_many_files_are_merged_until_a_reader_opens_few(state, monkeypatch):
 
 def test_files_that_do_not_overlap_are_not_merged(state, monkeypatch):
     monkeypatch.setattr(exchange, "_FAN_IN", 3)
-    state.set_table("rows", {"": [state.space.store.write(pa.table({"value": [n]}), np.array([n])) for n in range(9)]})
+    state.set_table("rows", [state.space.store.write(pa.table({"value": [n]}), np.array([n])) for n in range(9)])
     assert not list(exchange.merge_units(state, ["rows"]))
 
 
@@ -117,7 +117,7 @@ def test_a_damaged_file_in_the_cache_redoes_its_unit_and_no_other(tmp_path, caps
     [tokenized] = (blob for blob in blobs if all(name in blob.read_bytes() for name in (b"tokens\0", b"\0text\0")))
     flip(tokenized, 8 * 5000)
     flip(out / "tokens" / "train-00000.bin", 100)
-    flip(next(out.glob("work/results/ledger.order/*")), 8 * 60)
+    flip(next(out.glob("work/results/ledger.order/*/*")), 8 * 60)
     assert dataset(out, texts, beam=("--workers", "1")) == 0  # a real worker, which the failed job takes with it
     assert "is missing or damaged. The whole cache is now checked" in capsys.readouterr().err
     assert steps_run(out) == {"clean: filter": 1, "split: shards": 1, "ledger: order": 1}

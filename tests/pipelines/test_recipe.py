@@ -46,6 +46,8 @@ def test_the_result_does_not_depend_on_the_size_of_units(mixed_inputs, every_fil
     assert dataset(tmp_path / "large", *arguments) == 0
     monkeypatch.setattr(exchange, "ROWS_PER_UNIT", 100)
     monkeypatch.setattr(exchange, "_FAN_IN", 2)
+    monkeypatch.setattr(exchange, "_NAMED_FILES", 3)
+    monkeypatch.setattr("webtext.pipelines.engine.step._UNITS_PER_WAVE", 3)
     monkeypatch.setattr("webtext.pipelines.stages.candidates._BAND_ROWS_PER_UNIT", 2000)
     monkeypatch.setattr("webtext.pipelines.driver.SMALL_BYTES", 0)
     monkeypatch.setattr("webtext.pipelines.stages.sources._TEXTS_PER_PIECE", 70)

@@ -173,7 +173,7 @@ def test_a_failed_or_partial_rerun_leaves_the_corpus_whole(links, out, tmp_path)
 
 def test_a_rerun_repairs_the_corpus_and_deletes_only_what_it_wrote(links, out):
     assert dataset(out, links, *LOOPBACK, "--set", "output.shard_bytes=5kB") == 0
-    stale = [*out.glob("work/results/shards.write/*")]
+    stale = [*out.glob("work/results/shards.write/*/*")]
     assert dataset(out, links, *LOOPBACK) == 0
     assert len(stale) > 1
     assert not any(file.exists() for file in stale)

@@ -189,7 +189,7 @@ def _drop_columns(entry: Dropped) -> dict[str, Any]:
 def _with_tables(stored: Any, start: Any, sizes: Any) -> Any:
     state: State = replace(start, tables={}, summaries=dict(start.summaries))
     for table in ("records", "documents", "distinct"):
-        state.set_table(table, {"": [blob for blobs, *_ in stored for blob in blobs.get(table, ())]})
+        state.set_table(table, (blob for blobs, *_ in stored for blob in blobs.get(table, ())))
     state.drops = dict(total(drops for _, drops, *_ in stored))
     sum_up(state, [left for *_, left, _ in stored])
     columns = sorted({names for *_, scores in stored for names in scores}, key=lambda names: (-len(names), names))

@@ -1,7 +1,6 @@
 """What each release stored still opens. The archives come from make_sample.py, and are never made again."""
 
 import json
-import shutil
 import zipfile
 from pathlib import Path
 
@@ -166,14 +165,12 @@ def test_an_export_is_known_as_ours_and_can_be_replaced(stored, name):
 
 
 @complete_releases
-def test_the_results_of_compare_are_used_again(stored):
-    for run in (runs := list(Path("webtext-compare").glob("*-seed-*"))):
-        shutil.rmtree(run)
-    assert_holds(json.loads(call("compare", *COMPARISON)), json.loads(Path("compare.json").read_text()))
-    assert len(runs) == 2
-    assert not list(Path("webtext-compare").glob("*-seed-*"))
-    assert json.loads(call("compare", *COMPARISON, "--proxy=cpu"))["training"]["is_paired"]
-    assert len(list(Path("webtext-compare").glob("*-seed-*"))) == 4
+def test_the_folder_of_an_unpaired_comparison_takes_a_new_one_and_keeps_its_runs(stored):
+    runs = list(Path("webtext-compare").glob("*-seed-*"))
+    expected, now = json.loads(Path("compare.json").read_text()), json.loads(call("compare", *COMPARISON))
+    assert_holds(now["differences"][0], {key: expected[key] for key in ("settings", "funnel", "documents")})
+    assert len(list(Path("webtext-compare").glob("*-seed-*"))) == len(runs) + 4
+    assert webtext.load_model(runs[0]).score(["Some words."])[0].bits_per_byte > 0
 
 
 @pytest.mark.parametrize("stored", ["experiment-1"], indirect=True)
@@ -181,5 +178,8 @@ def test_an_experiment_gives_its_law_and_its_scores_are_used_again(stored):
     planned = json.loads(call("plan", "--law=webtext-compare", "--json"))
     assert_holds(planned["law"], json.loads(Path("plan.json").read_text())["law"])
     expected = json.loads(Path("webtext-compare/comparison.json").read_text())["training"]["texts"]
+    for text in expected:
+        for repeated in ("a", "b", "difference", "margin", "better"):
+            del text[repeated]
     assert_holds(json.loads(call("compare", *EXPERIMENT))["training"]["texts"], expected)
     assert not list(Path("webtext-compare").glob("*-seed-*"))

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from webtext.compare import SIDES
 from webtext.compare.documents import compare_documents
 from webtext.compare.manifests import different_settings, funnels
 from webtext.compare.page import render
@@ -18,7 +17,7 @@ PAGE = "comparison.html"
 
 
 def compare(corpora: Mapping[str, Corpus], examples: int, request: Request | None) -> dict[str, Any]:
-    """Hold each corpus against the first. What sets the first two apart is also at the top level."""
+    """Hold each corpus against the first."""
     trained = {}
     if request:  # first, since it is what can still be refused
         from webtext.compare.experiment import experiment
@@ -31,11 +30,6 @@ def compare(corpora: Mapping[str, Corpus], examples: int, request: Request | Non
     return {
         "format_version": FORMAT_VERSION,
         "corpora": described,
-        **{
-            side: {"path": one["path"], "corpus_id": one["corpus_id"]}
-            for side, one in zip(SIDES, described, strict=False)
-        },
-        **next(iter(pairs.values()), {}),
         "differences": [{"a": first, "b": other} | pair for other, pair in pairs.items()],
         **trained,
     }

@@ -54,7 +54,7 @@ def epochs(run: Run) -> float:
 
 def warnings(design: Design, request: Request) -> Iterator[str]:
     firsts = {arm.name: max((runs[0] for runs in arm.runs), key=epochs) for arm in design.arms}
-    seeds, is_paired = len(design.arms[0].runs[0]), design.runs[0].is_paired
+    seeds = len(design.arms[0].runs[0])
     for name, run in firsts.items():
         if epochs(run) > 1:
             yield (
@@ -64,7 +64,7 @@ def warnings(design: Design, request: Request) -> Iterator[str]:
     lengths = [run.settings.train.steps * run.settings.step_tokens for run in firsts.values()]
     if max(lengths) > 1.02 * min(lengths) and "train.steps" not in request.vary and not request.sizes:
         yield "The arms train on different numbers of tokens. To give them all the same, set --tokens."
-    if is_paired and len(firsts) > 1:
+    if len(firsts) > 1:
         if crowded := [name for name, run in firsts.items() if epochs(run) * FOLDS > _OVERLAP or seeds > FOLDS]:
             yield (
                 f"The seeds of {', '.join(crowded)} share documents. So a margin tells these very corpora apart, and "

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 from webtext.compare.ladder import Rung, rungs, scaled
 from webtext.compare.outside import Outside, read_outside, without_artefacts, without_overlap
-from webtext.compare.request import OWN, PROXIES, UNPAIRED, Proxy, Request
+from webtext.compare.request import PROXIES, Proxy, Request
 from webtext.compare.results import Results
 from webtext.compare.runs import Run
 from webtext.compare.vocabulary import tokenized
 from webtext.core.errors import WebtextError
-from webtext.core.progress import say
 from webtext.curate.corpus import Corpus
 from webtext.settings import training_values
 from webtext.train.data.corpus import TokenizedCorpus
@@ -38,7 +37,6 @@ class Arm(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    proxy: Proxy
     arms: list[Arm]
     rungs: list[Rung]  # none without --sizes, and each arm then has one list of runs
     outside: list[Outside]
@@ -55,25 +53,10 @@ class Design:
 
 
 def design(corpora: Mapping[str, Corpus], request: Request, machine: Machine) -> Design:
-    results, sampled = Results(request.out), read_outside(request, corpora)
-
-    def with_proxy(proxy: Proxy) -> Design:
-        arms, ladder = _arms(corpora, request, proxy, machine)
-        outside = sampled if proxy is UNPAIRED else [without_artefacts(one, corpora) for one in sampled]
-        return Design(proxy, arms, ladder, without_overlap(outside, corpora, results))
-
-    if len(corpora) == 2 and request.suits_first_release and (request.out / "results").is_dir():
-        with contextlib.suppress(WebtextError):  # the first release would have refused the call too
-            earlier = with_proxy(UNPAIRED)
-            if all(_has_begun(arm.runs[0][0], earlier.scored) for arm in earlier.arms):
-                say(f"{request.out} holds this comparison as --proxy unpaired, so it goes on as that.")
-                say("For a far finer one, add --proxy cpu.")
-                return earlier
-    return with_proxy(PROXIES[request.proxy or "cpu"])
-
-
-def _has_begun(run: Run, outside: Sequence[Outside]) -> bool:
-    return run.folder.exists() or any(map(run.score, outside))
+    sampled = read_outside(request, corpora)
+    arms, ladder = _arms(corpora, request, PROXIES[request.proxy or "cpu"], machine)
+    outside = [without_artefacts(one, corpora) for one in sampled]
+    return Design(arms, ladder, without_overlap(outside, corpora, Results(request.out)))
 
 
 def _arms(
@@ -82,7 +65,7 @@ def _arms(
     results, recipes = Results(request.out), [_recipe(request, proxy, varied) for varied in request.variations]
     shapes = [_resolved(*recipe, None, machine) for recipe in recipes]
     _, usual, _ = sorted([_TOKENS_PER_WIDTH * max(shape.model.hidden for shape in shapes), *_VOCABULARIES])
-    data = tokenized(corpora, OWN if proxy is UNPAIRED else request.tokenizer, request.vocab_size or usual, results)
+    data = tokenized(corpora, request.tokenizer, request.vocab_size or usual, results)
     ladder = rungs(_resolved(*recipes[0], next(iter(data.values())), machine), request.sizes)
 
     arms: list[Arm] = []
@@ -93,12 +76,12 @@ def _arms(
             for own, budget in (scaled(values, base, rung) for rung in ladder) if ladder else [(values, tokens)]:
                 settings = _placed(_resolved(own, budget, data[label], machine), own, proxy, machine)
                 # A sample repeats what text there is, with a warning, so one sequence is enough for it.
-                least = settings.train if proxy is UNPAIRED else dataclasses.replace(settings.train, batch_size=1)
+                least = dataclasses.replace(settings.train, batch_size=1)
                 if problem := size_problem(data[label], settings.model, least):
                     raise WebtextError(f"{corpus.path}: {problem}")
                 runs.append(
                     [
-                        Run(f"{name}, seed {one.train.seed}", corpus, data[label], one, proxy is not UNPAIRED, results)
+                        Run(f"{name}, seed {one.train.seed}", corpus, data[label], one, results)
                         for one in _seeded(settings, request.seeds or proxy.seeds)
                     ]
                 )
@@ -113,7 +96,7 @@ def _recipe(request: Request, proxy: Proxy, varied: Mapping[str, Any]) -> tuple[
     if "model.name" in given or "model.family" in given:  # it brings its own recipe, and its own length if it may
         is_rival = "model.name" in varied or "model.family" in varied
         model, tokens = {}, tokens if request.proxy or is_rival else None
-    elif model:
+    else:
         model = {**model, "model.context": max(model["model.context"], given.get("train.sequence_length", 0))}
     # Early stopping would end the runs after different numbers of tokens.
     values = {"train.validate_every": 0, "train.keep_checkpoints": 1, **model, **given, "train.patience": 0}

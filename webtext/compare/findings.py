@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from webtext.compare import SIDES
 from webtext.compare.cost import epochs
 from webtext.compare.design import Arm, Design
 from webtext.compare.ladder import fit_law
 from webtext.compare.outside import Outside
-from webtext.compare.request import UNPAIRED, Request
+from webtext.compare.request import Request
 from webtext.compare.runs import Run, Score
 from webtext.compare.verdict import verdicts
 from webtext.train.model.families import count_parameters, spec_of
@@ -33,10 +32,9 @@ def outline(design: Design, request: Request) -> dict[str, Any]:
         "model": firsts[0].settings.model.name,
         "tokens": arms[0]["tokens"],
         "seeds": [run.settings.train.seed for run in design.arms[0].runs[0]],
-        "is_paired": design.proxy is not UNPAIRED,
         "is_outside_text": bool(request.text or request.task),
         "arms": arms,
-    } | {side: {key: arm[key] for key in ("parameters", "epochs")} for side, arm in zip(SIDES, arms, strict=False)}
+    }
 
 
 def findings(design: Design) -> dict[str, Any]:
@@ -73,26 +71,26 @@ def _table(design: Design, outside: Outside, rung: int, rungs: int) -> dict[str,
         "name": outside.name,
         "scores": scores,
         "ranking": sorted(scored, key=lambda name: statistics.fmean(scores[name])),
-        "verdicts": verdicts(scored, len(design.scored) * rungs, design.proxy is not UNPAIRED),
+        "verdicts": verdicts(scored, len(design.scored) * rungs),
     }
 
 
 def _text(design: Design, outside: Outside, table: dict[str, Any]) -> dict[str, Any]:
-    """The fields from `a` to `better` repeat the verdict on the first two arms, as the first release gave it."""
-    facts = {"kind": outside.kind, "passages": len(outside.items), "bytes": sum(outside.sizes)}
-    first = table["verdicts"][0] if table["verdicts"] else {}
-    pair = dict(zip(SIDES, table["scores"].values(), strict=False))
-    pair |= {"difference": first.get("difference"), "margin": first.get("margin")}
-    pair["better"] = next((side for side in SIDES if first and first[side] == first["better"]), None)
-    return table | facts | {"left_out": outside.left_out} | pair | {"examples": _examples(design, outside)}
+    return table | {
+        "kind": outside.kind,
+        "passages": len(outside.items),
+        "bytes": sum(outside.sizes),
+        "left_out": outside.left_out,
+        "examples": _examples(design, outside),
+    }
 
 
 def _examples(design: Design, outside: Outside) -> list[dict[str, Any]]:
     """Find the items on which each arm's models differ most from the first arm's, in both directions."""
-    if design.proxy is UNPAIRED or not outside.items:
+    if not outside.items:
         return []
     rung, sizes = _main_rungs(design)[-1], np.array(outside.sizes)
-    bits = {arm.name: np.mean([one.items or [] for one in _scores(arm.runs[rung], outside)], 0) for arm in design.arms}
+    bits = {arm.name: np.mean([one.item_bits for one in _scores(arm.runs[rung], outside)], 0) for arm in design.arms}
     (first, *others), found = bits, []
     for other in others:
         for better, worse in ((first, other), (other, first)):

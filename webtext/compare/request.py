@@ -17,7 +17,7 @@ class Proxy(NamedTuple):
     """A small model that stands in for the one that a corpus is meant for."""
 
     settings: Mapping[str, Any]
-    tokens: int | None
+    tokens: int
     seeds: int
     takes_node: bool = False  # a run has all GPUs, and not one
 
@@ -28,15 +28,12 @@ def _llama(layers: int, hidden: int, heads: int, context: int, **train: float) -
 
 
 _LONG = {"warmup_steps": 100, "save_every": 1000}
-# The first release's experiment: `tiny` on each corpus's own tokens, in the trainer's order, and Welch's test.
-UNPAIRED = Proxy({}, None, seeds=3)
 PROXIES = {
     "cpu": Proxy(_llama(2, 64, 4, 64, batch_size=32, save_every=100), 409_600, seeds=16),
     "gpu": Proxy(_llama(8, 512, 8, 1024, batch_size=128, learning_rate=0.006, **_LONG), 500_000_000, seeds=6),
     "node": Proxy(
         _llama(16, 1024, 16, 2048, batch_size=256, learning_rate=0.004, **_LONG), 5 * 10**9, seeds=4, takes_node=True
     ),
-    "unpaired": UNPAIRED,
 }
 _IDLE = (*INCIDENTAL, "patience", "validation_sequences", "allow_other_corpus")
 _SET_BY_SIZES = ("model.name", "model.family", "model.layers", "model.hidden", "model.heads", "train.steps")
@@ -74,10 +71,6 @@ class Request:
             not (self.tokens and "train.steps" in {**self.settings, **self.vary}),
             "Give only one of --tokens and train.steps.",
         )
-        require(
-            self.proxy != "unpaired" or not (self.tokenizer or self.vocab_size),
-            "--proxy unpaired trains on each corpus's own tokens, so it takes no --tokenizer and no --vocab-size.",
-        )
         for key, values in self.vary.items():
             section, _, name = key.partition(".")
             is_weight = key.startswith("data.weights.")
@@ -92,7 +85,3 @@ class Request:
     def variations(self) -> list[dict[str, Any]]:
         """Every combination of the varied values. With nothing varied, there is one, and it is empty."""
         return [dict(zip(self.vary, values, strict=True)) for values in itertools.product(*self.vary.values())]
-
-    @property
-    def suits_first_release(self) -> bool:
-        return not any((self.vary, self.sizes, self.task, self.proxy, self.tokens, self.tokenizer, self.vocab_size))

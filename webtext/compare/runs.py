@@ -34,7 +34,7 @@ _CURVE_POINTS = 50
 
 class Score(NamedTuple):
     bits_per_byte: float
-    items: list[float] | None  # the bits of each; an unpaired run keeps none
+    item_bits: list[float]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,6 @@ class Run:
     corpus: Corpus
     tokenized: TokenizedCorpus
     settings: Settings
-    is_paired: bool  # if not, it reads the corpus's own token files
     results: Results
 
     @functools.cached_property
@@ -52,10 +51,10 @@ class Run:
         manifest, train = self.corpus.manifest, _named(self.settings.train, after="allow_other_corpus")
         train = {name: value for name, value in train.items() if name not in ("seed", *INCIDENTAL)}
         recipe = [_named(self.settings.model, after="vocab_size"), train, dataclasses.asdict(self.settings.data)]
-        if self.is_paired:  # the order follows the documents' names, which are no part of a corpus's id
-            texts = [manifest.files[shard.text] for shard in manifest.shards if shard.split == "train"]
-            tokenizer = hashlib.sha256(self.tokenized.definition).hexdigest(), self.tokenized.tokenizer.end_of_text
-            recipe.append({"sample": sample.VERSION, "tokenizer": tokenizer, "texts": texts})
+        # The order follows the documents' names, which are no part of a corpus's id.
+        texts = [manifest.files[shard.text] for shard in manifest.shards if shard.split == "train"]
+        tokenizer = hashlib.sha256(self.tokenized.definition).hexdigest(), self.tokenized.tokenizer.end_of_text
+        recipe.append({"sample": sample.VERSION, "tokenizer": tokenizer, "texts": texts})
         return f"{manifest.corpus_id[:12]}-{digest(recipe)[:8]}-seed-{self.settings.train.seed}"
 
     @property
@@ -74,10 +73,10 @@ class Run:
         """Return None until the run has been scored on it."""
         if (stored := self.results.get(self._question(outside))) is None:
             return None
-        return Score(sum(stored) / sum(outside.sizes), stored) if self.is_paired else Score(stored, None)
+        return Score(sum(stored) / sum(outside.sizes), stored)
 
     def curve(self) -> list[list[float]]:
-        """Return pairs of a step and its training loss. The first release kept none."""
+        """Return pairs of a step and its training loss."""
         return list(self.results.get(["curve", self.name]) or [])
 
     def complete(self, outside: Sequence[Outside], log: Callable[[str], None], tell: Callable[[int], None]) -> None:
@@ -89,8 +88,7 @@ class Run:
             means, _ = read_curves(self.folder / METRICS)["loss"].thinned(_CURVE_POINTS)
             self.results.put(["curve", self.name], [[float(step), float(loss)] for step, loss in means])
             for one in (one for one in outside if self.score(one) is None):
-                found = bits(str(checkpoint), one.items)
-                self.results.put(self._question(one), found if self.is_paired else sum(found) / sum(one.sizes))
+                self.results.put(self._question(one), bits(str(checkpoint), one.items))
         except WebtextError as error:
             raise WebtextError(f"{self.title}: {error}") from error
 
@@ -101,10 +99,7 @@ class Run:
         scratch = self.results.out / "samples" / self.name
         with file_lock(Location.parse(scratch / "lock")):
             try:
-                if self.is_paired:
-                    data = sample.write_sample(self.corpus, self.tokenized, self.settings, scratch)
-                else:
-                    data = TokenizedCorpus.open(self.corpus.path)
+                data = sample.write_sample(self.corpus, self.tokenized, self.settings, scratch)
                 # Ranks in other processes cannot reach `tell`, so they show a bar of their own.
                 is_here = self.settings.parallel.ranks == 1
                 display = Display(log, functools.partial(_Steps, tell) if is_here else Progress)

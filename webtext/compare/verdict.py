@@ -16,17 +16,16 @@ POWER = 0.8  # the chance of finding a difference that counts as detectable
 _RESOLUTION = 1e-4  # bits per byte. Less is rounding, even if all seeds agree.
 
 
-def verdicts(scores: Mapping[str, Sequence[float]], tables: int = 1, is_paired: bool = True) -> list[dict[str, Any]]:
+def verdicts(scores: Mapping[str, Sequence[float]], tables: int = 1) -> list[dict[str, Any]]:
     """Judge every pair of arms. The experiment has `tables` such sets of scores, and all share the risk.
 
     Each pair has a spread of its own, since arms that share most of their text differ less from seed to seed than
     others. So this is Bonferroni's correction, which assumes nothing, and not Tukey's, which pools the spreads.
     """
     pairs, found = list(itertools.combinations(scores, 2)), []
+    comparisons = len(pairs) * tables
     for a, b in pairs:
-        # Two arms unpaired are the first release's experiment, which judged each text by itself.
-        comparisons = len(pairs) * (tables if is_paired or len(pairs) > 1 else 1)
-        error, freedom = (_paired if is_paired else _welch)(scores[a], scores[b])
+        error, freedom = _paired(scores[a], scores[b])
         difference = statistics.fmean(scores[b]) - statistics.fmean(scores[a])
         margin = max(quantile(freedom, comparisons) * error, _RESOLUTION)
         detectable = _detectable(freedom, comparisons) * error
@@ -55,13 +54,6 @@ def quantile(freedom: float, comparisons: int = 1) -> float:
 def _paired(a: Sequence[float], b: Sequence[float]) -> tuple[float, float]:
     """Return the standard error of the difference, and its degrees of freedom."""
     return float(np.std(np.subtract(b, a), ddof=1)) / math.sqrt(len(a)), len(a) - 1
-
-
-def _welch(a: Sequence[float], b: Sequence[float]) -> tuple[float, float]:
-    parts = [statistics.variance(scores) / len(scores) for scores in (a, b)]
-    if not (variance := sum(parts)):
-        return 0.0, len(a) - 1
-    return math.sqrt(variance), (len(a) - 1) / sum((part / variance) ** 2 for part in parts)
 
 
 @functools.cache

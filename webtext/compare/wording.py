@@ -21,7 +21,7 @@ def why_dropped(cause: Part, other: str) -> str:
 
 def method(training: Part) -> str:
     first, cost = training["arms"][0], training["cost"]
-    seeds = f"{len(training['seeds'])} {'paired' if training['is_paired'] else 'unpaired'} seeds"
+    seeds = f"{len(training['seeds'])} paired seeds"
     shape = f"{first['layers']} x {first['hidden']}, vocabulary {first['vocab_size']:,}"
     return f"{training['model']} ({shape}) with {seeds}: {cost['runs']:,} runs, {cost['flops']:.2g} FLOPs"
 

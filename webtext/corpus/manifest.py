@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from webtext.core.errors import UsageError, WebtextError, check_version
 from webtext.core.storage import Location
 
-FORMAT_VERSION = 2  # a corpus of Parquet and tokens is still written as version 1, which every release reads
+FORMAT_VERSION = 2  # in version 1, every corpus is Parquet and has tokens
 MANIFEST = "manifest.json"
 TOKENIZER_FILE = "tokens/tokenizer.json"
 SPLITS = ("train", "validation")
@@ -91,8 +91,7 @@ class Manifest:
         return entry | history if relation != "against" else entry
 
     def write(self, folder: Location) -> None:
-        is_first = self.has_tokens and all(shard.text.endswith(".parquet") for shard in self.shards)
-        header = {"format_version": 1 if is_first else FORMAT_VERSION, "corpus_id": self.corpus_id}
+        header = {"format_version": FORMAT_VERSION, "corpus_id": self.corpus_id}
         (folder / MANIFEST).write_json(header | dataclasses.asdict(self))
 
     @classmethod

@@ -11,7 +11,7 @@ from webtext.compare import documents as documents_module
 @pytest.mark.parametrize("rows_per_part", [10**6, 7])
 def test_the_documents_that_only_one_kept_are_those_of_a_plain_join(pair, capsys, monkeypatch, rows_per_part):
     monkeypatch.setattr(documents_module, "_ROWS_PER_PART", rows_per_part)
-    found = compare(capsys, *pair, "--json", "--examples", 2)["documents"]
+    found = compare(capsys, *pair, "--json", "--examples", 2)["differences"][0]["documents"]
     for name, (keeper, other) in {"only_a": pair, "only_b": pair[::-1]}.items():
         theirs, expected = {row["id"]: row for row in ledger(other)}, {}
         for document in sorted(documents(keeper), key=lambda document: document["id"]):
@@ -43,7 +43,7 @@ def test_a_corpus_from_before_a_setting_existed_has_its_default(pair, capsys, tm
     stored = manifest(old)
     del stored["settings"]["gopher"], stored["settings"]["filter"]["custom"]
     (old / "manifest.json").write_text(json.dumps(stored))
-    found = compare(capsys, old, pair[0], "--json")
+    [found] = compare(capsys, old, pair[0], "--json")["differences"]
     assert found["settings"] == {}
     assert found["documents"] == {
         "both": len(documents(old)),
@@ -63,5 +63,5 @@ def test_each_further_corpus_is_held_against_the_first(pair, capsys):
     two, three = compare(capsys, *pair, "--json"), compare(capsys, pair[0], pair[0], pair[1], "--json")
     same, other = three["differences"]
     assert (same["b"], same["settings"], same["documents"]["only_a"]) == ("B", {}, [])
-    assert other == {"a": "A", "b": "C"} | {key: two[key] for key in ("settings", "funnel", "documents")}
+    assert other == two["differences"][0] | {"b": "C"}
     assert "not in C's inputs" in compare(capsys, pair[0], pair[0], pair[1])

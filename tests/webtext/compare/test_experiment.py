@@ -91,8 +91,8 @@ def test_text_that_either_model_may_have_seen_is_not_scored(pair, capsys, tmp_pa
     texts = [f"--text={tmp_path / name}.txt" for name in ("mixed", "seen", "fresh")]
     mixed, seen, only_fresh, task = compare(capsys, *flags, *texts, "--json")["training"]["texts"]
     assert mixed["left_out"] == {"in_a": 2, "in_b": 1, "too_short": 1}
-    assert (mixed["a"], mixed["b"], mixed["bytes"]) == (only_fresh["a"], only_fresh["b"], len("".join(fresh)))
-    assert (seen["passages"], seen["a"], seen["better"]) == (0, [], None)
+    assert (mixed["scores"], mixed["bytes"]) == (only_fresh["scores"], len("".join(fresh)))
+    assert (seen["passages"], seen["scores"]["A"], seen["verdicts"]) == (0, [], [])
     assert (task["kind"], task["passages"], task["left_out"]["in_a"]) == ("task", 4, 1)
     assert "0 passages" in compare(capsys, *flags, *texts)
 
@@ -163,12 +163,11 @@ def test_a_selection_without_tokens_trains_as_its_text_does(pair, fresh, capsys,
     assert webtext.main(["select", str(pair[0]), "--out", str(tmp_path / "bare"), *bare]) == 0
     flags = [pair[0], tmp_path / "bare", *QUICK, "--text", fresh, "--out", tmp_path / "runs"]
     found = compare(capsys, *flags, "--json")
-    assert found["settings"]["select.where"] == {"a": [], "b": ["token_count > 0"]}
+    assert found["differences"][0]["settings"]["select.where"] == {"a": [], "b": ["token_count > 0"]}
     [text] = found["training"]["texts"]
-    assert (text["a"], len(set(text["a"]))) == (text["b"], 2)
+    assert (text["scores"]["A"], len(set(text["scores"]["A"]))) == (text["scores"]["B"], 2)
     assert "tokenizers" not in " ".join(found["training"]["warnings"])
-    for own in ("--tokenizer=own", "--proxy=unpaired"):
-        assert "bare has no tokens" in compare(capsys, *flags, own, status=1)
+    assert "bare has no tokens" in compare(capsys, *flags, "--tokenizer=own", status=1)
 
 
 def test_what_would_spoil_a_verdict_is_told_before_the_training(pair, fresh, capsys, tmp_path):
@@ -297,4 +296,5 @@ def test_workers_give_the_scores_of_one_process(pair, fresh, capsys, tmp_path, b
     [together] = compare(capsys, *flags, tmp_path, "--workers=2")["training"]["texts"]
     assert not batches
     [alone] = compare(capsys, *flags, tmp_path / "alone", "--workers=1")["training"]["texts"]
-    assert together["a"] + together["b"] == pytest.approx(alone["a"] + alone["b"], rel=1e-5)
+    for arm in "AB":
+        assert together["scores"][arm] == pytest.approx(alone["scores"][arm], rel=1e-5)

@@ -24,12 +24,6 @@ def test_the_interval_is_that_of_the_paired_t_test_with_bonferroni_s_correction(
     assert found["better"] == ("A" if low > 0 else "B" if high < 0 else None)
 
 
-def test_unpaired_arms_get_welch_s_interval():
-    a, b = [2.1, 2.3, 2.2], [2.5, 2.52, 2.49]
-    low, high = scipy.stats.ttest_ind(b, a, equal_var=False).confidence_interval()
-    assert verdicts({"A": a, "B": b}, is_paired=False)[0]["margin"] == pytest.approx((high - low) / 2)
-
-
 @pytest.mark.parametrize("arms", [2, 6])
 def test_luck_seldom_names_a_winner_however_many_arms_there_are(arms):
     """Seeds matter more than arms, and the arms differ in their spread."""

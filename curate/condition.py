@@ -50,12 +50,12 @@ def passing(where: str, documents: pa.Table, split: str) -> NDArray[np.bool_]:
     try:
         duckdb.SQLExpression(where)  # it must be one expression, and no more of a query
         condition = duckdb.SQLExpression(_prepared(where))
-        found = _connect().cursor().from_arrow(rows).filter(condition).project(_ROW).fetchnumpy()
+        passing = _connect().cursor().from_arrow(rows).filter(condition).project(_ROW).fetchnumpy()
     except duckdb.Error as error:
         raise UsageError(
             f"--where fails: {first_line(error)}. The columns are {', '.join(table.column_names)}."
         ) from error
-    return np.isin(np.arange(len(table)), found[_ROW])
+    return np.isin(np.arange(len(table)), passing[_ROW])
 
 
 @functools.cache
@@ -92,13 +92,13 @@ def _varying_part(tree: Node, inside: tuple[str, ...] = ()) -> str | None:
 
 
 def _foreign_table(tree: Node) -> str | None:
-    own = {entry["key"].lower() for node in _nodes(tree) for entry in node.get("cte_map", {}).get("map", ())}
+    subqueries = {entry["key"].lower() for node in _nodes(tree) for entry in node.get("cte_map", {}).get("map", ())}
     for node in _nodes(tree):
         match node:
             case {"type": "TABLE_FUNCTION", "function": {"function_name": str(name)}}:
                 if name.lower() not in _TABLE_FUNCTIONS:
                     return name
-            case {"type": "BASE_TABLE", "table_name": str(name)} if name.lower() not in own:
+            case {"type": "BASE_TABLE", "table_name": str(name)} if name.lower() not in subqueries:
                 return name
             case {"type": "SHOW_REF"}:
                 return "SHOW"
@@ -109,8 +109,9 @@ def _used_as_dates(tree: Node) -> Iterator[Node]:
     """Find the column `date` where it is cast to a date, or given to a function of dates such as `year`."""
     for node in _nodes(tree):
         if node.get("function_name", "").lower() in _names(_OF_DATES):
-            arguments = [own.get("expression", own) for own in node.get("arguments") or node.get("children", ())]
-            yield from (own for own in arguments if _column(own) == "date")
+            children = node.get("arguments") or node.get("children", ())
+            arguments = [child.get("expression", child) for child in children]
+            yield from (argument for argument in arguments if _column(argument) == "date")
         elif node.get("class") == "CAST" and not node["try_cast"] and _column(node["child"]) == "date":
             target = json.dumps(node | {"child": None}).upper()
             if '"DATE"' in target or '"TIMESTAMP' in target:

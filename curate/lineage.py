@@ -38,7 +38,7 @@ def scorers_of(column: str, settings: dict[str, Any], lineage: list[Entry]) -> I
     if parents := selected_from(lineage):
         for parent in parents:
             yield from scorers_of(column, parent["settings"], parent["lineage"])
-    elif own := settings.get("score", {}).get(column):
+    elif score := settings.get("score", {}).get(column):
         hashes = settings.get("sha256", {})
-        file = hashes.get(own["model"].partition(":")[0]) or hashes.get("model.safetensors")
-        yield Scorer(own["model"], own["label"], own.get("sha256"), file)
+        file = hashes.get(score["model"].partition(":")[0]) or hashes.get("model.safetensors")
+        yield Scorer(score["model"], score["label"], score.get("sha256"), file)

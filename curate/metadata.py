@@ -29,9 +29,9 @@ def from_fields(fields: Mapping[str, Any]) -> str | None:
 def is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
-        if not (holders := [own for own in level if isinstance(own, dict | list | tuple)]):
+        if not (holders := [inner for inner in level if isinstance(inner, dict | list | tuple)]):
             return False
-        level = [item for own in holders for item in (own.values() if isinstance(own, dict) else own)]
+        level = [item for inner in holders for item in (inner.values() if isinstance(inner, dict) else inner)]
     return True
 
 
@@ -54,7 +54,7 @@ def merged(first: str | None, second: str | None) -> str:
 
 def with_strings(value: Any, edit: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {name: with_strings(own, edit) for name, own in value.items()}
+        return {name: with_strings(inner, edit) for name, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [with_strings(own, edit) for own in value]
+        return [with_strings(inner, edit) for inner in value]
     return edit(value) if isinstance(value, str) else value

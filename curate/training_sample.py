@@ -72,10 +72,10 @@ def draw_sample(
             if key in kept or (len(kept) == limit and key < highest[0]):
                 continue
             origin = Document(url=record.url, source=source, metadata=parse(record.metadata))
-            found = sandbox.extract_record(record, settings.extract)
-            document = found.as_document(origin, chain.selection.of(source).writing)
+            extracted = sandbox.extract_record(record, settings.extract)
+            document = extracted.as_document(origin, chain.selection.of(source).writing)
             (filtered,) = chain.run([_fresh(document)])
-            drops = _check_host(record, links), found.check(settings.filter, document.text), filtered.drop
+            drops = _check_host(record, links), extracted.check(settings.filter, document.text), filtered.drop
             if reasons := [drop.reason for drop in drops if drop and drop.reason not in _TOLERATED[kind]]:
                 dropped[reasons[0]] += 1
                 continue

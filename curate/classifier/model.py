@@ -83,15 +83,14 @@ class Classifier:
         return self.folds[fold_of(text, len(self.folds), self.run_words)].score(features(text))
 
     def to_bytes(self, training: dict[str, Any]) -> bytes:
-        header = {"format_version": FORMAT_VERSION, "bias": [own.bias for own in self.folds]}
+        header = {"format_version": FORMAT_VERSION, "bias": [regression.bias for regression in self.folds]}
         header |= {"run_words": self.run_words, "training": training}
         parts = []
-        for number, own in enumerate(self.folds):
-            known = np.flatnonzero(own.idf).astype(np.int32)
+        for number, regression in enumerate(self.folds):
+            known = np.flatnonzero(regression.idf).astype(np.int32)
             fold = np.full(len(known), number, np.int8)
-            parts.append(
-                pa.table({"fold": fold, "bucket": known, "rarity": own.idf[known], "weight": own.weights[known]})
-            )
+            idf, weights = regression.idf[known], regression.weights[known]
+            parts.append(pa.table({"fold": fold, "bucket": known, "rarity": idf, "weight": weights}))
         table = pa.concat_tables(parts).replace_schema_metadata({_HEADER: json.dumps(header)})
         pq.write_table(table, sink := pa.BufferOutputStream(), compression="zstd", write_page_checksum=True)
         return bytes(sink.getvalue())

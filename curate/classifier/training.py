@@ -20,7 +20,8 @@ def train(good: Sequence[str], ordinary: Sequence[str]) -> tuple[Classifier, flo
     """Return the classifier and its AUC. Each example is held out from the regression that scores it."""
     run_words, folds = _into_folds(good, ordinary)
     kinds = [
-        list(zip(own, map(features, texts), strict=True)) for own, texts in zip(folds, (good, ordinary), strict=True)
+        list(zip(fold_numbers, map(features, texts), strict=True))
+        for fold_numbers, texts in zip(folds, (good, ordinary), strict=True)
     ]
     regressions: list[Regression] = []
     for held_out in range(_FOLDS):
@@ -33,7 +34,7 @@ def _into_folds(*kinds: Sequence[str]) -> tuple[int, list[list[int]]]:
     """Texts from one template share their runs of words, and would crowd into one fold. Then all words decide."""
     for run_words, most in ((_RUN_WORDS, 0.4), (0, 0.9)):
         folds = [[fold_of(text, _FOLDS, run_words) for text in texts] for texts in kinds]
-        if all(np.bincount(own).max() <= most * len(own) for own in folds):
+        if all(np.bincount(fold_numbers).max() <= most * len(fold_numbers) for fold_numbers in folds):
             return run_words, folds
     raise WebtextError("Nearly all documents of one kind have the same words. Give more, and more varied ones.")
 

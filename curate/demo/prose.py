@@ -12,18 +12,18 @@ _PROSE = re.compile(r"[A-Z][^>=|{}]{120,}[.:]")
 
 def articles(count: int) -> list[list[str]]:
     """Return up to `count` articles, each a list of paragraphs. No paragraph appears twice."""
-    found: list[list[str]] = [[]]
+    by_article: list[list[str]] = [[]]
     seen = set()
     for text in _documentation():
         for paragraph in (" ".join(block.split()) for block in re.split(r"\n\s*\n", text)):
             if paragraph not in seen and _PROSE.fullmatch(paragraph):
                 seen.add(paragraph)
-                found[-1].append(paragraph)
-                if sum(map(len, found[-1])) >= _ARTICLE_CHARACTERS:
-                    if len(found) == count:
-                        return found
-                    found.append([])
-    return found[:-1]
+                by_article[-1].append(paragraph)
+                if sum(map(len, by_article[-1])) >= _ARTICLE_CHARACTERS:
+                    if len(by_article) == count:
+                        return by_article
+                    by_article.append([])
+    return by_article[:-1]
 
 
 def _documentation() -> Iterator[str]:

@@ -40,8 +40,8 @@ def _lines(text: str, agent: str) -> list[tuple[str, str]]:
     It matches agents by prefix, and lets "Allow: /index.html" open "/".
     """
     lines = []
-    for found in filter(None, map(_LINE.match, text.splitlines())):
-        name, value = found[1].lower(), found[2].strip()
+    for line in filter(None, map(_LINE.match, text.splitlines())):
+        name, value = line[1].lower(), line[2].strip()
         if re.fullmatch("user[ -]?agent", name):
             token = product_token(value) or value[:1]
             name, value = "user-agent", token if token.lower() in (agent.lower(), "*") else "-"

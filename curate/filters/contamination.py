@@ -111,8 +111,9 @@ class RunIndex:
         """Return the stretches of the text that each benchmark's runs cover, in order."""
         letters, hits = _Letters(text), []
         starts = letters.edges[letters.edges + self.words <= len(letters.places)]
-        found = [self._match(letters, some) for some in np.array_split(starts, len(starts) // _CANDIDATES_AT_ONCE + 1)]
-        starts, ends, owners = np.concatenate(found, axis=1)
+        parts = np.array_split(starts, len(starts) // _CANDIDATES_AT_ONCE + 1)
+        matches = [self._match(letters, part) for part in parts]
+        starts, ends, owners = np.concatenate(matches, axis=1)
         for owner in np.unique(owners):
             spans = zip(letters.places[starts[owners == owner]], letters.places[ends[owners == owner] - 1], strict=True)
             hits += [Hit(int(start), int(last) + 1, self.names[owner]) for start, last in _merge(spans, int.__ge__)]

@@ -58,7 +58,7 @@ def confidence(text: str) -> float:
     """
     language, count = detect_language(text), min(max(len(text) // _CHECKED_CHARACTERS, 1), 10)
     slices = (text[number * len(text) // count :][:_CHECKED_CHARACTERS] for number in range(count))
-    return 0.0 if language == UNDETERMINED else sum(detect_language(own) == language for own in slices) / count
+    return 0.0 if language == UNDETERMINED else sum(detect_language(piece) == language for piece in slices) / count
 
 
 def _is_spelt_as(words: str, language: str) -> bool:
@@ -69,10 +69,10 @@ def _is_spelt_as(words: str, language: str) -> bool:
     )
     if alphabet is None:
         return True
-    own = " ".join(alphabet.findall(words))  # names and quotations in other scripts say nothing
-    if len(own) < len(words) * _MIN_OWN_SCRIPT:
+    in_script = " ".join(alphabet.findall(words))  # names and quotations in other scripts say nothing
+    if len(in_script) < len(words) * _MIN_OWN_SCRIPT:
         return False
-    letters, pairs, _ = n_grams(own)
+    letters, pairs, _ = n_grams(in_script)
     foreign = round((1 - profiles.coverage(letters, language)) * len(letters))
     return (
         foreign <= max(_MAX_FOREIGN_LETTERS * len(letters), 1) and profiles.surprise(pairs, language) <= _MAX_SURPRISE

@@ -99,10 +99,10 @@ class Mask(Filter):
         if not isinstance(value, dict):
             return self.masked(value) if isinstance(value, str) else value
         fields: dict[Any, Any] = {}
-        for name, own in value.items():
+        for name, inner in value.items():
             if (key := self._masked_value(name)) != name and (key in fields or key in value):
                 key = f"{key} {len(fields) + 1}"  # two addresses must not become one key
-            fields[key] = self._masked_value(own)
+            fields[key] = self._masked_value(inner)
         return fields
 
     def _masked(self, text: str, notes: Notes) -> str:
@@ -131,11 +131,11 @@ def _emails(text: str) -> Spans:
 
 
 def _ip_addresses(text: str) -> Spans:
-    for found in sorted([*_IPV4.finditer(text), *_IPV6.finditer(text)], key=re.Match.start):
-        address = found[0] if found[0].endswith("::") else found[0].removesuffix(":")
-        is_version = _follows(_NUMBERING, text, found.start()) or _IN_A_RELEASE.match(text, found.end())
+    for match in sorted([*_IPV4.finditer(text), *_IPV6.finditer(text)], key=re.Match.start):
+        address = match[0] if match[0].endswith("::") else match[0].removesuffix(":")
+        is_version = _follows(_NUMBERING, text, match.start()) or _IN_A_RELEASE.match(text, match.end())
         if _is_public(address) and not is_version and not address.endswith(".0.0"):  # which no machine has
-            yield found.start(), found.start() + len(address)
+            yield match.start(), match.start() + len(address)
 
 
 def _is_public(text: str) -> bool:
@@ -149,30 +149,30 @@ def _is_public(text: str) -> bool:
 def _phone_numbers(text: str) -> Spans:
     text = text if text.isascii() else _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), text)
     for run in _DIGIT_RUN.finditer(text):
-        for found in _PHONE.finditer(text, run.start(), run.end() + len("ext.1")):
-            number = found[0]
+        for match in _PHONE.finditer(text, run.start(), run.end() + len("ext.1")):
+            number = match[0]
             while sum(map(str.isdigit, number)) > 15:  # E.164's most: another number follows
                 number = re.sub(r"\D*\d+\)?\Z", "", number)
-            if _is_phone_number(found, sum(map(str.isdigit, number))):
-                yield found.start(), found.start() + len(number)
+            if _is_phone_number(match, sum(map(str.isdigit, number))):
+                yield match.start(), match.start() + len(number)
 
 
-def _is_phone_number(found: re.Match[str], digits: int) -> bool:
+def _is_phone_number(match: re.Match[str], digits: int) -> bool:
     if (
         digits < 7
-        or _OTHER_NUMBER.match(found[0])
-        or ("." in found[0] and _follows(_NUMBERING, found.string, found.start()))
+        or _OTHER_NUMBER.match(match[0])
+        or ("." in match[0] and _follows(_NUMBERING, match.string, match.start()))
     ):
         return False
-    if found["international"]:
+    if match["international"]:
         return digits >= 9
-    if found["any"] or (found["trunk"] and not 10 <= digits <= 12):
-        return _follows(_PHONE_CUE, found.string, found.start())
-    return "ISBN" not in found.string[max(found.start() - 10, 0) : found.start()]
+    if match["any"] or (match["trunk"] and not 10 <= digits <= 12):
+        return _follows(_PHONE_CUE, match.string, match.start())
+    return "ISBN" not in match.string[max(match.start() - 10, 0) : match.start()]
 
 
-def _follows(cue: re.Pattern[str], text: str, position: int) -> bool:
-    return bool(cue.search(text, max(position - 30, 0), position))
+def _follows(cue: re.Pattern[str], text: str, start: int) -> bool:
+    return bool(cue.search(text, max(start - 30, 0), start))
 
 
 _KINDS: dict[str, tuple[Callable[[str], Spans], str]] = {

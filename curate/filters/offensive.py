@@ -82,13 +82,13 @@ class Offensive(Filter):
         for path in getattr(self.settings, kind):
             data = files.read(f"offensive.{kind}", path)
             try:
-                found = set(read_entries(decode(data), path))
+                listed = set(read_entries(decode(data), path))
             except UnicodeDecodeError as error:
                 raise UsageError(
                     f"offensive.{kind}: {path} is not UTF-8 (byte {error.start}). Save it as UTF-8."
                 ) from error
-            require(bool(found), f"offensive.{kind}: {path} lists nothing.")
-            entries |= found
+            require(bool(listed), f"offensive.{kind}: {path} lists nothing.")
+            entries |= listed
         return "\n".join(sorted(entries)).encode()
 
     def setup(self, files: Mapping[str, bytes]) -> None:
@@ -104,12 +104,12 @@ class Offensive(Filter):
                 return Drop(Reason.BLOCKED_DOMAIN, domain, "offensive.domains")
             document.notes.add("offensive.domains", 1, "pages on a listed domain")
         words = _words(document.text) if self._phrases else []
-        if found := list(self._find(words)):
-            total = max(sum(word[0].isalnum() for word in words), len(found))
-            if settings.drop and len(found) / total > settings.max_share:
-                evidence = f"{len(found)} of {total} words, the first being {' '.join(found[0])!r}"
-                return low_quality("offensive.words", f"{beyond(len(found) / total, settings.max_share)} ({evidence})")
-            document.notes.add("offensive.words", len(found), "words on a list")
+        if hits := list(self._find(words)):
+            total = max(sum(word[0].isalnum() for word in words), len(hits))
+            if settings.drop and len(hits) / total > settings.max_share:
+                evidence = f"{len(hits)} of {total} words, the first being {' '.join(hits[0])!r}"
+                return low_quality("offensive.words", f"{beyond(len(hits) / total, settings.max_share)} ({evidence})")
+            document.notes.add("offensive.words", len(hits), "words on a list")
         return None
 
     def _listed_domain(self, url: str | None) -> str | None:

@@ -67,13 +67,13 @@ def with_public_urls(text: str) -> str:
 def _public_parameters(part: str) -> str:
     """`part` is a path, a query or a fragment, with the mark that opens it."""
     pieces, done, opening = [], 0, ""
-    for found in _PARAMETER.finditer(part):
-        pieces.append(part[done : found.start()])
-        done = found.end()
-        if _is_secret(unquote(found[2]), unquote(found[3])):
-            opening = found[1][0] if found[1][0] in "?#" else opening
+    for parameter in _PARAMETER.finditer(part):
+        pieces.append(part[done : parameter.start()])
+        done = parameter.end()
+        if _is_secret(unquote(parameter[2]), unquote(parameter[3])):
+            opening = parameter[1][0] if parameter[1][0] in "?#" else opening
         else:
-            pieces.append(f"{opening or found[1]}{found[2]}={found[3]}")
+            pieces.append(f"{opening or parameter[1]}{parameter[2]}={parameter[3]}")
             opening = ""
     rest = part[done:]
     return "".join(pieces) + (opening + rest[1:] if opening and rest else rest)

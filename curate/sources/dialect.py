@@ -40,8 +40,8 @@ def split_each_way(lines: list[str], settings: InputSettings) -> Tables:
 
 def by_header(tables: Tables, settings: InputSettings) -> Dialect | None:
     """Find the widest row above the data that names a column of links or texts. A title can be "Links" too."""
-    found = [header for separator, rows in tables.items() for header in _headers(rows, separator, settings)]
-    best = max(found, key=lambda one: (len(one.names), one.first_line), default=None)
+    headers = [header for separator, rows in tables.items() for header in _headers(rows, separator, settings)]
+    best = max(headers, key=lambda one: (len(one.names), one.first_line), default=None)
     is_list = best and len(best.names) == 1 and not _names_documents(best.names, settings)
     return Dialect(None, best.first_line, best.names) if best and is_list else best
 

@@ -29,13 +29,13 @@ def look_up(fields: Mapping[str, Any], name: str) -> Any:
 
 def with_aliases(fields: Mapping[str, Any], names: tuple[str, ...]) -> Mapping[str, Any]:
     aliases = _aliases(tuple(fields), names)
-    return {name: fields[own] for name, own in aliases.items()} | dict(fields) if aliases else fields
+    return {name: fields[spelling] for name, spelling in aliases.items()} | dict(fields) if aliases else fields
 
 
 @functools.lru_cache(maxsize=1024)
-def _aliases(own: tuple[str, ...], names: tuple[str, ...]) -> dict[str, str]:
-    folded = {fold(name): name for name in own}
-    return {name: folded[fold(name)] for name in names if name not in own and fold(name) in folded}
+def _aliases(spellings: tuple[str, ...], names: tuple[str, ...]) -> dict[str, str]:
+    folded = {fold(name): name for name in spellings}
+    return {name: folded[fold(name)] for name in names if name not in spellings and fold(name) in folded}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -54,4 +54,4 @@ def without(value: Any, path: str) -> Any:
     if not isinstance(value, Mapping):
         return value
     outer, _, inner = path.partition(".")
-    return {name: without(own, inner) if name == outer else own for name, own in value.items() if name != path}
+    return {name: without(item, inner) if name == outer else item for name, item in value.items() if name != path}

@@ -125,7 +125,7 @@ class FieldReader:
             _refuse_long_text({name: given[name] for name in _text_names(tuple(given))}, where, url_name)
         others = self._others(given, (settings.id_field if source_id else "", url_name), is_post or "score" in fields)
         # The page will bring a title and a date of its own.
-        metadata = from_fields({f"link_{name}" if name in OF_A_PAGE else name: own for name, own in others.items()})
+        metadata = from_fields({f"link_{name}" if name in OF_A_PAGE else name: value for name, value in others.items()})
         return Record(Kind.LINK, url, source_id, metadata=metadata, posted=reddit.seconds(fields.get("created_utc")))
 
     def _document(self, fields: Mapping[str, Any], name: str) -> Record | None:
@@ -157,8 +157,8 @@ class FieldReader:
         return without_users(others, self._settings.keep_fields, is_post or is_from_reddit(fields))
 
     def _link(self, fields: Mapping[str, Any]) -> tuple[str | None, Any]:
-        found = ((name, look_up(fields, name)) for name in self._url_fields)
-        return next(((name, value) for name, value in found if value is not None), (None, None))
+        candidates = ((name, look_up(fields, name)) for name in self._url_fields)
+        return next(((name, value) for name, value in candidates if value is not None), (None, None))
 
 
 def _refuse_if_all_bad(records: Iterable[Record | Skipped]) -> Iterator[Record | Skipped]:
@@ -187,7 +187,7 @@ def _refuse_long_text(fields: Mapping[str, Any], where: str, url_name: str | Non
         if isinstance(value, list | tuple):  # such as paragraphs, or the turns of a talk
             value = " ".join(_strings(value))
         if isinstance(value, Mapping):
-            waiting += [(f"{name}.{inner}", own) for inner, own in value.items()]
+            waiting += [(f"{name}.{inner}", item) for inner, item in value.items()]
         elif isinstance(value, str | bytes) and len(value) > _LONG_IF_NAMED and _is_long_text(name, value):
             is_page = markup.is_whole_page(value if isinstance(value, bytes) else valid_unicode(value).encode())
             kind, setting = ("page", "html_field") if is_page else ("text", "text_field")

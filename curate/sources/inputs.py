@@ -76,16 +76,16 @@ def find_inputs(
     """List the files in the order given, each once. Folders are searched in depth, around our own `outputs`."""
     files: list[InputFile] = []
     seen: dict[str, set[Location]] = {}
-    ours, is_used = tuple(f"{output}/" for output in outputs), {"": True}
+    output_prefixes, is_used = tuple(f"{output}/" for output in outputs), {"": True}
     for argument in arguments:
         named = None if os.path.lexists(argument) else _NAMED.fullmatch(argument)
         source, path = named.groups() if named else (DEFAULT_SOURCE, argument)
-        own = settings.input_of(source) if settings else InputSettings()
+        of_source = settings.input_of(source) if settings else InputSettings()
         known, is_empty = seen.setdefault(source, set()), True
-        for file in _files_of(path, source, own, ours):
-            is_list = is_path_list(file.location, own, file.in_folder)
-            is_used[own.base] = is_list or is_used.get(own.base, False)
-            for each in _from_list(file, own) if is_list else [file]:
+        for file in _files_of(path, source, of_source, output_prefixes):
+            is_list = is_path_list(file.location, of_source, file.in_folder)
+            is_used[of_source.base] = is_list or is_used.get(of_source.base, False)
+            for each in _from_list(file, of_source) if is_list else [file]:
                 is_empty = False
                 if each.location not in known:
                     known.add(each.location)
@@ -96,17 +96,18 @@ def find_inputs(
     return files
 
 
-def _files_of(path: str, source: str, settings: InputSettings, ours: tuple[str, ...]) -> Iterator[InputFile]:
+def _files_of(path: str, source: str, settings: InputSettings, output_prefixes: tuple[str, ...]) -> Iterator[InputFile]:
     every, top, in_folder = _expand(path, settings)
-    found = [file for file in every if not (in_folder and str(file.location).startswith(ours))]
-    corpora = _corpora(file.location for file in found) if in_folder else {}
-    texts, inside = {text for own in corpora.values() for text in own}, tuple(f"{own.path}/" for own in corpora)
-    if missing := texts.difference(file.location for file in found):
+    files = [file for file in every if not (in_folder and str(file.location).startswith(output_prefixes))]
+    corpora = _corpora(file.location for file in files) if in_folder else {}
+    texts = {text for shards in corpora.values() for text in shards}
+    inside = tuple(f"{corpus.path}/" for corpus in corpora)
+    if missing := texts.difference(file.location for file in files):
         raise WebtextError(f"{min(missing)} is missing from its corpus. Check the corpus with `webtext verify`.")
-    beside_data = in_folder and any(is_data_file(file.location.name) for file in found)
-    found.reverse()
-    while found:  # so that there are never two lists of millions
-        location, size, stamp = found.pop()
+    beside_data = in_folder and any(is_data_file(file.location.name) for file in files)
+    files.reverse()
+    while files:  # so that there are never two lists of millions
+        location, size, stamp = files.pop()
         if (in_corpus := location in texts) or not location.path.startswith(inside):
             yield InputFile(source, location, size, stamp, location.relative_to(top), in_folder, beside_data, in_corpus)
 

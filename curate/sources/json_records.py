@@ -16,7 +16,7 @@ from webtext.curate.sources.streams import UNDECODED, Damaged, Unreadable, too_l
 PADDING = " \t\n\0\ufeff\x1e\x1a"
 _NOT_UTF8 = "not UTF-8; if the whole file is in another encoding, set input.encoding"
 _NEXT = re.compile(f"[^,{PADDING}]")
-_COMMENT = re.compile(r"(?:#|//|```).*\n")
+_COMMENT = re.compile(r"(?:#|//|```).*\n?")
 # Python's parser takes NaN, lone surrogates, control characters and integers of any size, which real files have.
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -74,8 +74,9 @@ def read_json(text: TextIO, reader: FieldReader, limit: int) -> Iterator[Record 
 def _unwrapped(value: Any, reader: FieldReader) -> list[Any]:
     if not isinstance(value, dict) or reader.has_text(value):
         return [value]
-    arrays = {name: own for name, own in value.items() if isinstance(own, list) and own and isinstance(own[0], dict)}
-    of_records = {name: own for name, own in arrays.items() if reader.has_text(own[0]) or reader.has_link(own[0])}
+    lists = {name: items for name, items in value.items() if isinstance(items, list) and items}
+    arrays = {name: items for name, items in lists.items() if isinstance(items[0], dict)}
+    of_records = {name: rows for name, rows in arrays.items() if reader.has_text(rows[0]) or reader.has_link(rows[0])}
     arrays = of_records or ({} if reader.has_link(value) else arrays)
     if len(arrays) > 1 or (arrays and reader.has_link(value)):
         raise Unreadable(
@@ -91,11 +92,11 @@ def _values(text: TextIO, limit: int) -> Iterator[tuple[Any, bool, bool]]:
     buffer, at, passed, in_array, has_ended, is_first = "", 0, 0, False, False, True
     while (start := _NEXT.search(buffer, at)) or not has_ended:
         at = start.start() if start else len(buffer)
-        if start and start[0] == "[]"[in_array]:
+        if start and start[0] == ("]" if in_array else "["):
             at, in_array, is_first = at + 1, not in_array, False
             continue
-        if comment := _COMMENT.match(buffer + "\n" * has_ended if start and start[0] in "#/`" else "", at):
-            at = min(comment.end(), len(buffer))
+        if (comment := _COMMENT.match(buffer, at)) and (comment[0].endswith("\n") or has_ended):
+            at = comment.end()
             continue
         try:
             value, end = _DECODER.raw_decode(buffer, at)

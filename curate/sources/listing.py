@@ -35,8 +35,8 @@ def files_matching(pattern: Location, top: Location) -> Iterator[Listed]:
     """Yield the files that a glob matches, and those under the folders that it matches. `top` holds them all."""
     if pattern.is_local:
         # For FILE/**, glob can give "FILE/".
-        found = glob.iglob(pattern.path, recursive=True)
-        paths = sorted(path for path in found if not path.endswith("/") or os.path.isdir(path))
+        matches = glob.iglob(pattern.path, recursive=True)
+        paths = sorted(path for path in matches if not path.endswith("/") or os.path.isdir(path))
         require(bool(paths), f"No file matches the input {pattern}.")
         for path in paths:
             yield from _walk(path) if os.path.isdir(path) else [_local_file(path)]
@@ -93,7 +93,7 @@ def _inside(folder: str, objects: list[Entry]) -> Iterator[Listed]:
 def _walk(folder: str) -> Iterator[Listed]:
     with os.scandir(folder) as entries:
         # With its slash, a folder sorts where the paths of its files do.
-        paths = sorted(entry.path + "/" * entry.is_dir() for entry in entries if _is_data(entry.name))
+        paths = sorted(f"{entry.path}/" if entry.is_dir() else entry.path for entry in entries if _is_data(entry.name))
     for path in paths:
         if path.endswith("/"):
             yield from _walk(path)

@@ -46,8 +46,9 @@ def check_texts(records: Iterable[Record | Skipped], text_field: str) -> Iterato
 
     def conclude() -> None:
         if 10 * pages >= texts > 0 or 2 * (pages + parts) > texts:
+            markup = "whole pages of HTML" if pages else "HTML"
             raise Unreadable(
-                f'its field "{text_field}" holds {"whole pages of " * (pages > 0)}HTML, in {pages + parts:,} of '
+                f'its field "{text_field}" holds {markup}, in {pages + parts:,} of '
                 f"{texts:,} records. Set input.html_field={text_field} to extract their text, "
                 "or input.html_field=none to keep the markup"
             )

@@ -40,7 +40,8 @@ def describe_inputs(files: Sequence[InputFile], settings: CurationSettings) -> I
     if empty:
         yield f"Warning: {some_of(empty)} {'is' if len(empty) == 1 else 'are'} empty."
     if passed:
-        yield f"Passed over as no data: {len(passed):,} file{'s' * (len(passed) > 1)} ({some_of(passed)})."
+        noun = "file" if len(passed) == 1 else "files"
+        yield f"Passed over as no data: {len(passed):,} {noun} ({some_of(passed)})."
 
 
 def _reading(file: InputFile, settings: CurationSettings) -> str:

@@ -106,31 +106,34 @@ class Reader:
                 if len(stream.head) < HEAD_BYTES and not stream.is_compressed:
                     remote.check_size(file, len(stream.head))
             part = _Part(file.relative_path, stream, file.in_folder, None if stream.is_compressed else raw)
-            own = replace(self, settings=self.settings.for_corpus(), matched=set()) if file.in_corpus else self
-            yield from own._part(replace(part, allowance=archives.Allowance(file.size), in_corpus=file.in_corpus))
+            reader = replace(self, settings=self.settings.for_corpus(), matched=set()) if file.in_corpus else self
+            yield from reader._part(replace(part, allowance=archives.Allowance(file.size), in_corpus=file.in_corpus))
 
     def _part(self, part: _Part) -> Records:
         settings, stream, limit = self.settings, part.stream, self.settings.max_record_bytes
-        found = formats.by_magic(stream.head)
+        file_format = formats.by_magic(stream.head)
         stated = settings.stated_format
-        if found and stated not in ("", found) and found not in ("zip", "tar"):
-            raise Unreadable(f"its first bytes show that it is {found}, though input.format is {stated}")
-        if not found:
+        if file_format and stated not in ("", file_format) and file_format not in ("zip", "tar"):
+            raise Unreadable(f"its first bytes show that it is {file_format}, though input.format is {stated}")
+        if not file_format:
             start = first_text(stream, settings)
             lines = re.split(r"\n", start, maxsplit=_SAMPLE_LINES)
             if len(lines) > 1 and (len(stream.head) == HEAD_BYTES or len(lines) > _SAMPLE_LINES):
                 del lines[-1]  # not a whole line
             named = stated if stated not in ("zip", "tar") or not part.depth else ""
             is_source = named in ("", "text") and formats.is_source_file(part.path, start, lines)
-            found = "text" if is_source else named or formats.by_syntax(start, lines, suffix_of(part.path)) or "links"
-            if found not in ("parquet", "arrow", "warc", "zip", "tar", "pdf", "html"):
+            if is_source:
+                file_format = "text"
+            else:
+                file_format = named or formats.by_syntax(start, lines, suffix_of(part.path)) or "links"
+            if file_format not in ("parquet", "arrow", "warc", "zip", "tar", "pdf", "html"):
                 formats.refuse_binary(start)
-        self.formats[part.depth :] = [found]
+        self.formats[part.depth :] = [file_format]
         fields = FieldReader(settings, self.min_score, self.matched, part.in_corpus)
 
-        match found:
+        match file_format:
             case "zip" | "tar":
-                yield from self._members(part, found)
+                yield from self._members(part, file_format)
             case "warc":
                 records = read_warc(stream, limit, self.max_page_bytes, settings.keep_truncated)
                 keeps_time = not any(fnmatch.fnmatchcase(CAPTURED, glob) for glob in settings.drop_fields)
@@ -148,7 +151,7 @@ class Reader:
                 raise Unreadable("it is a PDF. Read it with --set extract.pdf=true")
             case "pdf" | "html":
                 stated_charset = f"; charset={settings.encoding}" if settings.encoding else ""
-                content_type = media.MAY_BE_PDF[0] if found == "pdf" else f"text/html{stated_charset}"
+                content_type = media.MAY_BE_PDF[0] if file_format == "pdf" else f"text/html{stated_charset}"
                 yield _one_record(Record(Kind.PAGE, None, part.path, stream.file.read(limit + 1), content_type), limit)
             case "xml":
                 yield from read_feed(stream.file)
@@ -162,16 +165,16 @@ class Reader:
                 source = _whole_file(read_lines(stream, settings, or_windows=True), part.path, limit)
                 yield source if source.drop else replace(source, content_type=SOURCE_CODE)
             case _:
-                yield from self._lines(part, found, lines, fields)
+                yield from self._lines(part, file_format, lines, fields)
 
-    def _lines(self, part: _Part, found: Format, sample: list[str], fields: FieldReader) -> Records:
+    def _lines(self, part: _Part, file_format: Format, sample: list[str], fields: FieldReader) -> Records:
         settings, limit = self.settings, self.settings.max_record_bytes
         dialect: Dialect | None
         if settings.format == "links":
             dialect = by_header(split_each_way(sample, replace(settings, separator="none")), settings) or Dialect()
         else:
-            is_table = found == "csv" or (bool(settings.separator) and not part.in_folder)
-            dialect = None if found == "text" else formats.as_records(sample, settings, is_table, part.in_folder)
+            is_table = file_format == "csv" or (bool(settings.separator) and not part.in_folder)
+            dialect = None if file_format == "text" else formats.as_records(sample, settings, is_table, part.in_folder)
         self.formats[part.depth :] = ["text" if dialect is None else "csv" if dialect.separator else "links"]
         lines = read_lines(part.stream, settings, or_windows=True)
         if dialect is None:

@@ -25,15 +25,15 @@ def check_start(file: InputFile, stream: Stream, settings: InputSettings) -> Non
         if not is_on_the_hub:
             raise _in_its_place(file, "an empty answer")
         return
-    found = formats.by_syntax(start, start.split("\n"), "")
+    by_syntax = formats.by_syntax(start, start.split("\n"), "")
     expected = settings.stated_format or _BY_SUFFIX.get(suffix)
-    if found == "html":
+    if by_syntax == "html":
         if not (expected == "html" or suffix in _OF_PAGES or is_named_as_source(name)):
             raise _in_its_place(file, "a web page", start)
         return
     is_short = len(stream.head) < HEAD_BYTES and start.count("\n") <= _NOTICE_LINES
-    lacks_compression = is_named_as_compressed(name) and found != "jsonl"  # which some servers take off
-    lacks_records = expected in ("jsonl", "json") and found in (None, "xml") and start.strip()[0] != "["
+    lacks_compression = is_named_as_compressed(name) and by_syntax != "jsonl"  # which some servers take off
+    lacks_records = expected in ("jsonl", "json") and by_syntax in (None, "xml") and start.strip()[0] != "["
     if expected in _BINARY or (is_short and (lacks_compression or lacks_records)):
         raise _in_its_place(file, "other data", start)
 
@@ -43,10 +43,10 @@ def check_size(file: InputFile, size: int) -> None:
         raise _in_its_place(file, f"{size:,} bytes, though it had stated {file.size:,},")
 
 
-def could_be_a_notice(file: InputFile, found: list[Format], records: int) -> bool:
+def could_be_a_notice(file: InputFile, read_as: list[Format], records: int) -> bool:
     """Tell whether nothing shows that what was read is the file. Then it must not be cached."""
-    has_magic = bool(found) and found[0] in _BINARY
-    return file.stated_size is None and not has_magic and (records <= 1 or found == ["links"])
+    has_magic = bool(read_as) and read_as[0] in _BINARY
+    return file.stated_size is None and not has_magic and (records <= 1 or read_as == ["links"])
 
 
 def _in_its_place(file: InputFile, what: str, start: str = "") -> WebtextError:

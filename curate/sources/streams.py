@@ -100,13 +100,13 @@ class Stream:
     is_compressed: bool = False
     frames: deque[tuple[int, int]] | None = None  # where each starts in `file` and as stored, if any can be read alone
 
-    def stored_offset(self, position: int) -> int | None:
-        """Return where to open the stored file so that its content starts at `position`. Ask in ascending order."""
-        while self.frames and self.frames[0][0] < position:
+    def stored_offset(self, offset: int) -> int | None:
+        """Return where to open the stored file so that its content starts at `offset`. Ask in ascending order."""
+        while self.frames and self.frames[0][0] < offset:
             self.frames.popleft()
-        if self.frames and self.frames[0][0] == position:
+        if self.frames and self.frames[0][0] == offset:
             return self.frames[0][1]
-        return None if self.is_compressed else position
+        return None if self.is_compressed else offset
 
 
 def open_stream(read: Callable[[int], bytes], spend: Callable[[int], None] = lambda _: None) -> Stream:
@@ -139,25 +139,25 @@ def _decompress(
     blocks: Iterator[bytes], name: str, start: Callable[[], _Decompressor], frames: deque[tuple[int, int]]
 ) -> Iterator[bytes]:
     """Read every frame. The libraries' own readers can end quietly at a cut or at a corrupt frame."""
-    frame, position, made = None, 0, 0
+    frame, offset, made = None, 0, 0
     for data in blocks:
-        position += len(data)
+        offset += len(data)
         while data or (frame and not frame.needs_input):
             if frame is None:
                 if not (data := data.lstrip(b"\0")):  # padding between frames
                     break
                 frame = start()
-                frames.append((made, position - len(data)))
+                frames.append((made, offset - len(data)))
             try:
                 block = frame.decompress(data, _BLOCK_BYTES)
             except (zlib.error, lzma.LZMAError, zstd.ZstdError, OSError) as error:
-                raise Damaged(f"its {name} data is corrupt before byte {position:,} ({error})") from error
+                raise Damaged(f"its {name} data is corrupt before byte {offset:,} ({error})") from error
             data, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
             made += len(block)
             if block:
                 yield block
     if frame is not None:
-        raise Damaged(f"its {name} data is cut off at byte {position:,}")
+        raise Damaged(f"its {name} data is cut off at byte {offset:,}")
 
 
 def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:

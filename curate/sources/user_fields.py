@@ -44,10 +44,10 @@ def without_users(fields: Mapping[str, Any], kept: tuple[str, ...], is_post: boo
 @functools.lru_cache(maxsize=1024)
 def _user_names(names: tuple[Any, ...], kept: tuple[str, ...], is_post: bool, is_on_profile: bool) -> list[Any]:
     def is_left_out(name: Any) -> bool:
-        own = _in_snake_case(name)
-        is_user = _USER.fullmatch(own) or (is_post and _REDDIT_USER.fullmatch(own))
+        snake_name = _in_snake_case(name)
+        is_user = _USER.fullmatch(snake_name) or (is_post and _REDDIT_USER.fullmatch(snake_name))
         is_asked_for = any(fnmatch.fnmatchcase(str(name), glob) for glob in kept)
-        return bool(is_user or (is_on_profile and own in _NAMING_A_PROFILE)) and not is_asked_for
+        return bool(is_user or (is_on_profile and snake_name in _NAMING_A_PROFILE)) and not is_asked_for
 
     return [name for name in names if is_left_out(name)]
 

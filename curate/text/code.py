@@ -32,10 +32,10 @@ def quoted_code(text: str) -> Iterator[tuple[int, int]]:
         if opening is None:
             opening = fence if fence[1][0] == "`" or fence[2].isalnum() else None
         elif fence[1].startswith(opening[1]) and not fence[2]:
-            yield from (found.span() for found in _BACKTICKS.finditer(text, done, opening.start()))
+            yield from (match.span() for match in _BACKTICKS.finditer(text, done, opening.start()))
             yield opening.start(), (done := fence.end(1))
             opening = None
-    yield from (found.span() for found in _BACKTICKS.finditer(text, done))
+    yield from (match.span() for match in _BACKTICKS.finditer(text, done))
 
 
 def looks_like_code(line: str) -> bool:

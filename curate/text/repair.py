@@ -53,7 +53,7 @@ def repair(text: str, from_markup: bool = False) -> str:
             piece = ftfy.fix_encoding(piece) if _WRONGLY_DECODED.search(piece) else piece
         else:
             piece, decodes = _fix_prose(piece, decodes, has_cjk)
-        pieces.append(_CONTROL.sub(lambda found: "\n" * (found[0] in _PAGE_BREAKS), piece))
+        pieces.append(_CONTROL.sub(lambda match: "\n" if match[0] in _PAGE_BREAKS else "", piece))
     if from_markup and len(pieces) > 1 and not pieces[0].strip():  # code at the start keeps its indentation
         return "".join(pieces[1:]).rstrip()
     return "".join(pieces).strip()

@@ -49,8 +49,8 @@ def is_source_code(text: str) -> bool:
         return True
     if "```" in start or not any(sign in start for sign in "={;("):
         return False
-    outside = "".join(start.split('"""')[::2])  # of Python's docstrings
-    lines = [line for line in map(str.strip, outside.split("\n")) if line and not _COMMENT.match(line)]
+    without_docstrings = "".join(start.split('"""')[::2])
+    lines = [line for line in map(str.strip, without_docstrings.split("\n")) if line and not _COMMENT.match(line)]
     if 10 * sum(len(line) for line in lines if _SENTENCE.match(line)) > sum(map(len, lines)):
         return False
     return sum(bool(_CODE_LINE.match(line[:300])) for line in lines) >= max(len(lines) / 2, 3)

@@ -23,7 +23,9 @@ def compare(corpora: Mapping[str, Corpus], examples: int, request: Request | Non
         from webtext.compare.experiment import experiment
 
         trained["training"] = experiment(corpora, request)
-    described = [{"name": name, "path": own.path, "corpus_id": own.manifest.corpus_id} for name, own in corpora.items()]
+    described = [
+        {"name": name, "path": corpus.path, "corpus_id": corpus.manifest.corpus_id} for name, corpus in corpora.items()
+    ]
     first, *others = corpora
     others = [] if request and request.dry_run else others
     pairs = {other: _differences(corpora[first], corpora[other], examples) for other in others}
@@ -36,11 +38,11 @@ def compare(corpora: Mapping[str, Corpus], examples: int, request: Request | Non
 
 
 def _differences(a: Corpus, b: Corpus, examples: int) -> dict[str, Any]:
-    found = {"settings": different_settings(a.manifest, b.manifest), "funnel": funnels(a.manifest, b.manifest)}
+    of_manifests = {"settings": different_settings(a.manifest, b.manifest), "funnel": funnels(a.manifest, b.manifest)}
     records = a.counts["records"] + b.counts["records"]
     with Progress("documents", records, "records", minor=True) as bar:
         documents = compare_documents({"a": a, "b": b}, examples, lambda done: bar.update(round(done * records)))
-    return found | {"documents": documents}
+    return of_manifests | {"documents": documents}
 
 
 def save(comparison: dict[str, Any], out: Path) -> Path:

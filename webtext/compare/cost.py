@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from webtext.compare.design import Design
+from webtext.compare.eval_sets import EvalSet
 from webtext.compare.folds import FOLDS
-from webtext.compare.outside import Outside
 from webtext.compare.request import Request
 from webtext.compare.runs import Run
 from webtext.core.figures import short
@@ -30,14 +30,14 @@ def work(runs: Sequence[Run], is_left: bool = False) -> dict[str, Any]:
     return {"runs": len(runs), "tokens": sum(tokens), "flops": flops}
 
 
-def seconds(runs: Sequence[Run], outside: Sequence[Outside], machine: Machine, workers: int) -> float:
+def seconds(runs: Sequence[Run], eval_sets: Sequence[EvalSet], machine: Machine, workers: int) -> float:
     """Take the planner's time for each step. A CPU is measured first, with as many processes as will work on it."""
     largest = max((run.settings for run in runs), key=flops_per_token)
     ranks = workers * largest.parallel.ranks
     device = describe(machine, ranks) if machine.gpus else measure(largest, machine, ranks)
     times = []
     for run in runs:
-        scored = sum(len("".join(item).encode()) for one in outside if run.score(one) is None for item in one.items)
+        scored = sum(len("".join(item).encode()) for one in eval_sets if run.score(one) is None for item in one.items)
         steps = run.steps_left + _SCORING_SHARE * scored / _BYTES_PER_TOKEN / run.settings.step_tokens
         times.append(steps * step_time(run.settings, device).total + _SECONDS_PER_RUN)
     return max(sum(times) / workers, *times)

@@ -2,12 +2,12 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from webtext.compare.eval_sets import EvalSet, read_eval_sets, without_artefacts, without_overlap
 from webtext.compare.ladder import Rung, rungs, scaled
-from webtext.compare.outside import Outside, read_outside, without_artefacts, without_overlap
 from webtext.compare.request import PROXIES, Proxy, Request
 from webtext.compare.results import Results
 from webtext.compare.runs import Run
@@ -39,24 +39,24 @@ class Arm(NamedTuple):
 class Design:
     arms: list[Arm]
     rungs: list[Rung]  # none without --sizes, and each arm then has one list of runs
-    outside: list[Outside]
+    eval_sets: list[EvalSet]
 
     @property
     def runs(self) -> list[Run]:
         """Each once, seed by seed."""
-        every = (run for arm in self.arms for own in arm.runs for run in own)
+        every = (run for arm in self.arms for of_rung in arm.runs for run in of_rung)
         return sorted({run.name: run for run in every}.values(), key=lambda run: run.settings.train.seed)
 
     @property
-    def scored(self) -> list[Outside]:
-        return [one for one in self.outside if one.items]
+    def scored(self) -> list[EvalSet]:
+        return [one for one in self.eval_sets if one.items]
 
 
 def design(corpora: Mapping[str, Corpus], request: Request, machine: Machine) -> Design:
-    sampled = read_outside(request, corpora)
+    sampled = read_eval_sets(request, corpora)
     arms, ladder = _arms(corpora, request, PROXIES[request.proxy or "cpu"], machine)
-    outside = [without_artefacts(one, corpora) for one in sampled]
-    return Design(arms, ladder, without_overlap(outside, corpora, Results(request.out)))
+    eval_sets = [without_artefacts(one, corpora) for one in sampled]
+    return Design(arms, ladder, without_overlap(eval_sets, corpora, Results(request.out)))
 
 
 def _arms(
@@ -73,8 +73,9 @@ def _arms(
         for number, (varied, (values, tokens)) in enumerate(zip(request.variations, recipes, strict=True), 1):
             name, base = f"{label}{number if varied else ''}", _resolved(values, tokens, data[label], machine)
             runs = []
-            for own, budget in (scaled(values, base, rung) for rung in ladder) if ladder else [(values, tokens)]:
-                settings = _placed(_resolved(own, budget, data[label], machine), own, proxy, machine)
+            by_rung = [scaled(values, base, rung) for rung in ladder] or [(values, tokens)]
+            for rung_values, budget in by_rung:
+                settings = _placed(_resolved(rung_values, budget, data[label], machine), rung_values, proxy, machine)
                 # A sample repeats what text there is, with a warning, so one sequence is enough for it.
                 least = dataclasses.replace(settings.train, batch_size=1)
                 if problem := size_problem(data[label], settings.model, least):

@@ -62,10 +62,10 @@ def compare_documents(corpora: dict[str, Corpus], examples: int, show: Callable[
 def _with_other_fate(part: pa.Table, side: str) -> pa.Table:
     """Return what one side kept, with the other's reason. `differs` is null unless that kept it too."""
     kept = part.filter((pc.field("side") == side) & pc.field("reason").is_null())
-    theirs = part.filter(pc.field("side") != side)
-    theirs = theirs.take(pc.index_in(kept["id"], theirs["id"].combine_chunks()))
-    cause = {"reason": pc.fill_null(theirs["reason"], ABSENT), "rule": pc.fill_null(theirs["rule"], "")}
-    return pa.table({"id": kept["id"], "differs": pc.not_equal(kept["text_hash"], theirs["text_hash"]), **cause})
+    other = part.filter(pc.field("side") != side)
+    other = other.take(pc.index_in(kept["id"], other["id"].combine_chunks()))
+    cause = {"reason": pc.fill_null(other["reason"], ABSENT), "rule": pc.fill_null(other["rule"], "")}
+    return pa.table({"id": kept["id"], "differs": pc.not_equal(kept["text_hash"], other["text_hash"]), **cause})
 
 
 def _causes(
@@ -92,13 +92,13 @@ def _edits(corpora: dict[str, Corpus], ids: list[str]) -> list[dict[str, Any]]:
     """Give the longest places where both texts of each document differ in more than case, spacing and punctuation."""
     columns = ["source", "source_id", "url", "text"]
     a, b = ({row["id"]: row for row in corpora[side].look_up(SPLITS, columns, ids)} for side in SIDES)
-    found = []
+    edits = []
     for name in ids:
         places = differences(a[name].pop("text"), b[name]["text"])
         longest = heapq.nlargest(_EDITS, places, key=lambda sides: sum(len(side.own) for side in sides))
         shown = [[side._asdict() | {"own": cut(side.own, _EXCERPT)} for side in sides] for sides in longest]
-        found.append(a[name] | {"places": [dict(zip(SIDES, sides, strict=True)) for sides in shown]})
-    return found
+        edits.append(a[name] | {"places": [dict(zip(SIDES, sides, strict=True)) for sides in shown]})
+    return edits
 
 
 def _parts(corpora: dict[str, Corpus], show: Callable[[float], None]) -> Iterator[pa.Table]:

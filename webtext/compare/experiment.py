@@ -22,8 +22,8 @@ def experiment(corpora: Mapping[str, Corpus], request: Request) -> dict[str, Any
     machine = Machine.detect()
     require(machine.launcher is None, "compare --train starts its own ranks. Run it without a launcher.")
     plan = design(corpora, request, machine)
-    facts = outline(plan, request) | {"cost": cost.work(plan.runs), "warnings": list(cost.warnings(plan, request))}
-    for warning in facts["warnings"]:
+    described = outline(plan, request) | {"cost": cost.work(plan.runs), "warnings": list(cost.warnings(plan, request))}
+    for warning in described["warnings"]:
         say(f"Warning: {warning}")
 
     runs = [run for run in plan.runs if not all(map(run.score, plan.scored))]
@@ -39,7 +39,7 @@ def experiment(corpora: Mapping[str, Corpus], request: Request) -> dict[str, Any
             f"{short(left['tokens'])} tokens and {left['flops']:.2g} FLOPs{time}."
         )
     if request.dry_run:
-        return facts | {"left": left}
+        return described | {"left": left}
     if runs:
         complete_all(runs, plan.scored, places)
-    return facts | findings(plan)
+    return described | findings(plan)

@@ -32,7 +32,7 @@ def rungs(base: Settings, sizes: Sequence[int]) -> list[Rung]:
     """Tokens grow with the parameters. That alone cannot tell what each is worth, so the two smallest also swap."""
     if not sizes:
         return []
-    model, found = base.model, dict[float, int]()
+    model, asked = base.model, dict[float, int]()  # the size that was asked for, by the width that it got
     unit = model.heads // model.kv_count / model.heads  # the width grows by whole key-value heads
 
     def size(width: float) -> int:
@@ -42,12 +42,12 @@ def rungs(base: Settings, sizes: Sequence[int]) -> list[Rung]:
         above = next(count for count in itertools.count(1) if size(count * unit) >= wanted)
         width = min(max(above - 1, 1) * unit, above * unit, key=lambda width: abs(math.log(size(width) / wanted)))
         require(
-            width not in found,
-            f"--sizes {short(found.get(width, 0))} and {short(wanted)} give the same model, of {short(size(width))} "
+            width not in asked,
+            f"--sizes {short(asked.get(width, 0))} and {short(wanted)} give the same model, of {short(size(width))} "
             "parameters. Choose sizes further apart.",
         )
-        found[width] = wanted
-    ladder = [Rung(width, size(width) / size(1)) for width in found]
+        asked[width] = wanted
+    ladder = [Rung(width, size(width) / size(1)) for width in asked]
     first, second = ladder[:2]
     return [*ladder, Rung(first.width, second.tokens, True), Rung(second.width, first.tokens, True)]
 
@@ -57,9 +57,9 @@ def scaled(values: Mapping[str, Any], base: Settings, rung: Rung) -> tuple[dict[
 
     A step of Muon grows with the root of the width, so the rate falls with it.
     """
-    own = {f"model.{name}": value for name, value in _shape(base.model, rung.width).items()}
-    own |= {"model.name": base.model.name, "train.learning_rate": base.train.learning_rate / math.sqrt(rung.width)}
-    return {**values, **own}, round(base.train.steps * rung.tokens) * base.step_tokens or 1
+    changes = {f"model.{name}": value for name, value in _shape(base.model, rung.width).items()}
+    changes |= {"model.name": base.model.name, "train.learning_rate": base.train.learning_rate / math.sqrt(rung.width)}
+    return {**values, **changes}, round(base.train.steps * rung.tokens) * base.step_tokens or 1
 
 
 def _shape(model: ModelConfig, width: float) -> dict[str, Any]:

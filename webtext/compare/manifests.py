@@ -14,17 +14,15 @@ Sides = dict[str, Any]  # a value for "a" and one for "b"
 def different_settings(a: Manifest, b: Manifest) -> dict[str, Sides]:
     """A setting that is newer than a corpus counts as its default, which is how that corpus was made."""
     defaults = _flatten(json.loads(json.dumps(Selection(CurationSettings()).for_manifest(CurationSettings()))))
-    ours, theirs = (defaults | _flatten(one.settings) | {"select.where": _conditions(one.lineage)} for one in (a, b))
-    return {
-        key: {"a": ours.get(key), "b": theirs.get(key)} for key in ours | theirs if ours.get(key) != theirs.get(key)
-    }
+    in_a, in_b = (defaults | _flatten(one.settings) | {"select.where": _conditions(one.lineage)} for one in (a, b))
+    return {key: {"a": in_a.get(key), "b": in_b.get(key)} for key in in_a | in_b if in_a.get(key) != in_b.get(key)}
 
 
 def funnels(a: Manifest, b: Manifest) -> dict[str, Sides]:
     """Give what was read, what each step removed, and what is left, in the order of the stages."""
-    ours, theirs = _funnel(a.counts), _funnel(b.counts)
-    steps = dict.fromkeys(["read", *map(str, Skipped), *map(str, Reason), *ours, *theirs])
-    return {step: {"a": ours.get(step, 0), "b": theirs.get(step, 0)} for step in steps if step in ours | theirs}
+    in_a, in_b = _funnel(a.counts), _funnel(b.counts)
+    steps = dict.fromkeys(["read", *map(str, Skipped), *map(str, Reason), *in_a, *in_b])
+    return {step: {"a": in_a.get(step, 0), "b": in_b.get(step, 0)} for step in steps if step in in_a | in_b}
 
 
 def _funnel(counts: dict[str, Any]) -> dict[str, int]:
@@ -34,8 +32,10 @@ def _funnel(counts: dict[str, Any]) -> dict[str, int]:
 
 def _conditions(lineage: list[dict[str, Any]]) -> list[str]:
     """Those of every `webtext select` that led to a corpus, the earliest first."""
-    found = (where for parent in lineage for where in (*_conditions(parent.get("lineage", [])), parent.get("where")))
-    return list(dict.fromkeys(filter(None, found)))
+    conditions = (
+        where for parent in lineage for where in (*_conditions(parent.get("lineage", [])), parent.get("where"))
+    )
+    return list(dict.fromkeys(filter(None, conditions)))
 
 
 def _flatten(settings: dict[str, Any]) -> dict[str, Any]:

@@ -56,8 +56,8 @@ def _blocks(
     rests = np.stack([pieces[:, 0] + taken, pieces[:, 1] - taken], axis=1)[np.argsort(ranks)]
     spare: deque[_Piece] = deque(map(tuple, rests[rests[:, 1] > 0].tolist()))
     for room, (first, end) in zip(rooms, itertools.pairwise(edges), strict=True):
-        own = zip(pieces[first:end, 0].tolist(), taken[first:end].tolist(), strict=True)
-        block = [(start, size) for start, size in own if size]
+        at_home = zip(pieces[first:end, 0].tolist(), taken[first:end].tolist(), strict=True)
+        block = [(start, size) for start, size in at_home if size]
         room -= sum(size for _, size in block)
         while room:
             start, size = spare.popleft()

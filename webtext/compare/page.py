@@ -54,13 +54,13 @@ def _curves(curves: dict[str, list[list[float]]]) -> list[Chart]:
 def _ladder(ladder: dict[str, Any], text: str) -> Chart:
     """Draw each arm's scores as dots, and its law with its interval, up to the forecast."""
     series = []
-    for colour, found in enumerate(law for law in ladder["laws"] if law["text"] == text):
-        law, points = Law.from_json(found), [point for point in found["points"] if not point["is_aside"]]
-        low, high = ([point[key] for key in ("parameters", "tokens")] for point in (points[0], found["forecast"]))
+    for colour, fitted in enumerate(law for law in ladder["laws"] if law["text"] == text):
+        law, points = Law.from_json(fitted), [point for point in fitted["points"] if not point["is_aside"]]
+        low, high = ([point[key] for key in ("parameters", "tokens")] for point in (points[0], fitted["forecast"]))
         path = [(6 * size * tokens, law.predict(size, tokens)) for size, tokens in np.geomspace(low, high, _FIT_POINTS)]
         for side in (-1, 0, 1):
             line = [(flops, one["bits_per_byte"] + side * one["margin"]) for flops, one in path]
             series.append(Series("", line, "faint" if side else "dashed", colour))
         dots = [(6 * point["parameters"] * point["tokens"], statistics.fmean(point["scores"])) for point in points]
-        series.append(Series(found["arm"], dots, "dots", colour))
+        series.append(Series(fitted["arm"], dots, "dots", colour))
     return line_chart("Score against compute", series, Axis("6 x parameters x tokens", log=True), Axis("bits per byte"))

@@ -17,7 +17,7 @@ class Proxy(NamedTuple):
     """A small model that stands in for the one that a corpus is meant for."""
 
     settings: Mapping[str, Any]
-    tokens: int
+    tokens: int | None
     seeds: int
     takes_node: bool = False  # a run has all GPUs, and not one
 

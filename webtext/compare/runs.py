@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from webtext.compare import sample
-from webtext.compare.outside import Outside
+from webtext.compare.eval_sets import EvalSet
 from webtext.compare.results import Results, digest
 from webtext.core.display import Display
 from webtext.core.errors import WebtextError
@@ -32,7 +32,7 @@ from webtext.train.spec import RunSpec
 _CURVE_POINTS = 50
 
 
-class Score(NamedTuple):
+class RunScore(NamedTuple):
     bits_per_byte: float
     item_bits: list[float]
 
@@ -69,17 +69,17 @@ class Run:
     def steps_left(self) -> int:
         return self.settings.train.steps - self.steps_done
 
-    def score(self, outside: Outside) -> Score | None:
+    def score(self, eval_set: EvalSet) -> RunScore | None:
         """Return None until the run has been scored on it."""
-        if (stored := self.results.get(self._question(outside))) is None:
+        if (stored := self.results.get(self._question(eval_set))) is None:
             return None
-        return Score(sum(stored) / sum(outside.sizes), stored)
+        return RunScore(sum(stored) / sum(eval_set.sizes), stored)
 
     def curve(self) -> list[list[float]]:
         """Return pairs of a step and its training loss."""
         return list(self.results.get(["curve", self.name]) or [])
 
-    def complete(self, outside: Sequence[Outside], log: Callable[[str], None], tell: Callable[[int], None]) -> None:
+    def complete(self, eval_sets: Sequence[EvalSet], log: Callable[[str], None], tell: Callable[[int], None]) -> None:
         """Train if need be, and store the scores. `tell` is told each step that has been reached."""
         try:
             if self.steps_left:
@@ -87,13 +87,13 @@ class Run:
             checkpoint = checkpoint_folder(self.folder, self.settings.train.steps)
             means, _ = read_curves(self.folder / METRICS)["loss"].thinned(_CURVE_POINTS)
             self.results.put(["curve", self.name], [[float(step), float(loss)] for step, loss in means])
-            for one in (one for one in outside if self.score(one) is None):
+            for one in (one for one in eval_sets if self.score(one) is None):
                 self.results.put(self._question(one), bits(str(checkpoint), one.items))
         except WebtextError as error:
             raise WebtextError(f"{self.title}: {error}") from error
 
-    def _question(self, outside: Outside) -> list[Any]:
-        return [self.name, [text for _, text in outside.items] if outside.kind == "text" else outside.items]
+    def _question(self, eval_set: EvalSet) -> list[Any]:
+        return [self.name, [text for _, text in eval_set.items] if eval_set.kind == "text" else eval_set.items]
 
     def _train(self, log: Callable[[str], None], tell: Callable[[int], None]) -> None:
         scratch = self.results.out / "samples" / self.name

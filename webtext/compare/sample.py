@@ -39,11 +39,11 @@ def write_sample(corpus: Corpus, counted: TokenizedCorpus, settings: Settings, f
 
     blend: dict[Any, Any] = shares(settings.data.weights) or {None: 1}  # None is all sources as one
     for source, share in blend.items():
-        own = math.ceil(share * rows)
+        source_rows = math.ceil(share * rows)
         size = sizes[source] if source else sum(sizes.values())
-        pool = _pool(circle, source, tokenizer, train.seed, own * width, size, folder)
+        pool = _pool(circle, source, tokenizer, train.seed, source_rows * width, size, folder)
         require(len(pool[0]) >= width, f"{corpus.path} has too little text in {source or 'train'} for one sequence.")
-        write("train", source, arrange(*pool, own, width, train.seed))
+        write("train", source, arrange(*pool, source_rows, width, train.seed))
         if train.validate_every:
             write("validation", source, _validation(corpus, source, tokenizer, train.validation_sequences * width))
     return dataclasses.replace(counted, shards=[shard for shard in shards if shard.tokens], is_arranged=True)
@@ -62,10 +62,10 @@ def _pool(
                 file.write(tokens.data)
                 keys.append(member.key)
                 lengths.append(len(tokens))
-            if (found := sum(lengths)) >= needed or arc >= 1:
+            if (total := sum(lengths)) >= needed or arc >= 1:
                 file.flush()
                 return np.memmap(file, tokenizer.dtype, "r"), np.array(keys, np.uint64), np.array(lengths, np.int64)
-        arc *= min(2, 1.1 * needed / max(found, 1))
+        arc *= min(2, 1.1 * needed / max(total, 1))
 
 
 def _validation(corpus: Corpus, source: str | None, tokenizer: Tokenizer, enough: int) -> Iterable[NDArray[Any]]:

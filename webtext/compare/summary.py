@@ -60,9 +60,9 @@ def _funnel(funnel: dict[str, Any], other: str) -> Iterator[str]:
 def _documents(documents: dict[str, Any], second: str) -> Iterator[str]:
     edited = f" ({documents['different_text']:,} with different text)" if documents["different_text"] else ""
     yield f"Kept by both: {documents['both']:,}{edited}"
-    for side, own, other in (("a", "A", second), ("b", second, "A")):
+    for side, keeper, other in (("a", "A", second), ("b", second, "A")):
         causes = documents[f"only_{side}"]
-        yield f"Kept only by {own}: {sum(cause['count'] for cause in causes):,}"
+        yield f"Kept only by {keeper}: {sum(cause['count'] for cause in causes):,}"
         for cause in causes:
             yield f"{cause['count']:>9,}  {why_dropped(cause, other)}"
             for example in cause["examples"]:
@@ -110,7 +110,7 @@ def _ladder(ladder: dict[str, Any], name: str) -> Iterator[str]:
     rows = [["parameters", "tokens", *(law["arm"] for law in laws)]]
     for size in ladder["sizes"]:
         scores = next(text["scores"] for text in size["texts"] if text["name"] == name)
-        means = (f"{statistics.fmean(own):.4f}" for own in scores.values())
+        means = (f"{statistics.fmean(by_seed):.4f}" for by_seed in scores.values())
         rows.append([short(size["parameters"]), short(size["tokens"]), *means])
     far = [law["forecast"] for law in laws]
     forecasts = (f"{one['bits_per_byte']:.4f} ± {one['margin']:.4f}" for one in far)

@@ -22,7 +22,7 @@ def verdicts(scores: Mapping[str, Sequence[float]], tables: int = 1) -> list[dic
     Each pair has a spread of its own, since arms that share most of their text differ less from seed to seed than
     others. So this is Bonferroni's correction, which assumes nothing, and not Tukey's, which pools the spreads.
     """
-    pairs, found = list(itertools.combinations(scores, 2)), []
+    pairs, judged = list(itertools.combinations(scores, 2)), []
     comparisons = len(pairs) * tables
     for a, b in pairs:
         error, freedom = _paired(scores[a], scores[b])
@@ -30,7 +30,7 @@ def verdicts(scores: Mapping[str, Sequence[float]], tables: int = 1) -> list[dic
         margin = max(quantile(freedom, comparisons) * error, _RESOLUTION)
         detectable = _detectable(freedom, comparisons) * error
         with_seeds = _detectable(2 * freedom + 1, comparisons) * error / math.sqrt(2)
-        found.append(
+        judged.append(
             {
                 "a": a,
                 "b": b,
@@ -42,7 +42,7 @@ def verdicts(scores: Mapping[str, Sequence[float]], tables: int = 1) -> list[dic
                 "with_twice_the_tokens": max(detectable / math.sqrt(2), _RESOLUTION),
             }
         )
-    return found
+    return judged
 
 
 @functools.cache

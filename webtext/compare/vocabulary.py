@@ -36,10 +36,10 @@ def tokenized(
     shared = given_tokenizer(name) if name else _trained(surveys, vocab_size, results)
     tokenizer, described = Tokenizer(shared.definition, shared.tokenizer.end_of_text), {}
     for label, corpus in corpora.items():
-        own, survey = corpus.manifest, surveys[corpus.manifest.corpus_id]
+        manifest, survey = corpus.manifest, surveys[corpus.manifest.corpus_id]
         ratio = _count(survey, tokenizer) / sum(member.tokens + 1 for member in survey) if survey else 1
-        shards = [TokenShard(one.split, one.source, Path(), round(one.tokens * ratio), "") for one in own.shards]
-        described[label] = TokenizedCorpus(own.corpus_id, shared.tokenizer, shared.definition, shards)
+        shards = [TokenShard(one.split, one.source, Path(), round(one.tokens * ratio), "") for one in manifest.shards]
+        described[label] = TokenizedCorpus(manifest.corpus_id, shared.tokenizer, shared.definition, shards)
     return described
 
 
@@ -75,11 +75,11 @@ def _trained(surveys: Mapping[str, list[Member]], vocab_size: int, results: Resu
 
 def _kept(folder: Location) -> dict[str, bytes]:
     """Return the intact tokenizers by name, the oldest first."""
-    found = {}
+    definitions = {}
     with contextlib.suppress(FileNotFoundError):
         files = sorted(Path(folder.path).iterdir(), key=lambda file: file.stat().st_mtime_ns)
-        found = {file.name: file.read_bytes() for file in files}
-    return {name: definition for name, definition in found.items() if name == _name(definition)}
+        definitions = {file.name: file.read_bytes() for file in files}
+    return {name: definition for name, definition in definitions.items() if name == _name(definition)}
 
 
 def _name(definition: bytes) -> str:
@@ -92,10 +92,10 @@ def _equal_parts(surveys: Sequence[list[Member]]) -> Iterator[str]:
         [member.text[at : at + _PIECE] for member in survey for at in range(0, len(member.text), _PIECE)]
         for survey in surveys
     ]
-    room = min(sum(map(len, own)) for own in pieces)
-    for own in pieces:
+    room = min(sum(map(len, of_corpus)) for of_corpus in pieces)
+    for of_corpus in pieces:
         used = 0
-        for piece in sorted(own, key=hash_key):
+        for piece in sorted(of_corpus, key=hash_key):
             if (used := used + len(piece)) > room + _PIECE:
                 break
             yield piece

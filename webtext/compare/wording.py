@@ -54,11 +54,11 @@ def conclusion(verdict: Part) -> str:
     return f"{verdict['better']} is better" if verdict["better"] else "no clear difference"
 
 
-def law(found: Part) -> str:
-    exponent, ratio = found["compute_exponent"], found["tokens_per_parameter"]
+def law(fitted: Part) -> str:
+    exponent, ratio = fitted["compute_exponent"], fitted["tokens_per_parameter"]
     power = f"-{exponent['value']:.3f} ± {exponent['margin']:.3f}"
     best = f"does best with {describe_ratio(ratio)}" if ratio else "leaves the best tokens per parameter open"
-    floor = f"levels off at {found['fit']['floor']:.2f}" if found["fit"]["floor"] else "shows no floor"
+    floor = f"levels off at {fitted['fit']['floor']:.2f}" if fitted["fit"]["floor"] else "shows no floor"
     return f"falls with compute to the power {power}, {floor}, and {best}"
 
 

@@ -13,7 +13,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
-from webtext.compare.outside import Outside
+from webtext.compare.eval_sets import EvalSet
 from webtext.compare.runs import Run
 from webtext.core.errors import WebtextError, plain_errors
 from webtext.core.machine import usable_cores
@@ -47,7 +47,7 @@ def slots(runs: Sequence[Run], machine: Machine, most: int | None) -> list[Slot]
     return [threads | {"CUDA_VISIBLE_DEVICES": ",".join(names[n * ranks : (n + 1) * ranks])} for n in range(count)]
 
 
-def complete_all(runs: Sequence[Run], outside: Sequence[Outside], places: Sequence[Slot]) -> None:
+def complete_all(runs: Sequence[Run], eval_sets: Sequence[EvalSet], places: Sequence[Slot]) -> None:
     """With one slot, the runs take turns in this process."""
     reached = {run.name: run.steps_done for run in runs}
     before, finished = sum(reached.values()), set[str]()
@@ -62,15 +62,15 @@ def complete_all(runs: Sequence[Run], outside: Sequence[Outside], places: Sequen
 
         if len(places) > 1:
             # The longest go first, so that no worker is left alone with one at the end.
-            _share_out(deque(sorted(runs, key=lambda run: -run.steps_left)), outside, places, tell)
+            _share_out(deque(sorted(runs, key=lambda run: -run.steps_left)), eval_sets, places, tell)
             return
         for run in runs:
-            _complete(run, outside, functools.partial(tell, run))
+            _complete(run, eval_sets, functools.partial(tell, run))
 
 
-def _complete(run: Run, outside: Sequence[Outside], tell: Callable[[int | None], None]) -> None:
+def _complete(run: Run, eval_sets: Sequence[EvalSet], tell: Callable[[int | None], None]) -> None:
     """Tell each step, and None at the end."""
-    run.complete(outside, functools.partial(_log, run.results.out / LOG, run.name), tell)
+    run.complete(eval_sets, functools.partial(_log, run.results.out / LOG, run.name), tell)
     tell(None)
 
 
@@ -80,7 +80,7 @@ def _log(file: Path, name: str, message: str) -> None:
 
 
 def _share_out(
-    waiting: deque[Run], outside: Sequence[Outside], places: Sequence[Slot], tell: Callable[[Run, int | None], None]
+    waiting: deque[Run], eval_sets: Sequence[EvalSet], places: Sequence[Slot], tell: Callable[[Run, int | None], None]
 ) -> None:
     """After a failure or a signal no run starts, and those under way save first."""
     workers: dict[Connection, subprocess.Popen[bytes]] = {}
@@ -98,7 +98,7 @@ def _share_out(
             for pipe in (pipe for pipe in workers if pipe not in busy and waiting and not failures):
                 busy[pipe] = waiting.popleft()
                 with contextlib.suppress(ConnectionError):  # the next read finds that it has gone
-                    pipe.send((busy[pipe], outside))
+                    pipe.send((busy[pipe], eval_sets))
             ready = wait(list(busy))
             for pipe in [pipe for pipe in busy if pipe in ready]:
                 report = _report(pipe, workers[pipe], busy[pipe])
@@ -113,21 +113,21 @@ def _share_out(
 
 
 def _start(slot: Slot, cleanup: contextlib.ExitStack) -> tuple[Connection, subprocess.Popen[bytes]]:
-    ours, theirs = Pipe()
-    with theirs:
-        command = [sys.executable, "-P", "-c", _START, str(theirs.fileno()), *sys.path]
+    parent_end, worker_end = Pipe()
+    with worker_end:
+        command = [sys.executable, "-P", "-c", _START, str(worker_end.fileno()), *sys.path]
         # In a session of its own it gets no Ctrl-C but the one that we pass on. Our standard output may be JSON.
         process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             env=os.environ | slot,
-            pass_fds=[theirs.fileno()],
+            pass_fds=[worker_end.fileno()],
             start_new_session=True,
         )
     cleanup.enter_context(process)  # which closes its standard input, and waits for it
     cleanup.callback(process.kill)
-    return cleanup.enter_context(ours), process
+    return cleanup.enter_context(parent_end), process
 
 
 def _report(pipe: Connection, process: subprocess.Popen[bytes], run: Run) -> int | WebtextError | None:
@@ -147,10 +147,10 @@ def serve(descriptor: int) -> None:
     pipe = Connection(descriptor)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            run, outside = pipe.recv()
+            run, eval_sets = pipe.recv()
             try:
                 with plain_errors():
-                    _complete(run, outside, pipe.send)
+                    _complete(run, eval_sets, pipe.send)
             except WebtextError as error:
                 pipe.send(WebtextError(str(error)))  # a subclass's arguments need not survive pickling
 

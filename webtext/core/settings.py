@@ -81,7 +81,9 @@ def convert(key: str, value: Any, kind: Any) -> Any:
         return value
     if origin in (types.UnionType, typing.Union):  # X | None, or a number or else a word
         is_word = isinstance(value, str) and typing.get_origin(arguments[1]) is Literal
-        return None if value is None and types.NoneType in arguments else convert(key, value, arguments[is_word])
+        if value is None and types.NoneType in arguments:
+            return None
+        return convert(key, value, arguments[1] if is_word else arguments[0])
     if origin is Literal:
         choices = ", ".join(str(choice) for choice in arguments if choice != "")
         allowed = any(value == choice and type(value) is type(choice) for choice in arguments)

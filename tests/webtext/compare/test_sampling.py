@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from tests.support.runs import UNFILTERED, dataset
 from tests.support.texts import prose, write_jsonl
 from webtext import Corpus
+from webtext.compare.eval_sets import EvalSet, read_eval_sets, without_artefacts
 from webtext.compare.folds import FOLDS, Circle
 from webtext.compare.order import arrange
-from webtext.compare.outside import Outside, read_outside, without_artefacts
 from webtext.compare.request import Request
 
 WIDTH, SPAN = 9, 10_000
@@ -82,8 +82,8 @@ def test_seeds_get_different_documents_and_an_edit_moves_none(tmp_path):
 
 def test_a_long_text_is_sampled_in_pieces_that_lose_nothing(tmp_path):
     def sample(limit):
-        [outside] = read_outside(Request(out=tmp_path, text=[str(tmp_path / "long.txt")], limit=limit), {})
-        return [text for _, text in outside.items]
+        [eval_set] = read_eval_sets(Request(out=tmp_path, text=[str(tmp_path / "long.txt")], limit=limit), {})
+        return [text for _, text in eval_set.items]
 
     text = f"{prose(1, 2000)} {'字' * 1500}{'词' * 900} end"
     (tmp_path / "long.txt").write_text(text)
@@ -95,8 +95,8 @@ def test_a_long_text_is_sampled_in_pieces_that_lose_nothing(tmp_path):
 
 def test_outside_text_loses_what_no_corpus_could_have_taught(pair):
     corpora = {"A": Corpus(pair[0]), "B": Corpus(pair[1])}
-    text = Outside("wiki", "text", [("", "The <unk> isn’t here"), ("", "<unk>")])
+    text = EvalSet("wiki", "text", [("", "The <unk> isn’t here"), ("", "<unk>")])
     assert without_artefacts(text, corpora).items == [("", "The isn't here")]
-    assert without_artefacts(Outside("", "task", [("“A” <unk> ", " b’s")]), corpora).items == [('"A" <unk> ', " b's")]
+    assert without_artefacts(EvalSet("", "task", [("“A” <unk> ", " b’s")]), corpora).items == [('"A" <unk> ', " b's")]
     corpora["B"].manifest.settings["repair"]["enabled"] = False
     assert without_artefacts(text, corpora).items == [("", "The isn’t here")]

@@ -29,7 +29,7 @@ Item = tuple[str, str]  # a prompt, and the text that is scored after it
 
 
 @dataclass(frozen=True)
-class Outside:
+class EvalSet:
     name: str
     kind: Literal["text", "task"]
     items: list[Item]  # a text's passages have no prompt. A task has its questions, each with its right answer.
@@ -41,16 +41,18 @@ class Outside:
         return [len(text.encode()) for _, text in self.items]
 
 
-def read_outside(request: Request, corpora: Mapping[str, Corpus]) -> list[Outside]:
+def read_eval_sets(request: Request, corpora: Mapping[str, Corpus]) -> list[EvalSet]:
     """Sample each file. With no file, each corpus's validation split stands in for one."""
     limit = request.limit or PASSAGES
-    found = [Outside(file, "text", _sample(passages(file), limit)) for file in dict.fromkeys(request.text)]
-    found += [Outside(file, "task", _answers(file, request.limit or QUESTIONS)) for file in dict.fromkeys(request.task)]
-    for label, corpus in {} if found else corpora.items():
-        if (sample := _sample(corpus.texts("validation"), limit)) and all(sample != one.items for one in found):
-            found.append(Outside(f"{label}'s validation split", "text", sample))
-    require(bool(found), "No corpus has validation text to score the models on. Name a file with --text.")
-    return found
+    eval_sets = [EvalSet(file, "text", _sample(passages(file), limit)) for file in dict.fromkeys(request.text)]
+    eval_sets += [
+        EvalSet(file, "task", _answers(file, request.limit or QUESTIONS)) for file in dict.fromkeys(request.task)
+    ]
+    for label, corpus in {} if eval_sets else corpora.items():
+        if (sample := _sample(corpus.texts("validation"), limit)) and all(sample != one.items for one in eval_sets):
+            eval_sets.append(EvalSet(f"{label}'s validation split", "text", sample))
+    require(bool(eval_sets), "No corpus has validation text to score the models on. Name a file with --text.")
+    return eval_sets
 
 
 def _sample(texts: Iterable[str], limit: int) -> list[Item]:
@@ -66,7 +68,7 @@ def _answers(file: str, limit: int) -> list[Item]:
     return heapq.nsmallest(limit, items, key=lambda item: hash_key("".join(item)))
 
 
-def without_artefacts(outside: Outside, corpora: Mapping[str, Corpus]) -> Outside:
+def without_artefacts(eval_set: EvalSet, corpora: Mapping[str, Corpus]) -> EvalSet:
     """Take out WikiText's <unk>, and repair the text if all corpora were repaired, which straightens its quotes.
 
     A model's loss on a sign that it has hardly seen is luck. If the sign is frequent, that luck drowns all else.
@@ -74,42 +76,45 @@ def without_artefacts(outside: Outside, corpora: Mapping[str, Corpus]) -> Outsid
     is_repaired = all(one.manifest.settings.get("repair", {}).get("enabled", True) for one in corpora.values())
 
     def tidy(text: str) -> str:
-        text = _UNKNOWN.sub("", text) if outside.kind == "text" else text
+        text = _UNKNOWN.sub("", text) if eval_set.kind == "text" else text
         return text.replace(text.strip(), repair(text), 1) if is_repaired else text  # an answer keeps its first blank
 
-    items = dict.fromkeys((tidy(prompt), tidy(text)) for prompt, text in outside.items)
-    return dataclasses.replace(outside, items=[item for item in items if item[1]])
+    items = dict.fromkeys((tidy(prompt), tidy(text)) for prompt, text in eval_set.items)
+    return dataclasses.replace(eval_set, items=[item for item in items if item[1]])
 
 
-def without_overlap(outside: Sequence[Outside], corpora: Mapping[str, Corpus], results: Results) -> list[Outside]:
+def without_overlap(eval_sets: Sequence[EvalSet], corpora: Mapping[str, Corpus], results: Results) -> list[EvalSet]:
     """Keep the items that share no run of 13 words with any train split, and are long enough to have one."""
-    everything = ["".join(item) for one in outside for item in one.items]
+    everything = ["".join(item) for one in eval_sets for item in one.items]
     index = RunIndex.build({str(number): [text] for number, text in enumerate(everything)})
 
     def find(label: str) -> list[int]:
-        found = set[int]()
+        overlapping = set[int]()
         with Progress(f"overlap with {label}", corpora[label].counts["outcomes"]["train"], "documents") as bar:
             for document in corpora[label].texts("train"):
-                found.update(int(hit.benchmark) for hit in index.find(document))
+                overlapping.update(int(hit.benchmark) for hit in index.find(document))
                 bar.advance(1)
-        return sorted(found)
+        return sorted(overlapping)
 
     numbers = {
-        f"in_{label.lower()}": results.remembered([own.manifest.corpus_id, everything], functools.partial(find, label))
-        for label, own in corpora.items()
+        f"in_{label.lower()}": results.remembered(
+            [corpus.manifest.corpus_id, everything], functools.partial(find, label)
+        )
+        for label, corpus in corpora.items()
     } | {"too_short": [number for number, (_, short) in enumerate(index.passages) if short]}
-    unfit = {cause: {everything[number] for number in found} for cause, found in numbers.items()}
+    unfit = {cause: {everything[number] for number in of_cause} for cause, of_cause in numbers.items()}
     checked = [
         dataclasses.replace(
             one,
-            items=[item for item in one.items if not any("".join(item) in found for found in unfit.values())],
-            left_out={cause: sum("".join(item) in found for item in one.items) for cause, found in unfit.items()},
+            items=[item for item in one.items if not any("".join(item) in texts for texts in unfit.values())],
+            left_out={cause: sum("".join(item) in texts for item in one.items) for cause, texts in unfit.items()},
         )
-        for one in outside
+        for one in eval_sets
     ]
     if not any(one.items for one in checked):
+        names = " or ".join(one.name for one in eval_sets)
         raise WebtextError(
-            f"Nothing of {' or '.join(one.name for one in outside)} is left to score: of {len(everything):,} passages, "
-            f"{left_out({cause: len(found) for cause, found in numbers.items()})}. Name other text with --text."
+            f"Nothing of {names} is left to score: of {len(everything):,} passages, "
+            f"{left_out({cause: len(of_cause) for cause, of_cause in numbers.items()})}. Name other text with --text."
         )
     return checked

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from webtext.compare.design import Design
+from webtext.compare.eval_sets import EvalSet
 from webtext.compare.folds import FOLDS
-from webtext.compare.outside import Outside
 from webtext.compare.request import Request
 from webtext.compare.runs import Run
 from webtext.core.figures import short
@@ -30,14 +30,14 @@ def work(runs: Sequence[Run], is_left: bool = False) -> dict[str, Any]:
     return {"runs": len(runs), "tokens": sum(tokens), "flops": flops}
 
 
-def seconds(runs: Sequence[Run], outside: Sequence[Outside], machine: Machine, workers: int) -> float:
+def seconds(runs: Sequence[Run], eval_sets: Sequence[EvalSet], machine: Machine, workers: int) -> float:
     """Take the planner's time for each step. A CPU is measured first, with as many processes as will work on it."""
     largest = max((run.settings for run in runs), key=flops_per_token)
     ranks = workers * largest.parallel.ranks
     device = describe(machine, ranks) if machine.gpus else measure(largest, machine, ranks)
     times = []
     for run in runs:
-        scored = sum(len("".join(item).encode()) for one in outside if run.score(one) is None for item in one.items)
+        scored = sum(len("".join(item).encode()) for one in eval_sets if run.score(one) is None for item in one.items)
         steps = run.steps_left + _SCORING_SHARE * scored / _BYTES_PER_TOKEN / run.settings.step_tokens
         times.append(steps * step_time(run.settings, device).total + _SECONDS_PER_RUN)
     return max(sum(times) / workers, *times)
@@ -54,7 +54,7 @@ def epochs(run: Run) -> float:
 
 def warnings(design: Design, request: Request) -> Iterator[str]:
     firsts = {arm.name: max((runs[0] for runs in arm.runs), key=epochs) for arm in design.arms}
-    seeds, is_paired = len(design.arms[0].runs[0]), design.runs[0].is_paired
+    seeds = len(design.arms[0].runs[0])
     for name, run in firsts.items():
         if epochs(run) > 1:
             yield (
@@ -64,7 +64,7 @@ def warnings(design: Design, request: Request) -> Iterator[str]:
     lengths = [run.settings.train.steps * run.settings.step_tokens for run in firsts.values()]
     if max(lengths) > 1.02 * min(lengths) and "train.steps" not in request.vary and not request.sizes:
         yield "The arms train on different numbers of tokens. To give them all the same, set --tokens."
-    if is_paired and len(firsts) > 1:
+    if len(firsts) > 1:
         if crowded := [name for name, run in firsts.items() if epochs(run) * FOLDS > _OVERLAP or seeds > FOLDS]:
             yield (
                 f"The seeds of {', '.join(crowded)} share documents. So a margin tells these very corpora apart, and "

@@ -56,7 +56,7 @@ class Removals:
     @classmethod
     def of(cls, **columns: list[Any]) -> "Removals":
         """Take the columns of each kind of row."""
-        return cls(**{kind: pa.table(own, schema=_KINDS[kind]) for kind, own in columns.items()})
+        return cls(**{kind: pa.table(values, schema=_KINDS[kind]) for kind, values in columns.items()})
 
     def __bool__(self) -> bool:
         return any(len(getattr(self, kind)) for kind in _KINDS)
@@ -136,12 +136,12 @@ class Removals:
                 stream = open_stream(raw.read)
                 require(not by_magic(stream.head), f"{flag} {path} is no text. Write one URL, domain or id to a line.")
                 for number, line in read_lines(stream, InputSettings(), or_windows=True):
-                    if not is_comment(line or "") and (own := whole_line(line or "").strip(",;")):
-                        is_row = re.search(r"\t|^[{\[]", own) or (FULL_LINK.search(own) and not _is_one_link(own))
+                    if not is_comment(line or "") and (entry := whole_line(line or "").strip(",;")):
+                        is_row = re.search(r"\t|^[{\[]", entry) or (FULL_LINK.search(entry) and not _is_one_link(entry))
                         require(
-                            not is_row, f"{flag} {path}: line {number:,} is not one URL, domain or id: {own[:100]!r}."
+                            not is_row, f"{flag} {path}: line {number:,} is not one URL, domain or id: {entry[:100]!r}."
                         )
-                        lines.add(own)
+                        lines.add(entry)
         except (Damaged, Unreadable) as error:
             raise UsageError(f"Cannot read {flag} {path}: {error}.") from error
         given = sorted(lines)
@@ -228,7 +228,7 @@ def _from_version_1(batch: pa.RecordBatch) -> pa.Table:
 
 def first_of(record_id: str) -> str:
     """Exact repeats of a record have its id, and a number."""
-    return own[1] if "-" in record_id and (own := _LEDGER_ID.fullmatch(record_id)) else record_id
+    return match[1] if "-" in record_id and (match := _LEDGER_ID.fullmatch(record_id)) else record_id
 
 
 def first_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,6 +1,6 @@
 """A corpus stage that keeps at most so many documents of each site.
 
-webtext dataset articles.jsonl --out capped --set filter.stages=examples/cap_sites.py:CapSites \\
+webtext dataset links.txt --out capped --set filter.stages=examples/cap_sites.py:CapSites \\
     --set custom.CapSites.most=100
 """
 

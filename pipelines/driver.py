@@ -68,7 +68,7 @@ def curate_into(
         if not (plan.replace or plan.until or plan.sample):
             refuse_to_leave_out(out, made_from, inputs)
         purge_if_pending(out, space.work, removals := Removals.of_corpus(out))
-        settings, removals = keeping_engine(plan.settings, out, space.work), removals | plan.removals
+        settings, removals = keeping_engine(plan.settings, space.work), removals | plan.removals
         plan = dataclasses.replace(plan, settings=settings, removals=removals)
         if not inputs:
             display.say("No input was given, so this is the demo: a small web, served on loopback.")
@@ -137,7 +137,7 @@ def _prepare(state: State, inputs: list[InputFile], plan: Plan) -> tuple[tuple[s
         settings.setdefault("custom", {})[stage.name] = stage.recorded
     hashes = {scorer.filter.columns[0]: sha256_of(scorer) for scorer in scorers}
     if scores := scores_for_manifest(plan.settings):
-        settings["score"] = {name: own | {"sha256": hashes.get(name)} for name, own in scores.items()}
+        settings["score"] = {name: score | {"sha256": hashes.get(name)} for name, score in scores.items()}
     lineage = [manifest.as_parent("input") for _, manifest in plan.input_corpora]
     lineage += [manifest.as_parent("against") for _, manifest in plan.against]
     provenance = Provenance(settings, plan.filters.benchmarks, lineage)

@@ -104,21 +104,11 @@ def work_folder(out: Location) -> Location:
     return Location(**marker["work_dir"]) if marker and marker.get("work_dir") else out / "work"
 
 
-def keeping_engine(settings: CurationSettings, out: Location, work: Location) -> CurationSettings:
-    """Unless the user names an engine, a folder keeps that of its last run, or of the text of its discarded pages."""
-    if settings.names_engine:
-        return settings
-    engine = next(filter(get_args(Engine).__contains__, _earlier_engines(out, work)), settings.extract.engine)
-    return replace(settings, extract=replace(settings.extract, engine=engine))
-
-
-def _earlier_engines(out: Location, work: Location) -> Iterator[Any]:
-    with contextlib.suppress(FileNotFoundError, ValueError, LookupError, TypeError):
-        yield json.loads((out / "work" / "settings.json").read_bytes())["extract"]["engine"]
-    with contextlib.suppress(FileNotFoundError, ValueError, LookupError, TypeError):
-        yield json.loads((out / MANIFEST).read_bytes())["settings"]["extract"]["engine"]
-    for segment in PageStore(work / "pages").segments():
-        yield from segment.engines
+def keeping_engine(settings: CurationSettings, work: Location) -> CurationSettings:
+    """Of discarded pages, only one engine's text is left. Unless the user names another, that engine stays."""
+    stored = (engine for segment in PageStore(work / "pages").segments() for engine in segment.engines)
+    engine: Any = None if settings.names_engine else next(filter(get_args(Engine).__contains__, stored), None)
+    return replace(settings, extract=replace(settings.extract, engine=engine)) if engine else settings
 
 
 def lock(folder: Location) -> contextlib.AbstractContextManager[None]:

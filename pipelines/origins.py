@@ -13,7 +13,7 @@ from webtext.curate.fetch.archive import Archive
 from webtext.curate.fetch.store import PageStore
 from webtext.curate.filters.mask import Mask
 from webtext.curate.links.secrets import public_form
-from webtext.curate.records import Kind, Record
+from webtext.curate.records import Record
 from webtext.curate.settings import CurationSettings
 from webtext.curate.sources.inputs import InputFile, input_file
 from webtext.curate.sources.listing import files_under
@@ -87,8 +87,8 @@ def _read(out: Location, row: Mapping[str, Any], settings: CurationSettings) -> 
     wanted = row["id"].partition("-")[0]  # a repeated record has a number after its id
     for file in _files_named(out, row["input"]):
         for record in Reader(settings.input_of(row["source"]), 0, 1 << 30, pdf=True).read(file):
-            if isinstance(record, Record) and record.id() == wanted:
-                yield from [record] * (record.kind is not Kind.LINK and not record.drop)
+            if isinstance(record, Record) and record.has_body and record.id() == wanted:
+                yield record
 
 
 def _files_named(out: Location, name: str) -> Iterator[InputFile]:

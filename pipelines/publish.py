@@ -23,7 +23,7 @@ def publish_corpus(
     store: Blobs,
     files: dict[str, Blob],
     manifest: Manifest,
-    report: str | None,
+    report: str,
     say: Callable[[str], None],
     in_place: Mapping[str, Location] | None = None,
 ) -> None:
@@ -34,15 +34,13 @@ def publish_corpus(
     staging, card = out / "work" / "staged", _NEW_CARD if _has_edited_card(out) else _CARD
     staged = _stage(out, staging, store, files, in_place or {})
     (staging / card).write_bytes(dataset_card(manifest).encode())
-    if report:
-        (staging / PAGE).write_bytes(report.encode())
+    (staging / PAGE).write_bytes(report.encode())
     manifest.write(staging)
     with _uninterrupted():
         if staged or _stale(out, files):
             (out / MANIFEST).delete()
-        for name in (_NEW_CARD,) if report else (_NEW_CARD, PAGE):
-            (out / name).delete()  # of an earlier corpus
-        _swap(out, staged | {name: staging / name for name in (card, *[PAGE] * bool(report), MANIFEST)}, files)
+        (out / _NEW_CARD).delete()  # of an earlier corpus
+        _swap(out, staged | {name: staging / name for name in (card, PAGE, MANIFEST)}, files)
     staging.delete_folder()
     delete_trial(out)
     if card == _NEW_CARD:

@@ -22,7 +22,8 @@ from webtext.pipelines.engine.tables import Mask, mask
 from webtext.pipelines.engine.units import listed_blobs
 
 _PENDING = "purge"
-_WORDS = {"text", "body", "excerpt", "metadata", "uncut", "shingles"}  # the columns that hold any, or hashes of all
+# The columns that can hold words, or the hashes of all. The last three are a corpus stage's.
+_WORDS = {"text", "body", "excerpt", "metadata", "uncut", "shingles", "group", "value", "decision"}
 
 
 def save_removals(removals: Removals, out: Location, purge: bool) -> None:
@@ -52,8 +53,8 @@ def _page_hashes(store: PageStore, removals: Removals) -> set[bytes]:
     urls = {hash(form) for url in each_value(removals.records["url"]) if url and (form := public_form(url))}
 
     def is_removed(download: Download) -> bool:
-        own = [ANY_COPY.sub("", url) for url in (download.url, download.final_url) if url]
-        return any(hash(public_form(url)) in urls for url in own) or bool(removals.entry_for("", None, *own))
+        links = [ANY_COPY.sub("", url) for url in (download.url, download.final_url) if url]
+        return any(hash(public_form(url)) in urls for url in links) or bool(removals.entry_for("", None, *links))
 
     return {
         one.page for segment in store.segments() for one in store.downloads(segment) if one.page and is_removed(one)
@@ -67,7 +68,7 @@ def _purge_cache(work: Location, removals: Removals, pages: set[bytes], publishe
     tables = {blob.name: blob for result in results for blob in listed_blobs(result) if blob.rows}
 
     def columns(blob: Blob, *names: str) -> pa.Table:
-        return store.read([blob], pa.schema(own for own in store.schema(blob) if own.name in names))
+        return store.read([blob], pa.schema(field for field in store.schema(blob) if field.name in names))
 
     def has_id(table: pa.Table) -> Mask:
         return mask(pc.is_in(first_ids(table["id"]), ids))
@@ -76,13 +77,14 @@ def _purge_cache(work: Location, removals: Removals, pages: set[bytes], publishe
         with contextlib.suppress(DamagedBlob):
             if {"id", "key"} <= set(store.schema(blob).names):
                 table = columns(blob, "id", "key", "page")
-                own = table.filter(has_id(table)).to_pylist()
-                return [row[name] for row in own for name in ("key", "page") if row.get(name)]
+                removed = table.filter(has_id(table)).to_pylist()
+                return [row[name] for row in removed for name in ("key", "page") if row.get(name)]
         return []
 
     def is_clean(blob: Blob) -> bool:
         with contextlib.suppress(DamagedBlob):
-            names = [own.name for own in store.schema(blob) if not pa.types.is_integer(own.type)]  # not a text's hash
+            schema = store.schema(blob)
+            names = [field.name for field in schema if not pa.types.is_integer(field.type)]  # not a text's hash
             if not _WORDS & set(names):
                 return "passage" not in names
             if "shingles" in names or not {"id", "key"} & set(names):
@@ -95,8 +97,7 @@ def _purge_cache(work: Location, removals: Removals, pages: set[bytes], publishe
         return False
 
     with ThreadPoolExecutor(8) as pool:
-        found = {key for own in pool.map(keys_in, tables.values()) for key in own}
-        keys = pa.array(found | pages, KEY)
+        keys = pa.array(pages.union(*pool.map(keys_in, tables.values())), KEY)
         clean = {
             blob.name for blob, stays in zip(tables.values(), pool.map(is_clean, tables.values()), strict=True) if stays
         }

@@ -70,7 +70,7 @@ def refuse_to_leave_out(out: Location, inputs: list[Input], files: Iterable[Inpu
     if (before := remembered_inputs(out)) is not None:
         missing = list(_left_out(before, inputs))
     else:
-        names, given = set(_names_in(out)), {*(own.name for own in inputs), *(file.location.name for file in files)}
+        names, given = set(_names_in(out)), {*(each.name for each in inputs), *(file.location.name for file in files)}
         missing = sorted(names - given - {DEMO_INPUT}) or list(_left_out(_last_read(out, names), inputs))
     if missing:
         cause = "this run has no input, so it would be the demo" if not inputs else "this run would leave that out"
@@ -82,9 +82,9 @@ def refuse_to_leave_out(out: Location, inputs: list[Input], files: Iterable[Inpu
 
 def _left_out(before: list[Input], inputs: list[Input]) -> Iterator[str]:
     """An input may have been edited, or it may have moved."""
-    paths, alike = {own.path for own in inputs}, defaultdict(list)
-    for own in inputs:
-        alike[own.name, own.size].append(own)
+    paths, alike = {new.path for new in inputs}, defaultdict(list)
+    for new in inputs:
+        alike[new.name, new.size].append(new)
     for old in before:
         if old.path not in paths and all(_differ(old, new) for new in alike.get((old.name, old.size), ())):
             yield old.path
@@ -92,7 +92,7 @@ def _left_out(before: list[Input], inputs: list[Input]) -> Iterator[str]:
 
 def _differ(first: Input, second: Input) -> bool:
     """Only files on this machine are read to find out."""
-    files = [Location(own.path) for own in (first, second) if own.size and "://" not in own.path]
+    files = [Location(each.path) for each in (first, second) if each.size and "://" not in each.path]
     return len(files) == 2 and files[0].exists() and files[0].sha256() != files[1].sha256()
 
 
@@ -111,9 +111,9 @@ def _names_in(out: Location) -> Iterator[str]:
 
 def _last_read(out: Location, names: set[str]) -> list[Input]:
     """An earlier release noted only where its last run read. Return the files of these names that are still there."""
-    found = []
+    present = []
     for place in noted_places(out):
         if entry := place.stat():
             files = files_under(place) if entry.is_folder else [listed(entry)]
-            found += [Input(str(file), file.name, size) for file, size, _ in files if file.name in names]
-    return [own for own in found if not _SHARD.fullmatch(own.name)]
+            present += [Input(str(file), file.name, size) for file, size, _ in files if file.name in names]
+    return [file for file in present if not _SHARD.fullmatch(file.name)]

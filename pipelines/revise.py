@@ -160,8 +160,8 @@ def remove_from(
 
 def _out_of_reach(folder: Location, manifest: Manifest, cleared: Location, rows: pa.Table) -> Iterator[str]:
     inputs = remembered_inputs(folder) or []
-    paths, behind = {own.name: own.path for own in inputs}, list(ancestors(manifest.lineage))
-    for corpus_id, relation in {own["corpus_id"]: own["relation"] for own in behind}.items():
+    paths, behind = {each.name: each.path for each in inputs}, list(ancestors(manifest.lineage))
+    for corpus_id, relation in {each["corpus_id"]: each["relation"] for each in behind}.items():
         where = f" in {paths[corpus_id]}" if corpus_id in paths else ""
         how = "built against" if relation == "against" else "made from"
         yield f"corpus {corpus_id[:12]}{where}, which this one was {how}: run the same command on it"
@@ -169,21 +169,18 @@ def _out_of_reach(folder: Location, manifest: Manifest, cleared: Location, rows:
         yield "the tokenizer, which was trained on the text: build the corpus again to train a new one"
     if (work := work_folder(folder)) != cleared:
         yield f"the work folder {work}, since this corpus may be a copy: if it is not, add --work-dir {work}"
-    if files := [own.path for own in inputs if own.size]:
+    if files := [each.path for each in inputs if each.size]:
         yield f"your input files: {some_of(files)}"
         if (work / "blobs").exists() and manifest.counts["reasons"]:
             yield f"any dropped page in {work} that has it among other text: run `webtext dataset` again to clear those"
 
 
 def _start(space: Workspace, bundles: int, revision: Revision) -> State:
-    state, manifests = State(space, JobStatus(space.folder), bundles), [own for _, own in revision.corpora]
-    counts, (folder, first) = [manifest.counts for manifest in manifests], revision.corpora[0]
-    state.is_small = sum(count["records"] for count in counts) < SMALL_RECORDS
-    skipped = sum((Counter(own["skipped"]) for own in counts), Counter[str]())
-    state.put(
-        Read(sum(own["records"] for own in counts), skipped, [n for own in counts for n in own["damaged_inputs"]])
-    )
-    state.put(Crowded(sum(own["crowded_buckets"] for own in counts)))
+    (folder, first), counts = revision.corpora[0], [manifest.counts for _, manifest in revision.corpora]
+    records, damaged = sum(each["records"] for each in counts), [n for each in counts for n in each["damaged_inputs"]]
+    state = State(space, JobStatus(space.folder), bundles, is_small=records < SMALL_RECORDS)
+    state.put(Read(records, sum((Counter(each["skipped"]) for each in counts), Counter[str]()), damaged))
+    state.put(Crowded(sum(each["crowded_buckets"] for each in counts)))
     state.put(Columns(revision.scores))
     files = {file.path: file for file in first.files_in(folder)}
     definition = files[TOKENIZER_FILE].checked().read_bytes() if revision.settings.output.tokens else b""

@@ -109,9 +109,9 @@ class FingerprintIndex:
         """The one with the most anchors in the text comes first."""
         lowest = np.sort(hashes).astype(np.uint64) << 32
         starts, ends = np.searchsorted(self._entries, lowest), np.searchsorted(self._entries, lowest | 0xFFFFFFFF)
-        if not len(found := np.flatnonzero(ends > starts)):
-            return found
-        entries = np.concatenate([self._entries[starts[hit] : ends[hit]] for hit in found])
+        if not len(shared := np.flatnonzero(ends > starts)):
+            return shared
+        entries = np.concatenate([self._entries[starts[hit] : ends[hit]] for hit in shared])
         numbers, hits = np.unique(entries.astype(np.uint32), return_counts=True)
         is_enough = hits >= self._least_hits[numbers]
         return numbers[is_enough][np.argsort(-hits[is_enough], kind="stable")].astype(np.intp)
@@ -138,7 +138,7 @@ def _anchors_in(original: Fingerprint, hashes: NDArray[np.uint32]) -> int:
 def _may_differ_by(first: Fingerprint, second: Fingerprint, shingles: float) -> bool:
     """Many differences cancel each other, so fewer bits are allowed then: their mean and five deviations."""
     words = min(len(first.parities), len(second.parities))
-    folded = (np.bitwise_xor.reduce(own.parities.reshape(-1, words)) for own in (first, second))
+    folded = (np.bitwise_xor.reduce(each.parities.reshape(-1, words)) for each in (first, second))
     bits = 64 * words
     expected = bits / 2 * (1 - math.exp(-2 * shingles / bits))
     return bool(differing_bits(*folded) <= min(shingles, expected + 2.5 * math.sqrt(bits)))

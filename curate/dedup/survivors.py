@@ -129,8 +129,10 @@ class _Prefixes:
         self._kept += 1
 
     def candidates(self, place: int) -> list[int]:
-        found = ((self._with_long if short else self._with_short).get(own) for own, short in self._prefix_of(place))
-        if not (lists := list(filter(None, found))):
+        holders = (
+            (self._with_long if short else self._with_short).get(shingle) for shingle, short in self._prefix_of(place)
+        )
+        if not (lists := list(filter(None, holders))):
             return []
         # Where no shingle is rare, it is quicker to try the parities of all.
         tried = slice(self._kept) if _SCAN * sum(map(len, lists)) > self._kept else np.unique(np.concatenate(lists))
@@ -159,5 +161,5 @@ def _frequencies(documents: Sequence[int], load: Load) -> tuple[Shingles, NDArra
             break
     shingles, counts = np.unique(np.concatenate(sample), return_counts=True)
     last = np.uint64(2**64 - 1)  # so that every search ends inside the array
-    median = float(np.median([len(own) for own in sample]))
+    median = float(np.median([len(text) for text in sample]))
     return np.append(shingles[counts > 1], last), np.append(counts[counts > 1], 0), median

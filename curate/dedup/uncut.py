@@ -23,4 +23,4 @@ def restored(stored: Shingles, uncut: str | None) -> Shingles:
 def versions(text: str, *uncut: str | None) -> list[Shingles]:
     """Return the shingles of a text as it is stored, and as it was before any cut. One without words is left out."""
     stored = shingles(text)
-    return [own for own in (stored, *(restored(stored, each) for each in uncut if each)) if len(own)]
+    return [version for version in (stored, *(restored(stored, each) for each in uncut if each)) if len(version)]

@@ -31,9 +31,9 @@ class Chain:
     def __init__(self, selection: Selection, files: Sequence[Mapping[str, bytes]], tokenizer: Tokenizer) -> None:
         """`files` is what `selection.prepare` returned."""
         self.selection, self._tokenizer = selection, tokenizer
-        self._filters = [(name, copy.copy(own)) for name, own in selection.filters]
-        for (_, own), its_files in zip(self._filters, files, strict=True):
-            own.setup(its_files)
+        self._filters = [(name, copy.copy(each)) for name, each in selection.filters]
+        for (_, each), its_files in zip(self._filters, files, strict=True):
+            each.setup(its_files)
 
     def run(self, documents: Sequence[Document]) -> Iterator[Outcome]:
         """Yield what becomes of each, in their order."""
@@ -46,9 +46,9 @@ class Chain:
 
     def masked(self, document: Document) -> Document:
         """Apply only the masks. One that drops the document leaves neither text nor metadata."""
-        for name, own in (self._filters[number] for number in self.selection.of(document.source).filters):
-            if own.is_mask:
-                document, drop, _ = accept(name, document, *own.apply_batch([document]))
+        for name, mask in (self._filters[number] for number in self.selection.of(document.source).filters):
+            if mask.is_mask:
+                document, drop, _ = accept(name, document, *mask.apply_batch([document]))
                 if drop:
                     return replace(document, text="", metadata={})
         return document
@@ -59,10 +59,10 @@ class Chain:
     def _run_batch(self, rules: SourceRules, documents: list[Document]) -> Iterator[Outcome]:
         first = [_with_language(document, rules) for document in documents]
         outcomes = list(first)
-        for name, own in (self._filters[number] for number in rules.filters):
+        for name, rule in (self._filters[number] for number in rules.filters):
             if not (rows := [row for row, outcome in enumerate(outcomes) if not outcome.drop]):
                 break
-            verdicts = list(own.apply_batch([outcomes[row].document for row in rows]))
+            verdicts = list(rule.apply_batch([outcomes[row].document for row in rows]))
             if len(verdicts) != len(rows):
                 raise WebtextError(f"The filter {name} gave {len(verdicts)} verdicts for a batch of {len(rows)}.")
             for row, verdict in zip(rows, verdicts, strict=True):

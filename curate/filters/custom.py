@@ -53,14 +53,14 @@ class CustomFilter(Filter):
 
     def prepare(self, files: UserFiles) -> dict[str, bytes]:
         source = files.read(self.setting, self._file) if self._file else b""
-        own = self._load(source)
-        require(not isinstance(own.files, str), f"The files of the filter {self.name} must be a list of paths.")
-        self._take_after(own)
+        loaded = self._load(source)
+        require(not isinstance(loaded.files, str), f"The files of the filter {self.name} must be a list of paths.")
+        self._take_after(loaded)
         with self.reporting("needs a version and settings that JSON can hold", UsageError):
-            json.dumps(recorded := {"version": own.version, **dataclasses.asdict(own.settings)})
+            json.dumps(recorded := {"version": loaded.version, **dataclasses.asdict(loaded.settings)})
         self.recorded = recorded
         with self.reporting("could not be prepared", UsageError):
-            return own.prepare(_Beside(files, os.path.dirname(self._file or module_file(self.given)))) | {
+            return loaded.prepare(_Beside(files, os.path.dirname(self._file or module_file(self.given)))) | {
                 _SOURCE: source
             }
 
@@ -87,26 +87,26 @@ class CustomFilter(Filter):
         self.is_mask = loaded.is_mask  # type: ignore[misc]
 
     def _load(self, source: bytes) -> Filter:
-        found: Any = self._from_source(source) if self._file else self.given
-        if isinstance(found, type) and issubclass(found, Filter):
-            is_declared = "__dataclass_fields__" in vars(found.Settings)
+        given: Any = self._from_source(source) if self._file else self.given
+        if isinstance(given, type) and issubclass(given, Filter):
+            is_declared = "__dataclass_fields__" in vars(given.Settings)
             require(is_declared, f"The Settings of the filter {self.name} must be a dataclass.")
-            settings = build_section(found.Settings, f"custom.{self.name}", self._values)
+            settings = build_section(given.Settings, f"custom.{self.name}", self._values)
             with self.reporting("could not be made", UsageError):
-                return found(settings)
+                return given(settings)
         no_settings = f"Unknown setting {next(iter(self._values), '')}: only a filter given as a class takes settings."
         require(not self._values, no_settings)
-        if isinstance(found, Filter):
-            return found
+        if isinstance(given, Filter):
+            return given
         try:
-            inspect.signature(found).bind(Document())
+            inspect.signature(given).bind(Document())
         except TypeError:
             where = f" in {self._file}" if self._file else ""
             raise UsageError(
                 f"{self.setting}: {self.name}{where} must take one argument, a webtext.Document, "
                 "or be a webtext.Filter."
             ) from None
-        return _Function(found)
+        return _Function(given)
 
     def _from_source(self, source: bytes) -> object:
         module = types.ModuleType(f"webtext_filter_{hashlib.sha256(source).hexdigest()[:16]}")
@@ -154,9 +154,9 @@ class _Beside:
         return path if "://" in str(path) else os.path.join(self.folder, os.path.expanduser(path))
 
 
-def module_file(own: object) -> str:
+def module_file(definition: object) -> str:
     """Return "" for what was defined in a notebook."""
-    return getattr(inspect.getmodule(own), "__file__", None) or ""
+    return getattr(inspect.getmodule(definition), "__file__", None) or ""
 
 
 def name_of(document: Document) -> str:

@@ -47,8 +47,8 @@ def dataset_card(manifest: Manifest) -> str:
         "| Source | Split | Documents | Tokens |",
         "|---|---|--:|--:|",
         *(
-            f"| {_code(source)} | {split} | {own['outcomes'][split]:,} | {own['tokens'][split]:,} |"
-            for source, own in counts["sources"].items()
+            f"| {_code(source)} | {split} | {totals['outcomes'][split]:,} | {totals['tokens'][split]:,} |"
+            for source, totals in counts["sources"].items()
             for split in present
         ),
         "",
@@ -157,11 +157,13 @@ def _recipe(stored: dict[str, Any]) -> Iterator[str]:
     yield _near_duplicates(settings)
     if settings["dedup"]["paragraphs"]:
         yield f"Paragraphs that stand in {settings['dedup']['paragraph_documents']} or more documents: kept once."
-    for name, own in settings.get("score", {}).items():
+    for name, score in settings.get("score", {}).items():
         limits = "".join(
-            f", {word} {own[end]}" for end, word in (("min", "at least"), ("max", "at most")) if own[end] is not None
+            f", {word} {score[end]}"
+            for end, word in (("min", "at least"), ("max", "at most"))
+            if score[end] is not None
         )
-        yield f"Score {_code(name)}: by {_code(own['model'])}{limits}."
+        yield f"Score {_code(name)}: by {_code(score['model'])}{limits}."
     for source, changes in settings.get("sources", {}).items():
         yield f"The source {_code(source)} has other values for {_codes(changes)}. The manifest has them."
 
@@ -215,7 +217,8 @@ def _for_each_origin(
     was_done: Callable[[dict[str, Any]], bool], settings: dict[str, Any], lineage: list[Entry], records: int | None
 ) -> Iterator[bool | None]:
     """Tell whether a thing was done to the documents of each origin. Of a user's own pipeline, that is unknown."""
-    is_selection, parents = bool(selected_from(lineage)), [own for own in lineage if own["relation"] != "against"]
+    is_selection = bool(selected_from(lineage))
+    parents = [parent for parent in lineage if parent["relation"] != "against"]
     if not is_selection and "filter" in settings and was_done(_with_defaults(settings)):
         yield True
         return

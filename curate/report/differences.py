@@ -37,10 +37,10 @@ Side(before='one two three and four. ', own='Six seven', after=''))]
     """
     are_cut = min(len(first), len(second)) >= COMPARED_CHARACTERS
     left, right = _words(first), _words(second)
-    found = list(_unequal_ranges([word.key for word in left], [word.key for word in right]))
-    if are_cut and found and found[-1][0].start > 0 and found[-1][0].stop == len(left):
-        found.pop()  # the texts were cut at different words
-    return [(_side(first, left, ours), _side(second, right, theirs)) for ours, theirs in found]
+    ranges = list(_unequal_ranges([word.key for word in left], [word.key for word in right]))
+    if are_cut and ranges and ranges[-1][0].start > 0 and ranges[-1][0].stop == len(left):
+        ranges.pop()  # the texts were cut at different words
+    return [(_side(first, left, of_first), _side(second, right, of_second)) for of_first, of_second in ranges]
 
 
 def _words(text: str) -> list[_Word]:
@@ -73,9 +73,9 @@ def _agree_again(left: Sequence[str], right: Sequence[str], i: int, j: int) -> t
         i, j = i + 1, j + 1
 
 
-def _side(text: str, words: Sequence[_Word], own: range) -> Side:
-    start = words[own.start].start if own.start < len(words) else len(text)
-    end = words[own.stop - 1].end if own else start
+def _side(text: str, words: Sequence[_Word], differing: range) -> Side:
+    start = words[differing.start].start if differing.start < len(words) else len(text)
+    end = words[differing.stop - 1].end if differing else start
     before, after = text[max(start - _CONTEXT_CHARACTERS, 0) : start], text[end : end + _CONTEXT_CHARACTERS]
     if len(before) < start:
         before = "…" + re.sub(r"^\S{0,20}\s", "", before)

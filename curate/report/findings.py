@@ -9,8 +9,8 @@ from webtext.curate.filters.counts import counted
 def finding_lines(counts: dict[str, Any]) -> list[str]:
     """No line holds text from the web, but a benchmark's name is the user's."""
     lines = [f"{rule} dropped {_documents(count)}." for rule, count in _most_first(counts.get("rules", {}))]
-    for rule, found in counts.get("findings", {}).items():
-        lines.append(f"{rule}: {counted(found['amount'], found['unit'])}, in {_documents(found['documents'])}.")
+    for rule, finding in counts.get("findings", {}).items():
+        lines.append(f"{rule}: {counted(finding['amount'], finding['unit'])}, in {_documents(finding['documents'])}.")
     for name, hits in counts.get("benchmarks", {}).items():
         fate = f" ({hits['documents'] - hits['dropped']:,} cut, {hits['dropped']:,} dropped)" * bool(hits["documents"])
         blind = f" {hits['too_short']:,} of its {hits['passages']:,} texts are too short to look for."

@@ -42,6 +42,6 @@ _SECTIONS: dict[str, tuple[list[str], Callable[[RuleMeasures, Document], Measure
     "c4": (["min_sentences", "finished_lines"], lambda _, document: c4.measures(document)),
     "fineweb": (
         _limits(fineweb.FineWeb.Settings),
-        lambda own, document: fineweb.measures(document, own.short_line_length),
+        lambda scorer, document: fineweb.measures(document, scorer.short_line_length),
     ),
 }

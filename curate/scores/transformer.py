@@ -30,9 +30,9 @@ class SequenceClassifier(Scorer):
         require(not is_ours, f"{setting}: export {self.model} first, with `webtext export {self.model} --format hf`.")
         has_weights = "config.json" in names and any(name.endswith(".safetensors") for name in names)
         require(has_weights, f"{setting}: {self.model} needs a config.json, and its weights as safetensors.")
-        found = {name: files.read(setting, os.path.join(folder, name)) for name in names}
+        contents = {name: files.read(setting, os.path.join(folder, name)) for name in names}
         try:
-            config = dict(json.loads(found["config.json"]))
+            config = dict(json.loads(contents["config.json"]))
         except (ValueError, TypeError) as error:
             raise UsageError(f"{setting}: the config.json of {self.model} is damaged ({error}).") from error
         is_classifier = any(kind.endswith("ForSequenceClassification") for kind in config.get("architectures") or ())
@@ -41,7 +41,7 @@ class SequenceClassifier(Scorer):
         labels = [labels[key] for key in sorted(labels, key=int)]
         takes_last = not self.settings.label and len(labels) <= 2 and config.get("has_default_label", True)
         self._output = len(labels) - 1 if takes_last else choose_label(self.name, self.settings.label, labels)
-        return found
+        return contents
 
     def setup(self, files: Mapping[str, bytes]) -> None:
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

@@ -251,7 +251,7 @@ class CurationSettings:
     custom: dict[str, dict[str, Any]] = field(default_factory=dict, hash=False)
     # The values that single sources have of their own, by source and dotted key. `of` applies them.
     sources: dict[str, dict[str, Any]] = field(default_factory=dict, hash=False)
-    names_engine: bool = False  # if not, a folder that has an engine keeps it
+    names_engine: bool = False  # if not, a folder with discarded pages keeps the engine of their text
 
     def section(self, name: str) -> Section:
         return getattr(self, name) if name in SECTIONS else self.filters[name]

@@ -46,8 +46,8 @@ def posted_failure(job: JobStatus) -> Failure | None:
 
 
 def enclosed_failure(error: BaseException) -> Failure | None:
-    found = _ENCLOSED.search(str(error))
-    return Failure(*json.loads(urllib.parse.unquote(found[1]))) if found else None
+    match = _ENCLOSED.search(str(error))
+    return Failure(*json.loads(urllib.parse.unquote(match[1]))) if match else None
 
 
 def _describe(error: Exception) -> Failure:

@@ -7,7 +7,7 @@ import inspect
 import io
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, Generic, Self, TypeVar, cast
@@ -25,6 +25,7 @@ from webtext.curate.filters.selection import Selection
 from webtext.pipelines.engine.blobs import Blob, Blobs
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.summaries import TokenizerFile
+from webtext.pipelines.engine.units import outside_fingerprint
 from webtext.pipelines.engine.versions import code_version
 
 Kind = TypeVar("Kind", bound=Filter, covariant=True)
@@ -35,7 +36,7 @@ class SharedFilter(Generic[Kind]):
     """A filter, scorer or corpus stage as the workers get it. Two are equal if they give the same verdicts."""
 
     name: str
-    filter: Kind = field(repr=False, compare=False)
+    filter: Kind = outside_fingerprint()
     identity: str
     files: tuple[tuple[str, Blob], ...] = ()
 
@@ -66,7 +67,7 @@ def _set_up(store: Blobs, shared: SharedFilter[Any]) -> Filter:
 class SharedFilters:
     """The chain of filters, with the rules of each source."""
 
-    selection: Selection = field(repr=False, compare=False)
+    selection: Selection = outside_fingerprint()
     rules: str
     filters: tuple[SharedFilter[Filter], ...]
     tokenizer: TokenizerFile
@@ -93,27 +94,27 @@ def load_tokenizer(store: Blobs, shared: TokenizerFile) -> Tokenizer:
     return Tokenizer(store.read_bytes(shared.definition), shared.end_of_text)
 
 
-def _identify(own: Filter) -> object:
+def _identify(prepared: Filter) -> object:
     """Where a filter's files lie makes no difference. A user's source file is among them."""
-    if not isinstance(own, CustomFilter):
+    if not isinstance(prepared, CustomFilter):
         return (
-            own.version,
-            code_version(type(own).__module__),
-            without_folders(own.settings),
-            getattr(own, "recorded", None),
+            prepared.version,
+            code_version(type(prepared).__module__),
+            without_folders(prepared.settings),
+            getattr(prepared, "recorded", None),
         )
-    if isinstance(own.given, str):
-        return own.recorded
+    if isinstance(prepared.given, str):
+        return prepared.recorded
     # An object from a script or notebook is pickled with its code, and one from a module by its name alone.
     try:
-        digest = hashlib.sha256(pickler.dumps(own.given))
-        (finder := _ModuleFinder()).dump(own.given)
+        digest = hashlib.sha256(pickler.dumps(prepared.given))
+        (finder := _ModuleFinder()).dump(prepared.given)
     except Exception as error:
         remedy = "Open files and connections in its setup, which runs there."
-        raise UsageError(f"The filter {own.name} cannot be sent to the workers ({error}). {remedy}") from error
+        raise UsageError(f"The filter {prepared.name} cannot be sent to the workers ({error}). {remedy}") from error
     for _, file in sorted(finder.files.items()):
         digest.update(Path(file).read_bytes())
-    return own.recorded, digest.hexdigest()
+    return prepared.recorded, digest.hexdigest()
 
 
 class _ModuleFinder(cloudpickle.Pickler):

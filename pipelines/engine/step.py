@@ -117,15 +117,15 @@ class StepRunner:
     def run(self, bundle: Bundle) -> Finished:
         self._check_worker(bundle.space, bundle.job)
         tasks = bundle.space.scratch.read_value(bundle.tasks, list[_Task])
-        found = [self._look_up(bundle, task) for task in tasks]
+        cached = [self._look_up(bundle, task) for task in tasks]
         progress = ProgressCounter.of(bundle.job, bundle.step)
-        reused = sum(task.unit.weight for task, result in zip(tasks, found, strict=True) if result)
-        progress.add(Done(reused, is_working=not all(found)), post=True)
+        reused = sum(task.unit.weight for task, result in zip(tasks, cached, strict=True) if result)
+        progress.add(Done(reused, is_working=not all(cached)), post=True)
         outcomes = [
             _Outcome(*task[:2], task.unit.group, not result, result or self._run_unit(bundle, task, progress))
-            for task, result in zip(tasks, found, strict=True)
+            for task, result in zip(tasks, cached, strict=True)
         ]
-        progress.add(Done(), post=not all(found))
+        progress.add(Done(), post=not all(cached))
         return Finished(bundle.wave, bundle.space.scratch.write_value(outcomes))
 
     def collect(self, started: Started, finished: Sequence[Finished]) -> State:

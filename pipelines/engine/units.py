@@ -69,11 +69,16 @@ class Output:
             self.add(name, self.store.write(table, sort_keys))
 
 
+def outside_fingerprint() -> Any:
+    """Declare a field of a unit's argument that its cached result does not depend on."""
+    return field(repr=False, compare=False)
+
+
 @dataclass(frozen=True)
 class Conditions:
     """Settings that few units depend on. They are no part of a fingerprint: a result lists those that it rests on."""
 
-    values: dict[str, Any] = field(repr=False)
+    values: dict[str, Any] = outside_fingerprint()  # noqa: RUF009
 
     def hold_for(self, result: Result[Any]) -> bool:
         return all(repr(self.values[name]) == value for name, value in result.rests_on.items() if name in self.values)

@@ -73,9 +73,9 @@ def _source(module: str) -> Path | None:
 @functools.cache
 def _imports(source: Path) -> list[str]:
     """A name after `import` may be a module too."""
-    found = _IMPORT.findall(source.read_text(encoding="utf-8"))
-    inner = (f"{package}.{name}" for package, names, _ in found for name in re.findall(r"\w+", names))
-    return [*(package or whole for package, _, whole in found), *inner]
+    imports = _IMPORT.findall(source.read_text(encoding="utf-8"))
+    inner = (f"{package}.{name}" for package, names, _ in imports for name in re.findall(r"\w+", names))
+    return [*(package or whole for package, _, whole in imports), *inner]
 
 
 @functools.cache

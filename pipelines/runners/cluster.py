@@ -95,8 +95,8 @@ class Cluster:
 def _stated_parallelism(kind: str, options: argparse.Namespace) -> int | None:
     if kind == "spark":
         stated = " ".join([*options.job_server_jvm_properties, options.spark_master_url])
-        found = re.search(rf"(?:{re.escape(_SPARK_PARALLELISM)}|local\[)(\d+)", stated)
-        return int(found[1]) if found else None
+        match = re.search(rf"(?:{re.escape(_SPARK_PARALLELISM)}|local\[)(\d+)", stated)
+        return int(match[1]) if match else None
     return max(options.parallelism, options.max_num_workers or options.num_workers or 0, 0) or None
 
 

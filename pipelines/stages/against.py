@@ -89,9 +89,9 @@ class DropEarlierTexts(_Against):
         yield Step(
             "check crowds", "documents", _crowd_units, _check_crowds, (threshold,), writes=("earlier in crowds",)
         )
-        found = ("earlier", "earlier in crowds")
-        plan = partial(_units, earlier=earlier, table="records", of_index="places", others=found)
-        yield Step("drop texts", "records", plan, _drop_texts, (earlier,), found, finish=sum_up, minor=True)
+        matches = ("earlier", "earlier in crowds")
+        plan = partial(_units, earlier=earlier, table="records", of_index="places", others=matches)
+        yield Step("drop texts", "records", plan, _drop_texts, (earlier,), matches, finish=sum_up, minor=True)
 
 
 def _index_of(state: State, earlier: Earlier) -> tuple[Index, Blobs | None]:
@@ -137,9 +137,9 @@ def _drop_links(out: Output, part: Partition, urls: Partition, store: Blobs | No
     records = part.read(out.store, RECORDS)
     links = mask(pc.equal(records["kind"], Kind.LINK)) & is_alive(records)
     known = (store or out.store).pick(urls.blobs, URLS, records[SORT_KEY].to_numpy()[links])
-    found = join(records["key"], known.sort_by("id"))["id"]
+    earlier_id = join(records["key"], known.sort_by("id"))["id"]
     drop = {"reason": Reason.DUPLICATE_URL, "rule": EARLIER, "detail": f"the same URL, in corpus {earlier.name}"}
-    records = update(records, links & mask(found.is_valid()), drop | {"duplicate_of": found})
+    records = update(records, links & mask(earlier_id.is_valid()), drop | {"duplicate_of": earlier_id})
     write_records(out, records)
     return int((links & is_alive(records)).sum())
 
@@ -211,7 +211,9 @@ def _old_shingles(corpus: Location, places: pa.Table) -> Iterator[tuple[dict[str
             groups.setdefault(place["group"], []).append(place)
         for number, texts in read_groups(corpus / path, ["text"], only=groups):
             for place in groups[number]:
-                yield from ((place, own) for own in versions(texts["text"][place["row"]].as_py(), place["uncut"]))
+                yield from (
+                    (place, version) for version in versions(texts["text"][place["row"]].as_py(), place["uncut"])
+                )
 
 
 def _check_crowds(out: Output, old_crowd: Table, new_crowd: Table, distinct: Table, threshold: float) -> None:
@@ -249,7 +251,7 @@ def _drop_texts(
     alive = is_alive(records)
     places = (store or out.store).pick(old_part.blobs, only(PLACES, "key", "id"), records[SORT_KEY].to_numpy()[alive])
     same = join(records["key"], places.sort_by("id"))["id"]
-    matches = pa.concat_tables(own.read(out.store, _MATCHES) for own in (match_part, crowd_part))
+    matches = pa.concat_tables(each.read(out.store, _MATCHES) for each in (match_part, crowd_part))
     near = join(records["key"], matches.sort_by([("similarity", "descending"), ("id", "ascending")]))
     for how, old_id, similarity in ((NEAR_COPY, near["id"], near["similarity"]), (EXACT_COPY, same, 1.0)):
         drop = {"reason": Reason.DUPLICATE, "rule": EARLIER, "detail": f"{how}, in corpus {earlier.name}"}

@@ -128,7 +128,7 @@ def _record_pages(out: Output, part: Partition, verdict_part: Partition, filters
     verdicts, given = join(records["key"], verdicts), records["metadata"].to_pylist()
     if any(given) and filters.selection.has_masks:
         chain = load_chain(out.store, filters)
-        given = [own and metadata_json(chain.masked(Document(metadata=parse(own)))) for own in given]
+        given = [fields and metadata_json(chain.masked(Document(metadata=parse(fields)))) for fields in given]
     # A record that its address ruled out has a text all the same, by which `webtext remove` finds its copies.
     is_blocked = _is_blocked(records) & tables.mask(verdicts["key"].is_valid())
     text = {"key": verdicts["text_key"], "text_bytes": verdicts["text_bytes"], "fingerprint": verdicts["fingerprint"]}
@@ -168,8 +168,8 @@ def _is_blocked(records: pa.Table) -> tables.Mask:
 def _with_blocked_fingerprints(records: pa.Table, extracted: pa.Table, chain: Chain) -> pa.Table:
     is_blocked, writing = _is_blocked(records), chain.selection.default.writing
     rows = extracted.filter(pc.is_in(extracted["key"], records["key"].filter(is_blocked).combine_chunks())).to_pylist()
-    found = [(row["key"], _fingerprint(chain, from_row(row, Document(), writing).document)) for row in rows]
-    fingerprints = join(records["key"], from_rows(found, only(RECORDS, "key", "fingerprint")))["fingerprint"]
+    blocked = [(row["key"], _fingerprint(chain, from_row(row, Document(), writing).document)) for row in rows]
+    fingerprints = join(records["key"], from_rows(blocked, only(RECORDS, "key", "fingerprint")))["fingerprint"]
     return update(records, is_blocked, {"fingerprint": fingerprints})
 
 
@@ -177,13 +177,13 @@ def _filter(out: Output, pages: Iterable[tuple[PageText, Document]], filters: Sh
     """Write the documents that pass, and return a verdict on each page."""
     chain, verdicts, texts = load_chain(out.store, filters), [], {}
     for batch in batches(pages, lambda _: 1, BATCH):
-        drops = [page.found.check(filters.selection.default.settings, page.document.text) for page, _ in batch]
+        drops = [page.extracted.check(filters.selection.default.settings, page.document.text) for page, _ in batch]
         outcomes = chain.run([document for (_, document), drop in zip(batch, drops, strict=True) if not drop])
-        for (page, document), found in zip(batch, drops, strict=True):
-            document, drop, tokens = Outcome(document, found) if found else next(outcomes)
+        for (page, document), ruled_out in zip(batch, drops, strict=True):
+            document, drop, tokens = Outcome(document, ruled_out) if ruled_out else next(outcomes)
             detail, counts = filter_counts.describe(document, drop), filter_counts.count(document, drop)
             row: dict[str, Any] = {"key": page.key, "detail": detail, "counts": json.dumps(counts) if counts else None}
-            row["address"] = page.found.address or None
+            row["address"] = page.extracted.address or None
             if drop:
                 excerpt = _excerpt(chain, document, page.document.text)
                 row |= {"text_key": page.key, "reason": drop.reason, "rule": drop.rule or None, "excerpt": excerpt}
@@ -238,6 +238,7 @@ def _record(out: Output, records: pa.Table, verdicts: pa.Table) -> dict[str, int
     shown, rows = Counter[tuple[str, str]](), []
     for row, kind in enumerate(zip(dropped["reason"].to_pylist(), dropped["rule"].to_pylist(), strict=True)):
         shown[kind] += 1
-        rows += [row] * (shown[kind] <= _SAMPLES_PER_RULE)
+        if shown[kind] <= _SAMPLES_PER_RULE:
+            rows.append(row)
     out.table("excerpts", dropped.take(pa.array(rows, pa.int64())))
     return total(map(json.loads, pc.drop_null(verdicts["counts"].filter(alive)).to_pylist()))

@@ -72,10 +72,10 @@ class ReadCorpora(Stage):
             files = {file.path: file for file in manifest.files_in(folder)}
             for shard in manifest.shards:
                 size = token_type(manifest.tokenizer.vocab_size).itemsize
-                own = _Shard(
+                stored = _Shard(
                     number, shard.split, files[shard.text], files[f"{shard.prefix}.bin"] if tokens else None, size
                 )
-                self._shards.append(Unit((own,), shard.documents))
+                self._shards.append(Unit((stored,), shard.documents))
             self._starts.append(first)
             ledgers = [file for path, file in sorted(files.items()) if path.startswith("ledger/")]
             for file, rows in ((file, file.rows()) for file in ledgers):
@@ -135,11 +135,13 @@ def _read_shard(
                 holder = out.add("documents", out.store.write(documents, places)).name
             out.table("distinct", pa.table({"blob": pa.repeat(holder, len(documents))}), places)
 
-        found = [orjson.dumps(row) for row in table.select(scores).to_pylist()] if scores else pa.nulls(len(table))
+        packed_scores = (
+            [orjson.dumps(row) for row in table.select(scores).to_pylist()] if scores else pa.nulls(len(table))
+        )
         columns = [names, passes, keys, pc.binary_length(table["text"]), table["token_count"], table["language"]]
         columns += [
             pa.nulls(len(table)) if is_in_place else pc.if_else(passes, table["metadata"], None),
-            found,
+            packed_scores,
             fingerprints,
         ]
         out.table("described", pa.table(columns, schema=_DESCRIBED), by_name(first_ids(table["id"])))

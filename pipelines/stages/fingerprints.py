@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,12 @@ from webtext.pipelines.engine.tables import join, mask, sort_keys, update, write
 from webtext.pipelines.engine.units import Output, batches
 
 
+class _Text(NamedTuple):
+    key: bytes
+    uncut: str | None
+    size: int
+
+
 class FingerprintDrops(Stage):
     """records, documents -> records. What a filter dropped has its fingerprint already."""
 
@@ -34,11 +40,13 @@ def _fingerprint(out: Output, part: Partition, documents: Partition) -> None:
     records = part.read(out.store, RECORDS)
     is_due = mask(pc.not_equal(records["reason"], Reason.REMOVED))
     is_due &= mask(records["text_bytes"].is_valid()) & mask(records["fingerprint"].is_null())
-    due = list(zip(*(records[name].filter(is_due).to_pylist() for name in ("key", "uncut", "text_bytes")), strict=True))
-    found: dict[tuple[Any, ...], str | None] = {}
-    for batch in batches(sorted(set(due), key=lambda own: own[0]), lambda own: own[2], TEXT_BYTES_PER_UNIT):
-        keys = pa.chunked_array([[key for key, *_ in batch]], KEY)
+    due = list(map(_Text, *(records[name].filter(is_due).to_pylist() for name in ("key", "uncut", "text_bytes"))))
+    fingerprints: dict[tuple[bytes, str | None], str | None] = {}
+    for batch in batches(sorted(set(due), key=lambda text: text.key), lambda text: text.size, TEXT_BYTES_PER_UNIT):
+        keys = pa.chunked_array([[text.key for text in batch]], KEY)
         texts = join(keys, out.store.pick(documents.blobs, TEXTS, sort_keys(keys)))["text"].to_pylist()
-        found |= {own: for_ledger(restored(shingles(text), own[1])) for own, text in zip(batch, texts, strict=True)}
-    column = pa.array(map(found.get, due), pa.string()).take(pa.array(np.cumsum(is_due) - 1, mask=~is_due))
+        for (key, uncut, _), text in zip(batch, texts, strict=True):
+            fingerprints[key, uncut] = for_ledger(restored(shingles(text), uncut))
+    column = pa.array([fingerprints[text.key, text.uncut] for text in due], pa.string())
+    column = column.take(pa.array(np.cumsum(is_due) - 1, mask=~is_due))
     write_records(out, update(records, is_due, {"fingerprint": column, "uncut": None}))

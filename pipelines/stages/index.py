@@ -63,14 +63,16 @@ class Index:
 
     def publish(self, store: Blobs, corpus: Location) -> None:
         """Its list goes first and comes back last, so that half an index is none."""
-        own = stored_blobs(corpus)
+        published = stored_blobs(corpus)
         with contextlib.suppress(FileNotFoundError):
-            if (own.folder / _LIST).read_bytes() == msgspec.json.encode(self) and all(map(own.has, self.blobs)):
+            if (published.folder / _LIST).read_bytes() == msgspec.json.encode(self) and all(
+                map(published.has, self.blobs)
+            ):
                 return
         delete_index(corpus)
         for name in {blob.name for blob in self.blobs}:
-            store.location(name).copy_to(own.location(name))
-        (own.folder / _LIST).write_bytes(msgspec.json.encode(self))
+            store.location(name).copy_to(published.location(name))
+        (published.folder / _LIST).write_bytes(msgspec.json.encode(self))
 
 
 @dataclass(frozen=True)
@@ -112,13 +114,13 @@ class WriteIndex(Stage):
 
 def open_or_build(corpus: Location, files: list[CorpusFile], banding: Banding) -> Iterator[Step[Any] | Update]:
     def open_index(state: State) -> None:
-        own = stored_blobs(corpus)
+        published = stored_blobs(corpus)
         with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):  # then it is built again
-            stored = msgspec.json.decode((own.folder / _LIST).read_bytes(), type=dict[str, Any])
-            check_version(stored.get("format_version"), FORMAT_VERSION, str(own.folder / _LIST))
+            stored = msgspec.json.decode((published.folder / _LIST).read_bytes(), type=dict[str, Any])
+            check_version(stored.get("format_version"), FORMAT_VERSION, str(published.folder / _LIST))
             index = msgspec.convert(stored, Index)
             fits = (index.of, index.banding) == (_identity(files), banding)
-            if fits and all(own.has(blob, state.check_hashes) for blob in index.blobs):
+            if fits and all(published.has(blob, state.check_hashes) for blob in index.blobs):
                 known = state.get(Indexes)
                 state.put(replace(known, stored=known.stored | {str(corpus): index}))
                 return
@@ -137,9 +139,9 @@ def build(name: str, files: Callable[[State], list[CorpusFile]], banding: Bandin
         return [Unit((file,), 1) for file in files(state) if file.path.startswith("ledger/")]
 
     def note_index(state: State, _: object) -> None:
-        if own := files(state):
+        if indexed := files(state):
             bands, places, urls, cuts = map(state.files, _TABLES)
-            known, index = state.get(Indexes), Index(_identity(own), banding, bands, places, urls, cuts)
+            known, index = state.get(Indexes), Index(_identity(indexed), banding, bands, places, urls, cuts)
             state.put(replace(known, built=known.built | {name: index}))
 
     yield Step("index the ledger", "files", ledger_units, _index_ledger, writes=_TABLES, minor=True)
@@ -153,8 +155,8 @@ def _new_files(state: State) -> list[CorpusFile]:
 
 
 def _identity(files: list[CorpusFile]) -> str:
-    own = sorted((file.path, file.sha256) for file in files if not file.path.startswith("tokens"))
-    return hashlib.sha256(repr(own).encode()).hexdigest()
+    hashes = sorted((file.path, file.sha256) for file in files if not file.path.startswith("tokens"))
+    return hashlib.sha256(repr(hashes).encode()).hexdigest()
 
 
 def _index_texts(out: Output, file: CorpusFile, signatures: Table, cuts: Table, banding: Banding) -> None:
@@ -169,13 +171,13 @@ def _index_texts(out: Output, file: CorpusFile, signatures: Table, cuts: Table, 
         whole = where[[not uncut for uncut in cut]]
         known = out.store.pick(out.space.files(signatures), only(SIGNATURES, "key", "signature"), whole)
         known = join(keys, known)["signature"]
-        signed = [own or _sign(shingles(text)) for own, text in zip(known.to_pylist(), texts, strict=True)]
+        signed = [values or _sign(shingles(text)) for values, text in zip(known.to_pylist(), texts, strict=True)]
         rows = list(range(count))
         for row, uncut in enumerate(cut):
             if uncut:
                 signed.append(_sign(restored(shingles(texts[row]), uncut)))
                 rows.append(row)
-        where = where[rows][np.array([bool(own) for own in signed])]
+        where = where[rows][np.array([bool(values) for values in signed])]
         matrix = np.frombuffer(b"".join(signed), np.uint32).reshape(-1, PERMUTATIONS)
         buckets = (band_hashes(matrix, banding) >> 1).astype(np.int64)
         out.table("index bands", pa.table([np.repeat(where, banding.bands)], schema=BANDS), buckets.ravel())
@@ -187,8 +189,8 @@ def uncut_of(store: Blobs, cuts: tuple[Blob, ...], ids: pa.ChunkedArray) -> list
     return list(join(ids, store.pick(cuts, CUTS, by_name(ids)), on="id")["uncut"].to_pylist())
 
 
-def _sign(found: Shingles) -> bytes:
-    return signature(found).tobytes() if len(found) else b""
+def _sign(text: Shingles) -> bytes:
+    return signature(text).tobytes() if len(text) else b""
 
 
 def _index_ledger(out: Output, file: CorpusFile) -> None:

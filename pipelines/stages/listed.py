@@ -127,13 +127,13 @@ def _find(out: Output, blob: Blob, shared: Blob) -> list[_Namesake]:
     records, removals = out.store.read([blob], RECORDS), load_removals(out.store, shared)
     ids, lines, namesakes = [], set[str](), []
     for row in records.select(["id", "source_id", "url", "final_url", "input", "key", "kept_id"]).to_pylist():
-        if not (found := set(removals.entries_for(row["id"], row["source_id"], row["url"], row["final_url"]))):
+        if not (entries := set(removals.entries_for(row["id"], row["source_id"], row["url"], row["final_url"]))):
             continue
         ids.append(first_of(row["id"]))
-        lines |= found
+        lines |= entries
         # An input's own id can stand for several documents, and so can a link once its secret is gone.
-        doubtful = set(filter(has_secret_query, found))
-        if row["source_id"] in found and row["source_id"] not in removals.entries_for("", None, row["url"]):
+        doubtful = set(filter(has_secret_query, entries))
+        if row["source_id"] in entries and row["source_id"] not in removals.entries_for("", None, row["url"]):
             doubtful.add(row["source_id"])
         for line in sorted(doubtful):
             document, was_removed = first_of(row["kept_id"] or row["id"]), bool(removals.detail_of(row["id"]))
@@ -149,9 +149,9 @@ def _refuse_ambiguous(namesakes: Iterable[_Namesake]) -> None:
     for record in namesakes:
         by_line[record.line].append(record)
     for line, records in sorted(by_line.items()):
-        differ = len({own.id for own in records}) > 1 and len({own.key for own in records}) > 1
-        if differ and not all(own.was_removed for own in records):
-            choices = some_of(sorted({f"{own.id} in {own.input}" for own in records}))
+        differ = len({record.id for record in records}) > 1 and len({record.key for record in records}) > 1
+        if differ and not all(record.was_removed for record in records):
+            choices = some_of(sorted({f"{record.id} in {record.input}" for record in records}))
             cause = one_line(f"The line {line} is ambiguous: it fits different documents, {choices}")
             raise UsageError(f"{cause}. Nothing was removed. List those that must go by these ids.")
 
@@ -196,7 +196,10 @@ def _fingerprint_units(state: State) -> Iterable[Unit]:
 def _take_fingerprints(out: Output, file: TextFile, originals: Table) -> None:
     for texts in file.read(out.store):
         wanted = out.store.pick(out.space.files(originals), ORIGINALS, sort_keys(texts["key"]))
-        found = zip(join(wanted["key"], texts)["text"].to_pylist(), wanted["uncut"].to_pylist(), strict=True)
-        each = (own for text, uncut in found for own in versions(text or "", uncut))
-        out.table("original fingerprints", from_rows([(Fingerprint.of(own).to_bytes(),) for own in each], FINGERPRINTS))
+        pairs = zip(join(wanted["key"], texts)["text"].to_pylist(), wanted["uncut"].to_pylist(), strict=True)
+        each = (version for text, uncut in pairs for version in versions(text or "", uncut))
+        out.table(
+            "original fingerprints",
+            from_rows([(Fingerprint.of(version).to_bytes(),) for version in each], FINGERPRINTS),
+        )
         out.advance(len(texts))

@@ -242,7 +242,9 @@ def _look_up(
     records = update(records, settled, {name: known[name] for name in ("final_url", "http_status", "reason", "detail")})
     records = update(records, has_page, {"key": known["final_key"], "page": known["page"]})
     days = zip(records["metadata"].to_pylist(), known["captured"].to_pylist(), strict=True)
-    dated = pa.array([merged(own, from_fields({CAPTURED: day})) if day else own for own, day in days], pa.string())
+    dated = pa.array(
+        [merged(fields, from_fields({CAPTURED: day})) if day else fields for fields, day in days], pa.string()
+    )
     records = update(records, has_page, {"metadata": dated})
     records = records.append_column("redirects", pc.if_else(has_page, known["redirects"], pa.scalar(0, pa.int8())))
     out.table("answered", records, sort_keys(records["key"]))

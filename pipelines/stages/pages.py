@@ -18,15 +18,15 @@ from webtext.pipelines.engine.units import Unit
 
 class PageText(NamedTuple):
     key: bytes
-    found: Extracted
+    extracted: Extracted
     document: Document  # before any filter
 
 
-def as_row(key: bytes, found: Extracted) -> tuple[Any, ...]:
+def as_row(key: bytes, extracted: Extracted) -> tuple[Any, ...]:
     """Return a row of EXTRACTED."""
-    findings = (drop and drop.detail for drop in (found.wikipedia, found.dead_page))
-    stated = found.title, found.date, found.address or None
-    return key, found.text, *(found.drop or (None, None))[:2], *findings, found.medium, *stated
+    findings = (drop and drop.detail for drop in (extracted.wikipedia, extracted.dead_page))
+    stated = extracted.title, extracted.date, extracted.address or None
+    return key, extracted.text, *(extracted.drop or (None, None))[:2], *findings, extracted.medium, *stated
 
 
 def from_row(row: dict[str, Any], origin: Document, writing: Writing) -> PageText:
@@ -38,8 +38,8 @@ def from_row(row: dict[str, Any], origin: Document, writing: Writing) -> PageTex
     drop, wikipedia, dead_page = (Drop(Reason(why), detail) if why and detail else None for why, detail in findings)
     medium = Medium(row["medium"]) if row["medium"] else None
     text, title, date, address = (row[name] or "" for name in ("text", "title", "date", "address"))
-    found = Extracted(text, medium, title, date, drop, wikipedia, dead_page, address=address)
-    return PageText(row["key"], found, found.as_document(origin, writing))
+    extracted = Extracted(text, medium, title, date, drop, wikipedia, dead_page, address=address)
+    return PageText(row["key"], extracted, extracted.as_document(origin, writing))
 
 
 def page_units(state: State, others: Sequence[str] = ()) -> Iterable[Unit]:

@@ -127,7 +127,7 @@ def _mark(out: Output, blob: Blob, copies: Table, new: tuple[Blob, ...], shared:
     is_marked = mask(pc.is_in(records["key"], keys))
     is_marked |= np.array([removals.detail_of(name) is not None for name in records["id"].to_pylist()])
     is_marked |= np.array(
-        [bool(own) and index.has_match_of(from_ledger(own)) for own in records["fingerprint"].to_pylist()]
+        [bool(stored) and index.has_match_of(from_ledger(stored)) for stored in records["fingerprint"].to_pylist()]
     )
     out.table("marked", pa.table([first_ids(records["id"].filter(is_marked))], schema=IDS))
     out.table("links by match", links := listed.links_of(records), by_name(links["names"]))

@@ -141,10 +141,10 @@ def _split(out: Output, part: Partition, settings: SplitSettings) -> pa.Table:
 def _rows(kept: pa.Table, texts: pa.Table, layout: Layout) -> pa.Table:
     """Documents from a corpus can come without their tokens."""
     counts = pc.binary_length(texts["tokens"]).to_numpy() // token_type(layout.tokenizer.vocab_size).itemsize
-    scores = [orjson.loads(own or "{}") for own in kept["scores"].to_pylist()] if layout.scores else []
+    scores = [orjson.loads(row or "{}") for row in kept["scores"].to_pylist()] if layout.scores else []
     columns = {name: kept[name] for name in ("id", "source", "source_id", "url", "language", "metadata")}
     columns |= titles_and_dates(kept["metadata"].to_pylist()) | {name: texts[name] for name in ("text", "tokens")}
-    columns |= {name: [own.get(name) for own in scores] for name in layout.scores}
+    columns |= {name: [row.get(name) for row in scores] for name in layout.scores}
     return pa.table(columns | {"token_count": pc.if_else(counts > 0, counts, kept["tokens"])}, layout.schema)
 
 

@@ -102,8 +102,8 @@ def _sign(out: Output, blob: Blob, uncut: Table) -> None:
     where = documents[SORT_KEY].to_numpy()
     cuts = join(documents["key"], out.store.pick(out.space.files(uncut), UNCUT, where).sort_by("order"))["uncut"]
     for text, cut in zip(documents["text"].to_pylist(), cuts.to_pylist(), strict=True):
-        found = restored(shingles(text), cut)
-        signatures.append(signature(found).tobytes() if len(found) else None)
+        whole = restored(shingles(text), cut)
+        signatures.append(signature(whole).tobytes() if len(whole) else None)
         out.advance(1)
     columns = [documents["key"], pa.repeat(blob.name, len(documents)), cuts, signatures]
     out.table("signatures", pa.table(columns, schema=SIGNATURES), where)

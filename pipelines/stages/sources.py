@@ -4,7 +4,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -27,7 +27,7 @@ from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Inputs, Read, WarcFiles
 from webtext.pipelines.engine.tables import from_rows, total, write_records
-from webtext.pipelines.engine.units import Conditions, Output, Result, Unit, batches
+from webtext.pipelines.engine.units import Conditions, Output, Result, Unit, batches, outside_fingerprint
 
 _PAGES_PER_PIECE = 128
 _TEXTS_PER_PIECE = 20_000
@@ -47,9 +47,9 @@ class Extractor(Protocol):
 class _Options:
     """They are no part of a fingerprint, since few units depend on them."""
 
-    keep_damaged: bool = field(repr=False)
-    by_source: dict[str, bool] = field(repr=False)
-    extract: Extractor = field(repr=False)
+    keep_damaged: bool = outside_fingerprint()
+    by_source: dict[str, bool] = outside_fingerprint()
+    extract: Extractor = outside_fingerprint()
 
 
 class _Counted(NamedTuple):
@@ -117,9 +117,9 @@ def _plan(state: State, settings: CurationSettings, on_one_machine: bool) -> Ite
     groups = list(_groups(state.get(Inputs).files))
     chains = _chains(groups) if on_one_machine else {}
     sources = {files[0].source for files in groups}
-    own = {source: replace(settings.input_of(source), keep_damaged=False, base="") for source in sources}
+    by_source = {source: replace(settings.input_of(source), keep_damaged=False, base="") for source in sources}
     return [
-        Unit((files, own[files[0].source]), sum(file.size for file in files), str(number), chains.get(files))
+        Unit((files, by_source[files[0].source]), sum(file.size for file in files), str(number), chains.get(files))
         for number, files in enumerate(groups)
     ]
 
@@ -193,9 +193,10 @@ def _read(
         for record in reader.read(file):
             cutter.add(record, file)
         damaged += [{"input": file.location.name, "damage": reader.damage.pop()}] if reader.damage else []
-        own = cutter.counts - before
-        is_in_doubt |= could_be_a_notice(file, reader.formats, own.total())
-        unvoted += [file.location.name] * (own[Skipped.LOW_SCORE] >= 19 * max(own[Kind.LINK], 1))
+        of_file = cutter.counts - before
+        is_in_doubt |= could_be_a_notice(file, reader.formats, of_file.total())
+        if of_file[Skipped.LOW_SCORE] >= 19 * max(of_file[Kind.LINK], 1):
+            unvoted.append(file.location.name)
     cutter.cut_records()
     cutter.cut_bodies()
     counts = cutter.counts
@@ -204,7 +205,7 @@ def _read(
     matched = [(source, name) for name in sorted(reader.matched)]
     in_place = files[0] if cutter.has_offsets else None
     return _Counted(
-        counts, damaged, [source] * bool(damaged), matched, unvoted, in_place, reader.passed_over, is_in_doubt
+        counts, damaged, [source] if damaged else [], matched, unvoted, in_place, reader.passed_over, is_in_doubt
     )
 
 

@@ -33,7 +33,7 @@ def text_units(state: State, table: str, *arguments: object) -> Iterable[Unit]:
     if not state.has(InPlace):
         return (Unit((TextFile(blob=blob), *arguments), blob.rows) for blob in state.each_file(table))
     corpus = state.get(InPlace)
-    return [Unit((TextFile(shard=corpus.files[own.text]), *arguments), own.documents) for own in corpus.shards]
+    return [Unit((TextFile(shard=corpus.files[shard.text]), *arguments), shard.documents) for shard in corpus.shards]
 
 
 def keys_of(texts: pa.ChunkedArray) -> pa.ChunkedArray:

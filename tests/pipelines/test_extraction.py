@@ -31,16 +31,14 @@ def out(tmp_path):
     return tmp_path / "out"
 
 
-def test_a_new_folder_gets_blocks_and_an_old_one_keeps_its_engine(out, tmp_path):
+def test_the_engine_does_not_depend_on_a_folder_s_earlier_runs(out, tmp_path):
     def engine_after(*arguments):
         assert dataset(out, tmp_path / "page.html", *arguments) == 0
         return manifest(out)["settings"]["extract"]["engine"]
 
     (tmp_path / "page.html").write_text(article(""))
+    assert engine_after("--set", "extract.engine=resiliparse") == "resiliparse"
     assert engine_after() == "blocks"
-    assert engine_after("--set", "extract.engine=resiliparse") == engine_after() == "resiliparse"
-    shutil.rmtree(out / "work")
-    assert engine_after() == "resiliparse"
 
 
 def test_format_and_repair_change_without_extracting_again_and_masks_cover_the_title(out, tmp_path):

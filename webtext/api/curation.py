@@ -92,7 +92,7 @@ def build_corpus(
     folder, work = Location.parse(out), Location.parse(work_dir) if work_dir else None
     files = by_priority(find_inputs(inputs, settings, [folder, work or folder]), settings.dedup.priority)
     selection.check_sources([*dict.fromkeys(file.source for file in files)] or [DEFAULT_SOURCE])
-    earlier = [(own, Manifest.read(own)) for own in dict.fromkeys(map(Location.parse, against))]
+    earlier = [(corpus, Manifest.read(corpus)) for corpus in dict.fromkeys(map(Location.parse, against))]
     require(folder not in dict(earlier), "--against names the corpus in --out, which this run would replace.")
     removals, chosen = Removals(), scorers(settings)
     for path in exclude:

@@ -115,7 +115,7 @@ def say_out_of_reach(takedown: "Takedown") -> None:
 
 
 def _inherited(manifest: Manifest, given: Mapping[str, Any]) -> CurationSettings:
-    stored = {f"{name}.{key}": value for name, own in manifest.settings.items() for key, value in own.items()}
+    stored = {f"{name}.{key}": value for name, section in manifest.settings.items() for key, value in section.items()}
     return curation_settings(None, {key: stored[key] for key in _INHERITED if key in stored} | dict(given))
 
 
@@ -124,8 +124,8 @@ def _require_mergeable(opened: list[tuple[Location, Manifest]], settings: Curati
     first_folder, first = opened[0]
     for folder, manifest in opened if settings.output.tokens else ():
         require(manifest.has_tokens, f"{folder} has no tokens. {remedy}")
-        own, others = ((each.files[TOKENIZER_FILE], each.tokenizer.end_of_text) for each in (manifest, first))
-        require(own == others, f"{folder} has another tokenizer than {first_folder}. {remedy}")
+        tokenizer, others = ((each.files[TOKENIZER_FILE], each.tokenizer.end_of_text) for each in (manifest, first))
+        require(tokenizer == others, f"{folder} has another tokenizer than {first_folder}. {remedy}")
     for column in dict.fromkeys(column for _, manifest in opened for column in manifest.scores):
         _require_one_scorer(opened, column)
     sources = {source for _, manifest in opened for source in manifest.counts["sources"]}
@@ -134,7 +134,9 @@ def _require_mergeable(opened: list[tuple[Location, Manifest]], settings: Curati
 
 
 def _require_one_scorer(opened: list[tuple[Location, Manifest]], column: str) -> None:
-    scorers = [(folder, own) for folder, each in opened for own in scorers_of(column, each.settings, each.lineage)]
+    scorers = [
+        (folder, scorer) for folder, each in opened for scorer in scorers_of(column, each.settings, each.lineage)
+    ]
     for (folder, scorer), (other_folder, other) in itertools.pairwise(scorers):
         require(
             scorer.is_same_as(other),

@@ -145,7 +145,8 @@ def _members(joined: Any) -> Iterator[Any]:
 def _near_copies(group: Any, threshold: float, priority: tuple[str, ...], first_seen: Any) -> Iterator[Any]:
     """Yield the hash of each, with the id of the kept document that it matches, and their similarity."""
     members = sorted(
-        group[1], key=lambda own: (_rank(own.source, priority), first_seen[own.source], own.source, own.key)
+        group[1],
+        key=lambda member: (_rank(member.source, priority), first_seen[member.source], member.source, member.key),
     )
     load = functools.lru_cache(_CACHED_TEXTS)(lambda place: shingles(members[place].text))
     for kept, dropped, similarity in find_duplicates(range(len(members)), load, threshold):

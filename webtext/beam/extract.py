@@ -40,12 +40,12 @@ class _Extract(beam.DoFn):
         # A blocked page is extracted too, so that the ledger has its fingerprint.
         body = document.text.encode() if document.kind is Kind.TEXT else document.body
         record = Record(document.kind, body=body, content_type=document.content_type)
-        found = self._sandbox.extract_record(record, self._settings.extract)
+        extracted = self._sandbox.extract_record(record, self._settings.extract)
         writing = self._writing.get(document.source, self._settings.writing)
-        document = replace(found.as_document(document, writing), kind=Kind.TEXT, body=b"")
-        if found.address and not document.url:
-            document = with_note(replace(document, url=found.address), STATED_URL)
-        drop = drop or found.check(self._settings.filter, document.text)
+        document = replace(extracted.as_document(document, writing), kind=Kind.TEXT, body=b"")
+        if extracted.address and not document.url:
+            document = with_note(replace(document, url=extracted.address), STATED_URL)
+        drop = drop or extracted.check(self._settings.filter, document.text)
         yield Dropped.of(document, drop) if drop else document
 
     def teardown(self) -> None:

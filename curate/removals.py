@@ -130,7 +130,7 @@ class Removals:
     @classmethod
     def from_list(cls, path: str, flag: str) -> "Removals":
         file, lines = Location.parse(path), set()
-        require(bool((entry := file.stat()) and not entry.is_folder), f"{flag} {path} is no file.")
+        require(bool((status := file.stat()) and not status.is_folder), f"{flag} {path} is no file.")
         try:
             with file.open() as raw:
                 stream = open_stream(raw.read)

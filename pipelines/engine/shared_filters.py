@@ -7,7 +7,7 @@ import inspect
 import io
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, Generic, Self, TypeVar, cast
@@ -25,7 +25,7 @@ from webtext.curate.filters.selection import Selection
 from webtext.pipelines.engine.blobs import Blob, Blobs
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.summaries import TokenizerFile
-from webtext.pipelines.engine.units import outside_fingerprint
+from webtext.pipelines.engine.units import OUTSIDE_FINGERPRINT
 from webtext.pipelines.engine.versions import code_version
 
 Kind = TypeVar("Kind", bound=Filter, covariant=True)
@@ -36,7 +36,7 @@ class SharedFilter(Generic[Kind]):
     """A filter, scorer or corpus stage as the workers get it. Two are equal if they give the same verdicts."""
 
     name: str
-    filter: Kind = outside_fingerprint()
+    filter: Kind = field(repr=OUTSIDE_FINGERPRINT, compare=False)
     identity: str
     files: tuple[tuple[str, Blob], ...] = ()
 
@@ -67,7 +67,7 @@ def _set_up(store: Blobs, shared: SharedFilter[Any]) -> Filter:
 class SharedFilters:
     """The chain of filters, with the rules of each source."""
 
-    selection: Selection = outside_fingerprint()
+    selection: Selection = field(repr=OUTSIDE_FINGERPRINT, compare=False)
     rules: str
     filters: tuple[SharedFilter[Filter], ...]
     tokenizer: TokenizerFile
@@ -75,7 +75,7 @@ class SharedFilters:
     @classmethod
     def share(cls, state: State, selection: Selection, tokenizer: TokenizerFile) -> Self:
         prepared = zip(selection.filters, selection.prepare(), strict=True)
-        filters = tuple(SharedFilter.share(state, name, each, files) for (name, each), files in prepared)
+        filters = tuple(SharedFilter[Filter].share(state, name, each, files) for (name, each), files in prepared)
         rules = [
             (source, replace(rules, settings=replace(rules.settings, custom=(), stages=())))
             for source, rules in [(None, selection.default), *selection.by_source.items()]

@@ -133,7 +133,7 @@ class StepRunner:
         lists: dict[str, list[FileList]] = {name: [] for name in step.writes}
         values, sums, drops = [], Counter[str](), list[Counter[str]]()
         for outcomes in self._waves(space, finished):
-            files = defaultdict(list)
+            files: dict[str, list[tuple[str, Blob]]] = defaultdict(list)
             for outcome in outcomes:
                 for name, blobs in outcome.result.blobs.items():
                     files[name] += [(outcome.group, blob) for blob in blobs]

@@ -21,6 +21,8 @@ from webtext.pipelines.engine.status import JobStatus
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
+# A fingerprint hashes the repr of a unit's arguments. This is for a field that the unit's result does not depend on.
+OUTSIDE_FINGERPRINT = False
 _HASH_BYTES = 32
 
 
@@ -69,16 +71,11 @@ class Output:
             self.add(name, self.store.write(table, sort_keys))
 
 
-def outside_fingerprint() -> Any:
-    """Declare a field of a unit's argument that its cached result does not depend on."""
-    return field(repr=False, compare=False)
-
-
 @dataclass(frozen=True)
 class Conditions:
     """Settings that few units depend on. They are no part of a fingerprint: a result lists those that it rests on."""
 
-    values: dict[str, Any] = outside_fingerprint()  # noqa: RUF009
+    values: dict[str, Any] = field(repr=OUTSIDE_FINGERPRINT)
 
     def hold_for(self, result: Result[Any]) -> bool:
         return all(repr(self.values[name]) == value for name, value in result.rests_on.items() if name in self.values)

@@ -72,10 +72,9 @@ class Clean(Stage):
             yield Step("filter", "records", plan, _filter_records, (*shared, boilerplate), read, finish=_sum_up)
         else:
             yield Step("filter", "documents", _text_units, _filter_pages, shared)
-            plan = partial(range_units, tables=["records", "verdicts"])
-            yield Step(
-                "record", "records", plan, _record_pages, shared, ("records", "verdicts"), finish=_sum_up, minor=True
-            )
+            joined = ("records", "verdicts")
+            ranges = partial(range_units, tables=joined)
+            yield Step("record", "records", ranges, _record_pages, shared, joined, finish=_sum_up, minor=True)
 
 
 def _writing_if_on(rules: SourceRules) -> Writing | None:

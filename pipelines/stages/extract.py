@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,7 @@ from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Fetched, Sample, WarcFiles
 from webtext.pipelines.engine.tables import from_rows, mask, sort_keys, update
-from webtext.pipelines.engine.units import Conditions, Output, Result, Unit, outside_fingerprint
+from webtext.pipelines.engine.units import OUTSIDE_FINGERPRINT, Conditions, Output, Result, Unit
 from webtext.pipelines.engine.versions import code_version
 from webtext.pipelines.stages.pages import as_row
 
@@ -78,7 +78,7 @@ def is_reusable(conditions: Conditions, retry_failed: bool, result: Result[Any])
 class _Holder:
     """The hashes of a unit's pages decide its result, not the file in which it finds them."""
 
-    file: InputFile | None = outside_fingerprint()
+    file: InputFile | None = field(repr=OUTSIDE_FINGERPRINT)
 
 
 def _body_units(state: State) -> Iterator[Unit]:
@@ -122,8 +122,8 @@ def _from_input(
 class ExtractAsRead:
     """Extraction for the reader of an input. Only the units that use it rest on its settings and its code."""
 
-    settings: ExtractSettings = outside_fingerprint()
-    retry_failed: bool = outside_fingerprint()
+    settings: ExtractSettings = field(repr=OUTSIDE_FINGERPRINT)
+    retry_failed: bool = field(repr=OUTSIDE_FINGERPRINT)
 
     def __call__(self, out: Output, pages: Pages) -> None:
         _write(out, "as read", _extract(pages, self.settings, lambda _: None), self._conditions)

@@ -4,7 +4,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -27,7 +27,7 @@ from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Inputs, Read, WarcFiles
 from webtext.pipelines.engine.tables import from_rows, total, write_records
-from webtext.pipelines.engine.units import Conditions, Output, Result, Unit, batches, outside_fingerprint
+from webtext.pipelines.engine.units import OUTSIDE_FINGERPRINT, Conditions, Output, Result, Unit, batches
 
 _PAGES_PER_PIECE = 128
 _TEXTS_PER_PIECE = 20_000
@@ -47,9 +47,9 @@ class Extractor(Protocol):
 class _Options:
     """They are no part of a fingerprint, since few units depend on them."""
 
-    keep_damaged: bool = outside_fingerprint()
-    by_source: dict[str, bool] = outside_fingerprint()
-    extract: Extractor = outside_fingerprint()
+    keep_damaged: bool = field(repr=OUTSIDE_FINGERPRINT)
+    by_source: dict[str, bool] = field(repr=OUTSIDE_FINGERPRINT)
+    extract: Extractor = field(repr=OUTSIDE_FINGERPRINT)
 
 
 class _Counted(NamedTuple):

@@ -141,7 +141,7 @@ def test_a_fasttext_model(tmp_path):
     model = fasttext.train_supervised(str(tmp_path / "lines"), dim=100, epoch=20, lr=1.0, thread=10, verbose=0)
     model.save_model(path := str(tmp_path / "model.bin"))
     english, spanish = scores_of(
-        {"model": path, "label": "en"}, [f"{prose(500, 9)}\n{prose(501, 9)}", prose_in("es", 500)], tmp_path
+        {"model": path, "label": "en"}, [f"{prose(500, 9)}\n{prose(501, 9)}", prose_in("es", 500)]
     )
     assert english > 0.9 and spanish < 0.1
     with pytest.raises(UsageError, match=r"score\.it\.label.*e[ns], e[ns]"):

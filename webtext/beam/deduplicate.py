@@ -59,13 +59,9 @@ class Deduplicate(DocumentTransform):
         kept, drops = documents | "Check" >> beam.Map(checked_text), []
         for number, step in enumerate(steps):
             decided = kept | step
-            kept, dropped = decided | f"Apart {number}" >> beam.Partition(_is_dropped, 2)
-            drops.append(dropped)
+            kept = decided | f"Kept {number}" >> beam.Filter(lambda entry: not isinstance(entry, Dropped))
+            drops.append(decided | f"Dropped {number}" >> beam.Filter(lambda entry: isinstance(entry, Dropped)))
         return [kept | "Limits" >> beam.Map(within_limits).with_output_types(Any), *drops] | "All" >> beam.Flatten()
-
-
-def _is_dropped(entry: Any, _: int) -> int:
-    return int(isinstance(entry, Dropped))
 
 
 def _text_hash(document: Document) -> bytes:

@@ -84,7 +84,8 @@ class StageWorker:
         return self._keyed(name, self._set_up().emit_again(list(map(unpacked, sorted(decisions)))))
 
     def decide(self, key: Any, rows: Any) -> Iterator[Any]:
-        stage, members = self._set_up(), [Member(*name, unpacked(value)) for *name, value in sorted(rows)]
+        stage = self._set_up()
+        members = [Member(text_hash, name, unpacked(value)) for text_hash, name, value in sorted(rows)]
         if len(members) >= stage.fewest_members:
             for member, decision in stage.decide(unpacked(key), members):
                 yield (member.hash, member.id), packed(decision)

@@ -6,6 +6,7 @@ The input is pages in WARC files, of 4 kB of text each. A third of them have a n
 reads its arguments, and names files of the size that it would write. One process plays the driver and all workers.
 """
 
+import gc
 import itertools
 import math
 import os
@@ -148,6 +149,8 @@ def _steps(state: State) -> Iterator[tuple[str, Step[Any]]]:
 
 
 def simulate(documents: int) -> None:
+    gc.freeze()  # as a worker does
+    gc.set_threshold(50_000)
     units, most, started_at = 0, 0, time.process_time()
     with tempfile.TemporaryDirectory() as folder:
         state = _as_read(Workspace(Location(folder), "run"), documents)

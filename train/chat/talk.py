@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from webtext.core.errors import UsageError, require
+from webtext.core.errors import UsageError
 from webtext.train.chat.encoder import ChatEncoder
 from webtext.train.chat.files import Messages
 from webtext.train.infer.completion import Completion, Delta
@@ -20,10 +20,7 @@ class Prompter:
         self._opening: Messages = [] if system is None else [{"role": "system", "content": system}]
 
     def tokens(self, message: str, history: Sequence[dict[str, str]] = ()) -> list[int]:
-        messages = [*self._opening, *history, {"role": "user", "content": message}]
-        for text in (each["content"] for each in messages):
-            require(text.encode(errors="replace").decode() == text, "The message is not valid Unicode.")
-        return self._encoder.prompt(messages)
+        return self._encoder.prompt([*self._opening, *history, {"role": "user", "content": message}])
 
 
 @dataclass(frozen=True)

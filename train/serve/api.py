@@ -12,7 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from webtext.train.infer.chat import ChatTemplate
+from webtext.train.chat.encoder import ChatEncoder
 from webtext.train.infer.completion import Delta
 from webtext.train.infer.vocabulary import Vocabulary
 from webtext.train.serve.fields import ApiError
@@ -38,15 +38,13 @@ class Service:
     queue: int
     max_body_bytes: int
     api_key: str | None = field(repr=False)
-    template: ChatTemplate | None = None
+    chat: ChatEncoder | None = None
 
 
 class Api:
     def __init__(self, service: Service, model: ModelConfig, vocabulary: Vocabulary, scheduler: Scheduler) -> None:
         self._service, self._vocabulary, self._scheduler = service, vocabulary, scheduler
-        self._parser = RequestParser(
-            vocabulary, model.vocab_size, service.context, scheduler.capacity, service.template
-        )
+        self._parser = RequestParser(vocabulary, model.vocab_size, service.context, scheduler.capacity, service.chat)
         self._chat_threads = ThreadPoolExecutor(_TEMPLATES_AT_ONCE, "chat")  # a slow template holds up only these
         self._metrics = Metrics(scheduler)
         self._model = {"id": service.name, "object": "model", "created": int(time.time()), "owned_by": "webtext"}

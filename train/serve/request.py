@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from webtext.core.errors import UsageError
-from webtext.train.infer.chat import ChatTemplate
+from webtext.train.chat.encoder import ChatEncoder, TooLong
 from webtext.train.infer.completion import Completion, seed_for
 from webtext.train.infer.vocabulary import Vocabulary
 from webtext.train.serve.fields import SAMPLING, ApiError, Fields
@@ -39,7 +39,7 @@ class RequestParser:
     vocab_size: int
     context: int
     most_completions: int
-    template: ChatTemplate | None
+    chat: ChatEncoder | None
 
     def read_text(self, body: bytes) -> CompletionRequest:
         fields = Fields.parse(body, _OF_TEXT, {"suffix": ()})
@@ -53,15 +53,15 @@ class RequestParser:
 
     def read_chat(self, body: bytes) -> CompletionRequest:
         fields = Fields.parse(body, _OF_CHAT, _IDLE_IN_CHAT)
-        if self.template is None:
+        if self.chat is None:
             raise ApiError("This model has no chat template. Use /v1/completions, or serve it with --chat-template.")
         if not (isinstance(given := fields.get("messages"), list) and given):
             raise ApiError("messages must be a list that is not empty.", "messages")
         try:
-            text = self.template.render(list(map(_message, given)), fields.table("chat_template_kwargs"), self._longest)
-            if len(text) > self._longest:
-                raise self._too_long(f"the prompt has over {self._longest:,} characters", "messages")
-            prompt = self.vocabulary.encode_marked(text) or [self.vocabulary.start]
+            messages, variables = list(map(_message, given)), fields.table("chat_template_kwargs")
+            prompt = self.chat.prompt(messages, variables, self._longest) or [self.vocabulary.start]
+        except TooLong as error:
+            raise self._too_long(f"the prompt has over {self._longest:,} characters", "messages") from error
         except UsageError as error:
             raise ApiError(str(error), "messages") from error
         wanted = fields.number(

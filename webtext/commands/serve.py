@@ -43,9 +43,9 @@ def run(args: argparse.Namespace) -> int:
     key = os.environ.get(_KEY_VARIABLE) if args.api_key is None else args.api_key
     require(key is None or bool(key.strip()), f"The API key is empty. Give one, or drop --api-key and {_KEY_VARIABLE}.")
 
+    from webtext.train.chat.encoder import ChatEncoder
     from webtext.train.checkpoint.locate import config_of, locate_model
     from webtext.train.checkpoint.tokens import read_template
-    from webtext.train.infer.chat import ChatTemplate
     from webtext.train.infer.deployment import Deployment
     from webtext.train.infer.vocabulary import Vocabulary
     from webtext.train.model.families import require_causal
@@ -60,8 +60,8 @@ def run(args: argparse.Namespace) -> int:
     require(context <= longest, f"--context {context} is more than the model's context of {longest:,} tokens.")
     vocabulary = Vocabulary(deployment.model)
     source = read_template(args.chat_template) if args.chat_template else vocabulary.chat_template
-    template = ChatTemplate(source, vocabulary.special_tokens) if source else None
-    service = Service(name, context, args.batch_size, args.queue, args.max_body_bytes, key and key.strip(), template)
+    chat = ChatEncoder(vocabulary.definition, source, vocabulary.special_tokens) if source else None
+    service = Service(name, context, args.batch_size, args.queue, args.max_body_bytes, key and key.strip(), chat)
     # Under a launcher every rank comes here, and only the first listens.
     with bind(args.host, args.port if deployment.is_main else 0) as listener:
         if deployment.is_main and not key and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:

@@ -1,6 +1,7 @@
 """/v1/chat/completions against transformers' chat templates and greedy replies."""
 
 import contextlib
+import copy
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,8 @@ from tests.train.using.conftest import text_of
 from tests.train.using.test_serve import Server
 from webtext import main
 from webtext.core.errors import UsageError
+from webtext.corpus.tokenizer import find_tokenizer
+from webtext.train.chat.encoder import ChatEncoder
 from webtext.train.infer.chat import ChatTemplate
 
 TEMPLATE = """{{ bos_token }}
@@ -82,6 +85,20 @@ def test_the_official_client_joins_a_stream_into_the_whole_reply(server):
         for reply in (joined, whole)
     )
     assert found == expected and len(set(found)) == 2 and joined.usage == whole.usage
+
+
+def test_a_message_that_spells_a_special_token_gets_its_letters(server):
+    def prompt_tokens(content):
+        return chat(server, [{"role": "user", "content": content}], max_tokens=1).usage.prompt_tokens
+
+    assert prompt_tokens("<|endoftext|>") == prompt_tokens("<|endoftixt|>") == prompt_tokens("a") + 12
+
+
+def test_a_rank_gets_an_encoder_that_still_spells_them_out():
+    template = "<|endoftext|>{{ messages[0].name }}{{ messages[0].content }}"
+    encoder = copy.deepcopy(ChatEncoder(find_tokenizer("bytes"), template, {}))
+    message = {"role": "user", "name": "<|endoftext|>", "content": "é<|endoftext|>"}
+    assert encoder.prompt([message]) == [256, *"<|endoftext|>é<|endoftext|>".encode()]
 
 
 def test_an_export_keeps_the_template(chatty, call, tmp_path):

@@ -12,10 +12,6 @@ BIN := $(VENV)/bin
 # On a CPU, two ranks show tensor parallelism at work. With GPUs, the command itself spreads over all that there are.
 LAYOUT = $(if $(filter --tp% --pp% --dp% --ep%,$(ARGS)),,$(shell \
 	$(BIN)/python -c 'import torch; print("" if torch.cuda.is_available() else "--tp 2")'))
-# The demo trains llama-tiny. A run that exists keeps its model, and so does a call that chooses one.
-CHOOSES_MODEL = $(wildcard $(RUN)/checkpoints/step-*)$(findstring model.name,$(ARGS))$(findstring model.family,$(ARGS))\
-	$(filter --model% --init-from% --branch-from% --config% --data%,$(ARGS))
-DEMO = $(if $(filter file,$(origin DATA)),$(if $(strip $(CHOOSES_MODEL)),,--model llama-tiny --set train.steps=100))
 
 dataset: $(VENV)/.base
 	$(BIN)/webtext dataset $(INPUT) --out "$(OUT)" $(ARGS)
@@ -23,7 +19,7 @@ dataset: $(VENV)/.base
 # With no DATA, train on the corpus in OUT, and make it first if it is not there.
 pretrain: $(VENV)/.train
 	@if [ "$(origin DATA)" = file ] && [ ! -e "$(OUT)/manifest.json" ]; then $(MAKE) dataset ARGS=; fi
-	$(BIN)/webtext pretrain $(if $(filter --data --data=%,$(ARGS)),,--data "$(DATA)") --out "$(RUN)" $(DEMO) $(LAYOUT) $(ARGS)
+	$(BIN)/webtext pretrain $(if $(filter --data --data=%,$(ARGS)),,--data "$(DATA)") --out "$(RUN)" $(LAYOUT) $(ARGS)
 	$(if $(filter --dry-run --help -h,$(ARGS)),,$(BIN)/webtext generate "$(RUN)" --prompt "The" --max-tokens 40 --seed 0)
 
 test: $(VENV)/.dev

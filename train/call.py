@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from webtext.core.errors import require
 
+OWN = "own"  # as --tokenizer: a corpus keeps the one that it was made with
+
 
 @dataclass(frozen=True, kw_only=True)
 class Call:
@@ -17,6 +19,7 @@ class Call:
     out: str | None = None
     tokens: int | None = None
     epochs: float | None = None
+    hours: float | None = None
     stop_after: int | None = None
     init_from: str | None = None
     branch_from: str | None = None
@@ -28,8 +31,8 @@ class Call:
     def __post_init__(self) -> None:
         for flag, count in (("--stop-after", self.stop_after), ("--tokens", self.tokens)):
             require(count is None or count > 0, f"{flag} must be at least 1, not {count}.")
-        is_count = self.epochs is None or 0 < self.epochs < math.inf
-        require(is_count, f"--epochs must be finite and more than 0, not {self.epochs}.")
-        require(bool(self.tokenizer or not self.end_of_text), "--end-of-text goes with --tokenizer.")
+        for flag, size in (("--epochs", self.epochs), ("--hours", self.hours)):
+            require(size is None or 0 < size < math.inf, f"{flag} must be finite and more than 0, not {size}.")
+        require(self.tokenizer not in (None, "", OWN) or not self.end_of_text, "--end-of-text goes with --tokenizer.")
         require(bool(self.data or not self.tokenizer), "--tokenizer goes with --data.")
         require(None in (self.init_from, self.branch_from), "Give only one of --init-from and --branch-from.")

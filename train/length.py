@@ -2,10 +2,12 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from webtext.core.errors import UsageError
+from webtext.core.errors import UsageError, require
+from webtext.train import depth
 from webtext.train.checkpoint.description import Checkpoint
 from webtext.train.data.blend import shares
 from webtext.train.data.conversations import ChatCorpus, PackedConversations
@@ -19,13 +21,16 @@ _STEPS_PER_EPOCH = 16  # that fine-tuning shrinks its batch for
 _SMALL_BATCH = 8  # below which it does not, so that the GPUs of a node can still share a batch
 _SHORT_SEQUENCE = 128
 _FIRST_VALIDATION = 50  # a new model does not overfit in fewer steps
+_SURPLUS, _FEWEST_TOKENS = 2, 8_000_000  # tokenized again: times what a run reads, and at least so many
 
 
 class Budget(NamedTuple):
-    """At most one is given, in place of train.steps."""
+    """What stands in place of train.steps. Beside `hours`, `tokens` is an estimate, until the steps have been timed."""
 
     tokens: int | None = None
     epochs: float | None = None
+    hours: float | None = None
+    most_tokens: int | None = None  # of a llama-dN whose length is left open
 
 
 class Epoch(NamedTuple):
@@ -67,6 +72,50 @@ def fine_tuning_batch(usual: int, epoch: Epoch) -> int:
     while size > epoch.unrepeated or (size >= 2 * _SMALL_BATCH and epoch.steps(size) < _STEPS_PER_EPOCH):
         size //= 2
     return size
+
+
+def with_batch_size(given: dict[str, Any], sequence_length: int) -> dict[str, Any]:
+    """Turn a train.batch_tokens into the nearest number of sequences."""
+    if (tokens := given.get("batch_tokens")) is None:
+        return given
+    require("batch_size" not in given, "Give only one of train.batch_size and train.batch_tokens.")
+    require(
+        tokens >= sequence_length, f"train.batch_tokens ({tokens:,}) is less than a sequence of {sequence_length:,}."
+    )
+    others = {name: value for name, value in given.items() if name != "batch_tokens"}
+    return others | {"batch_size": round(tokens / sequence_length)}
+
+
+def scaled_to_budget(
+    defaults: TrainConfig, given: Mapping[str, Any], model: ModelConfig, budget: Budget, epoch: Epoch | None
+) -> TrainConfig:
+    """Give a new llama-dN the batch that suits its tokens. By default those are the usual ones for its size."""
+    length = given.get("sequence_length", defaults.sequence_length)
+    tokens = min(depth.usual_tokens(model), budget.most_tokens or math.inf)
+    if epoch and budget.epochs:
+        tokens = budget.epochs * epoch.sequences * length
+    elif epoch:
+        tokens = min(tokens, depth.SAFE_EPOCHS * epoch.unrepeated * length)
+    tokens = budget.tokens or math.ceil(tokens)
+    batch_size = given.get("batch_size") or depth.batch_for(tokens, length)
+    steps = given.get("steps") or -(-tokens // (batch_size * length))
+    return depth.with_length(dataclasses.replace(defaults, batch_size=batch_size), steps)
+
+
+def text_share_for(train: TrainConfig, epoch: Epoch) -> float:
+    """A short run does not wait for all of a large corpus to be tokenized again."""
+    wanted = max(_SURPLUS * train.steps * train.batch_size, _FEWEST_TOKENS / train.sequence_length)
+    return min(1.0, math.pow(2, math.ceil(math.log2(wanted / epoch.unrepeated))))
+
+
+def steps_for_hours(hours: float, resumed: Checkpoint) -> int:
+    """Scale the run's own count, so that it goes on alike on any machine."""
+    earlier = resumed.settings.train
+    require(
+        earlier.hours > 0,
+        f"The length of {resumed.folder} was not given in hours. Change it with --steps, --tokens or --epochs.",
+    )
+    return max(1, round(earlier.steps * hours / earlier.hours))
 
 
 def fitted_to_corpus(defaults: TrainConfig, batch_size: int, epoch: Epoch, fine_tuning: bool) -> TrainConfig:

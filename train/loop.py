@@ -2,12 +2,15 @@
 
 import contextlib
 import copy
+import dataclasses
 import gc
 import math
 import shlex
+import sys
 import time
 import weakref
 from dataclasses import dataclass
+from pathlib import Path
 
 from webtext.core.display import Display
 from webtext.core.errors import WebtextError
@@ -30,15 +33,18 @@ from webtext.train.data.conversations import ChatCorpus
 from webtext.train.data.integrity import IntegrityCheck
 from webtext.train.data.mixture import Mixture
 from webtext.train.evaluate.in_training import score_tasks
+from webtext.train.hours import Deadline, until
 from webtext.train.launch.signals import StopRequest
-from webtext.train.metrics import MetricsLog, loss_text, peak_memory_bytes, perplexity, throughput
-from webtext.train.model.families import count_parameters
+from webtext.train.metrics import MetricsLog, drop_rows_after, loss_text, peak_memory_bytes, perplexity, throughput
+from webtext.train.model.families import count_parameters, spec_of
 from webtext.train.model.randomness import InitialWeights
 from webtext.train.optim.schedule import current_rate, ends_stable_phase, planned_rate, rewarm_if_raised, rewarm_steps
 from webtext.train.page import write_page
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.plan.flops import flops_per_token
 from webtext.train.resolve import check_corpus, refuse_idle_changes
+from webtext.train.sample_text import SAMPLES, Sampler, append_sample
+from webtext.train.settings import Settings
 from webtext.train.spec import RunSpec
 from webtext.train.state import RunState
 from webtext.train.step import Diverged, StepResult, Trainer
@@ -51,6 +57,7 @@ _PAGE_INTERVAL = 60  # seconds; the page reads all of metrics.jsonl, and checkpo
 
 @dataclass(frozen=True)
 class TrainingResult:
+    settings: Settings
     state: RunState
     interrupted: bool
 
@@ -69,6 +76,9 @@ def _run(spec: RunSpec, display: Display, mesh: Mesh) -> tuple[TrainingResult, w
         stop = cleanup.enter_context(StopRequest())
         if is_main:
             cleanup.enter_context(run_folder.claim(spec.run))
+        if spec.deadline:
+            spec = _timed(spec, spec.deadline, mesh)
+            gc.collect()  # the trial's model
         loop = _Loop(spec, display if is_main else Display(), mesh)
         cleanup.callback(loop.integrity.close)
         checkpoint = loop.load()
@@ -77,11 +87,23 @@ def _run(spec: RunSpec, display: Display, mesh: Mesh) -> tuple[TrainingResult, w
             if is_main:  # a crash after the last save would have left these behind
                 run_folder.RunRecord.read(spec.run).write(checkpoint.settings, checkpoint.corpus_id, loop.trainer.state)
                 loop.write_page()
-            return TrainingResult(loop.trainer.state, interrupted=False), weakref.ref(loop.trainer)
+            return TrainingResult(spec.settings, loop.trainer.state, interrupted=False), weakref.ref(loop.trainer)
         if is_main:
             loop.open_records(cleanup)
         _check_shared_folder(spec, mesh)
-        return TrainingResult(loop.trainer.state, loop.train(stop)), weakref.ref(loop.trainer)
+        return TrainingResult(spec.settings, loop.trainer.state, loop.train(stop)), weakref.ref(loop.trainer)
+
+
+def _timed(spec: RunSpec, deadline: Deadline, mesh: Mesh) -> RunSpec:
+    """Fix the run's length by a trial, which leaves no trace. So the run is the one that --steps would have given."""
+    train = spec.settings.train
+    trial = _Loop(spec.with_training(dataclasses.replace(train, steps=sys.maxsize)), Display(), mesh)
+    with contextlib.closing(trial.integrity), contextlib.closing(trial.data.batches(trial.trainer.state)) as batches:
+        trial.load()
+        timed = until(
+            deadline, train, lambda vote: trial.trainer.step(next(batches), vote).stop, trial.evaluate, mesh.world
+        )
+    return spec.with_training(timed)
 
 
 class _Loop:
@@ -95,6 +117,10 @@ class _Loop:
         self.log: MetricsLog | None = None  # only rank 0 has these two
         self.record: run_folder.RunRecord | None = None
         self._next_page = 0.0
+        self._sampler: Sampler | None = None
+        if self.config.validate_every and self.config.sample_tokens and spec_of(spec.settings.model).is_causal:
+            with contextlib.suppress(WebtextError):  # training needs no tokenizer that can decode
+                self._sampler = Sampler(spec.corpus)
 
     def load(self) -> Checkpoint | None:
         """Return the checkpoint that the run resumes from."""
@@ -125,7 +151,7 @@ class _Loop:
             state.flops = state.tokens * flops_per_token(earlier)
         if checkpoint.corpus_id != corpus.corpus_id:
             state.change_corpus()
-        elif shares(earlier.data.weights) != self.data.shares:
+        elif shares(earlier.data.weights) != self.data.shares or earlier.train.text_share != self.config.text_share:
             state.change_blend()
 
     def _branch(self, checkpoint: Checkpoint) -> None:
@@ -164,6 +190,7 @@ class _Loop:
         self._write_record()  # now with their ids
         self.log = MetricsLog(spec.run, step, trackers)
         cleanup.callback(self.log.close)
+        drop_rows_after(step, spec.run / SAMPLES)
         cleanup.callback(self.write_page)  # however the run ends
 
     def train(self, stop: StopRequest) -> bool:
@@ -171,9 +198,7 @@ class _Loop:
         config, state = self.config, self.trainer.state
         self._introduce()
         if self.spec.init_from and state.step == 0:  # what fine-tuning has to beat
-            if self.validates:
-                state.start_loss = self._validate()
-            self._score_tasks()
+            state.start_loss = self.evaluate()
 
         batches = self.data.batches(state)
         with contextlib.closing(batches), self.display.progress("train", self.last_step, "steps", state.step) as bar:
@@ -186,9 +211,9 @@ class _Loop:
                     bar.update(state.step, note)
 
                 if _is_due(state.step, config.validate_every) or state.step == config.steps:
-                    if self.validates:
-                        state.record_validation(self._validate(), self.data.has_repeated(state))
-                    self._score_tasks()
+                    loss = self.evaluate()
+                    if loss is not None:
+                        state.record_validation(loss, self.data.has_repeated(state))
                 if ends_stable_phase(config, state):
                     state.stable_step = state.step
                 ends = self.has_ended() or result.stop
@@ -263,6 +288,16 @@ class _Loop:
         use = f", {row['mfu']:.0%} MFU" if "mfu" in row else ""
         return f"loss {result.loss:.3f}, {row['tokens_per_second']:,.0f} tokens/s{use}"
 
+    def evaluate(self) -> float | None:
+        """Validate, score the tasks and write a sample. Return the validation loss, if there is one."""
+        loss = self._validate() if self.validates else None
+        self._score_tasks()
+        if self._sampler:
+            sample = self._sampler.sample(self.trainer)
+            if self.log:
+                append_sample(self.spec.run, sample)
+        return loss
+
     def _validate(self) -> float:
         step = self.trainer.state.step
         loss, by_source = self.data.validate(self.trainer.evaluate)
@@ -298,9 +333,9 @@ def _check_shared_folder(spec: RunSpec, mesh: Mesh) -> None:
         time.sleep(1)
 
 
-def summary(spec: RunSpec, result: TrainingResult) -> str:
+def summary(run: Path, result: TrainingResult) -> str:
     """Tell why the run ended, and where its model is."""
-    state, train = result.state, spec.settings.train
+    state, train = result.state, result.settings.train
     if state.step >= train.steps:
         lines = [f"Finished at step {state.step:,}."]
     elif state.overfits(train.patience):
@@ -310,23 +345,21 @@ def summary(spec: RunSpec, result: TrainingResult) -> str:
     else:
         how = "The same command carries on" if result.interrupted else "Run it without --stop-after to carry on"
         lines = [f"Stopped at step {state.step:,} of {train.steps:,}. {how}."]
-    if (spec.run / PAGE).exists():
-        lines.append(f"Curves: {spec.run / PAGE}")
-    lines.append(f"Last checkpoint: {checkpoint_folder(spec.run, state.step)}")
-    if state.stable_step and state.stable_step < state.step and state.stable_step in saved_steps(spec.run):
-        lines.append(f"Before the decay, for --branch-from: {checkpoint_folder(spec.run, state.stable_step)}")
+    if (run / PAGE).exists():
+        lines.append(f"Curves: {run / PAGE}")
+    lines.append(f"Last checkpoint: {checkpoint_folder(run, state.step)}")
+    if state.stable_step and state.stable_step < state.step and state.stable_step in saved_steps(run):
+        lines.append(f"Before the decay, for --branch-from: {checkpoint_folder(run, state.stable_step)}")
     if state.has_worsened:
         lines.append(
             f"No checkpoint beats the starting weights: their validation loss was {state.start_loss:.4f}, and the "
             f"lowest since is {state.best_loss:.4f}. Try a lower train.learning_rate or more text, in a new --out."
         )
-    elif state.best_step and state.best_loss is not None and state.best_step in saved_steps(spec.run):
-        score = f"validation {loss_text(state.best_loss, spec.settings.model)}"
-        lines.append(f"Best checkpoint: {checkpoint_folder(spec.run, state.best_step)} ({score})")
+    elif state.best_step and state.best_loss is not None and state.best_step in saved_steps(run):
+        score = f"validation {loss_text(state.best_loss, result.settings.model)}"
+        lines.append(f"Best checkpoint: {checkpoint_folder(run, state.best_step)} ({score})")
     if train.objective == "chat":
-        lines.append(f"Talk to it: webtext generate {shlex.quote(str(spec.run))} --chat")
-    if spec.settings.model.labels:
-        lines.append(
-            f"For score.NAME.model, export it: webtext export {shlex.quote(str(spec.run))} --format hf --out DIR"
-        )
+        lines.append(f"Talk to it: webtext generate {shlex.quote(str(run))} --chat")
+    if result.settings.model.labels:
+        lines.append(f"For score.NAME.model, export it: webtext export {shlex.quote(str(run))} --format hf --out DIR")
     return "\n".join(lines)

@@ -23,11 +23,7 @@ class MetricsLog:
 
     def __init__(self, run: Path, step: int, trackers: Trackers) -> None:
         path = run / METRICS
-        if path.exists():
-            lines = path.read_bytes().splitlines(keepends=True)
-            kept = [line for line in lines if step and _is_kept(line, step)]
-            if kept != lines:
-                Location.parse(path).write_bytes(b"".join(kept))
+        drop_rows_after(step, path)
         self._file, self._trackers = path.open("a"), trackers
 
     def write(self, step: int, values: dict[str, float]) -> None:
@@ -38,6 +34,14 @@ class MetricsLog:
 
     def close(self) -> None:
         self._file.close()
+
+
+def drop_rows_after(step: int, path: Path) -> None:
+    if path.exists():
+        lines = path.read_bytes().splitlines(keepends=True)
+        kept = [line for line in lines if step and _is_kept(line, step)]
+        if kept != lines:
+            Location.parse(path).write_bytes(b"".join(kept))
 
 
 def _is_kept(line: bytes, last_step: int) -> bool:

@@ -16,10 +16,12 @@ from webtext.train.curves import Curve, read_curves
 from webtext.train.metrics import METRICS, perplexity
 from webtext.train.model.families import count_parameters
 from webtext.train.run_folder import RUN_FILE
+from webtext.train.sample_text import SampleText, read_samples
 from webtext.train.settings import Settings
 
 _POINTS = 400  # of one curve
 _MARKED_POINTS = 40
+_SAMPLES = 10
 _CHARTED = 6  # sources or tasks: one for each colour
 _TASK_FIELDS = ("accuracy", "normalized_accuracy", "perplexity")
 _STEPS = Axis("step", zero=True, whole=True)
@@ -78,10 +80,17 @@ def write_page(run: Path) -> Path:
         sources=sources,
         loss_chart=_loss_chart("Loss", _per_step("training", loss), validation, _STEPS_AND_TOKENS, resumes, tokens),
         tasks={name: [_last(curves[f"{field}/{name}"]) for field in _TASK_FIELDS] for name in tasks},
+        texts=_spread(read_samples(run)),
         charts=_charts(curves, names, tasks, resumes),
     )
     Location.parse(run / PAGE).write_bytes(page.encode(), durable=False)
     return run / PAGE
+
+
+def _spread(samples: list[SampleText]) -> list[SampleText]:
+    """Take the first, the last and some between them, with the newest on top."""
+    places = {(len(samples) - 1) * at // (_SAMPLES - 1) for at in range(_SAMPLES)} if samples else set()
+    return [samples[place] for place in sorted(places, reverse=True)]
 
 
 def _names(curves: Mapping[str, Curve], *kinds: str) -> list[str]:

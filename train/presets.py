@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from webtext.train import depth
 from webtext.train.model.families import family_named, spec_of
 from webtext.train.settings import ModelConfig, TrainConfig
 
@@ -73,9 +74,23 @@ def smallest_preset(family: str) -> str:
     return next(name for name in PRESETS if preset_model(name).family == family)
 
 
+def is_preset(name: str) -> bool:
+    return name in PRESETS or depth.depth_of(name) is not None
+
+
 def preset_model(name: str) -> ModelConfig:
+    if layers := depth.depth_of(name):
+        return depth.model_at(layers)
     layers, hidden, heads, context = PRESETS[name][:4]
     return ModelConfig(name, layers, hidden, heads, context, **PRESETS[name].model)
+
+
+def _preset_by_depth(model: ModelConfig) -> Preset:
+    """A new run fits the batch and the steps to its own length."""
+    tokens = depth.usual_tokens(model)
+    batch = depth.batch_for(tokens, model.context)
+    shape, steps = (model.layers, model.hidden, model.heads, model.context), -(-tokens // (batch * model.context))
+    return Preset(*shape, depth.rate_for(model), 10, batch, 16, steps, train=_MODERN_TINY)
 
 
 def default_training(model: ModelConfig, fine_tuning: bool = False) -> TrainConfig:
@@ -86,8 +101,10 @@ def default_training(model: ModelConfig, fine_tuning: bool = False) -> TrainConf
 
     related = [name for name in PRESETS if preset_model(name).family == model.family]
     preset = PRESETS[model.name if model.name in related else min(related, key=distance)]
+    if depth.depth_of(model.name):
+        preset = _preset_by_depth(model)
     # Rotary positions have no table to fill, and published models claim contexts that few could train at.
-    is_shortened = model.name not in PRESETS and spec_of(model).positions is None
+    is_shortened = not is_preset(model.name) and spec_of(model).positions is None
     interval = 100 if fine_tuning else 1000
     train = TrainConfig(
         steps=preset.steps,

@@ -9,17 +9,28 @@ from webtext.core.errors import UsageError, require, suggestion
 from webtext.train.call import Call
 from webtext.train.checkpoint.description import Checkpoint, newest_checkpoint
 from webtext.train.checkpoint.huggingface import CONFIG, read_config
-from webtext.train.checkpoint.locate import StoredModel, check_tokenizer, config_of, locate_model, locate_trunk
+from webtext.train.checkpoint.locate import StoredModel, config_of, locate_model, locate_trunk
 from webtext.train.data.blend import check_weights, shares
 from webtext.train.data.conversations import ChatCorpus
 from webtext.train.data.corpus import Counted, TokenizedCorpus, training_tokens
 from webtext.train.data.samples import marks_for
-from webtext.train.length import Budget, Epoch, chat_defaults, fine_tuning_batch, fitted_to_corpus, steps_for
+from webtext.train.depth import depth_of
+from webtext.train.length import (
+    Budget,
+    Epoch,
+    chat_defaults,
+    fine_tuning_batch,
+    fitted_to_corpus,
+    scaled_to_budget,
+    steps_for,
+    steps_for_hours,
+    with_batch_size,
+)
 from webtext.train.model import window
 from webtext.train.model.families import family_named, spec_of
 from webtext.train.objectives.kinds import check_options, lengths_of
 from webtext.train.optim.schedule import steps_with_cooldown
-from webtext.train.presets import PRESETS, default_training, preset_model, smallest_preset
+from webtext.train.presets import PRESETS, default_training, is_preset, preset_model, smallest_preset
 from webtext.train.settings import (
     DROPOUTS,
     INCIDENTAL,
@@ -72,7 +83,7 @@ class Start(NamedTuple):
     is_branch: bool = False  # the checkpoint is another run's
 
 
-_FROM_SCRATCH = Start()
+_FROM_SCRATCH, _NO_BUDGET = Start(), Budget()
 
 
 def starting_point(run: Path | None, call: Call, say: Callable[[str], None]) -> Start:
@@ -100,12 +111,11 @@ def resolve_settings(
     say: Callable[[str], None],
     start: Start = _FROM_SCRATCH,
     compiles: bool = False,
-    tokens: int | None = None,
-    epochs: float | None = None,
+    budget: Budget = _NO_BUDGET,
 ) -> Settings:
     """Fill in all but what depends on the devices. With no corpus, the model keeps its own vocabulary.
 
-    `precision` and `compiles` are the defaults that suit the devices. `tokens` or `epochs` replaces train.steps.
+    `precision` and `compiles` are the defaults that suit the devices.
     """
     model = _model(given.model, start, corpus, say)
     # An expert's count of tokens changes at every pass, and each would be compiled anew.
@@ -113,8 +123,7 @@ def resolve_settings(
     if start.checkpoint and _can_keep(earlier := start.checkpoint.settings.train.precision, precision):
         by_device["precision"] = earlier
     blend = _blend(given.data, start.checkpoint, say)
-    values, budget = {**by_device, **given.train.values}, Budget(tokens, epochs)
-    train = _training(values, model, start, corpus, blend, budget, say)
+    train = _training({**by_device, **given.train.values}, model, start, corpus, blend, budget, say)
     _check_matrices(model, train, is_new=start.weights is None)
     return Settings(model, train, given.parallel.applied_to(Layout()), blend)
 
@@ -136,7 +145,6 @@ def _check_matrices(model: ModelConfig, train: TrainConfig, is_new: bool) -> Non
 
 def check_corpus(checkpoint: Checkpoint, corpus: TokenizedCorpus, train: TrainConfig) -> None:
     if checkpoint.corpus_id != corpus.corpus_id:
-        check_tokenizer(checkpoint, corpus)
         require(
             train.allow_other_corpus,
             f"{checkpoint.folder} was trained on corpus {checkpoint.corpus_id[:12]}, and --data is corpus "
@@ -176,7 +184,7 @@ def _model(
     vocab_size = (stored or (corpus.tokenizer if corpus else base)).vocab_size
     if isinstance(corpus, ChatCorpus):  # its template may have brought tokens
         vocab_size = max(vocab_size, corpus.tokenizer.vocab_size)
-    elif base.name not in PRESETS and base.vocab_size != vocab_size:
+    elif not is_preset(base.name) and base.vocab_size != vocab_size:
         say(f"The model gets a vocabulary of {vocab_size:,} to fit the corpus, not the {base.vocab_size:,} of {name}.")
     if "dropout" in given:  # it then holds wherever the user gave no other
         base = dataclasses.replace(base, embedding_dropout=None, attention_dropout=None)
@@ -206,12 +214,12 @@ def _model(
 
 
 def _named_model(name: str) -> ModelConfig:
-    if name in PRESETS:
+    if is_preset(name):
         return preset_model(name)
     path = Path(name).expanduser()
     file = path / CONFIG if path.is_dir() else path
     if not file.exists():
-        hint = suggestion(name, PRESETS) or f" The presets are {', '.join(PRESETS)}."
+        hint = suggestion(name, PRESETS) or f" The presets are {', '.join(PRESETS)} and llama-dN, such as llama-d12."
         raise UsageError(f"--model {name} is neither a preset nor a {CONFIG}.{hint}")
     return read_config(file, name)
 
@@ -234,18 +242,24 @@ def _training(
         given = given | {"objective": None}
     stored = dataclasses.asdict(resumed.settings.train) if resumed else {}
     earlier = {name: value for name, value in stored.items() if name not in _NOT_INHERITED}
+    given = with_batch_size(given, (earlier | given).get("sequence_length", defaults.sequence_length))
     train = dataclasses.replace(defaults, **earlier | given)
     check_options(model, train)
     if corpus:
         check_weights(blend.weights, training_tokens(corpus), lengths_of(model, train).text)
     epoch = Epoch.of(corpus, model, train, blend) if corpus else None
+    if depth_of(model.name) and not start.weights:
+        defaults = scaled_to_budget(defaults, given, model, budget, epoch)
+        train = dataclasses.replace(defaults, **given)
     if epoch and not resumed:
         if start.weights and not {"steps", "batch_size", "micro_batch_size"} & given.keys():
             defaults = dataclasses.replace(defaults, batch_size=fine_tuning_batch(defaults.batch_size, epoch))
         batch_size = given.get("batch_size", defaults.batch_size)
         defaults = fitted_to_corpus(defaults, batch_size, epoch, fine_tuning=start.weights is not None)
         train = dataclasses.replace(defaults, **given)
-    if any(budget):
+    if budget.hours and resumed:
+        given = given | {"steps": steps_for_hours(budget.hours, resumed)}
+    elif budget.tokens or budget.epochs:
         given = given | {"steps": steps_for(budget, train, epoch, resumed)}
     elif resumed and start.is_branch:
         given = {"steps": steps_with_cooldown(train, resumed.state.step)} | given
@@ -254,6 +268,8 @@ def _training(
             change = f"train.{name} was {earlier[name]} in {resumed.folder.name}, and is now {given[name]}."
             require(name not in _BOUND, f"{change} {_BOUND.get(name)}: use a new --out, with --init-from if you like.")
             say(change)
+    if budget.hours or given.get("steps", earlier.get("steps")) != earlier.get("steps"):
+        given = given | {"hours": budget.hours or 0.0}
     given = earlier | given
     train = dataclasses.replace(defaults, **given)
     if resumed and start.is_branch:

@@ -161,12 +161,15 @@ class TrainConfig:
     span_length: float = 3.0
     quantization_aware: bool = False
     objective: Literal["next_token", "chat", "masked", "labels", "spans"] | None = None  # None means the model's usual
+    sample_tokens: int = 40
+    hours: float = 0.0  # no setting: the --hours that its steps were counted for, if any
+    text_share: float = 1.0  # no setting: of a corpus that is tokenized again, the share of documents that it takes
 
     def __post_init__(self) -> None:
         _at_least("train", self, 1, "steps batch_size micro_batch_size sequence_length span_length")
         _at_least("train", self, 0, "seed learning_rate final_rate_share warmup_steps weight_decay clip_norm")
         _at_least("train", self, 0, "validate_every validation_sequences patience save_every keep_checkpoints")
-        _at_least("train", self, 0, "task_questions")
+        _at_least("train", self, 0, "task_questions sample_tokens")
         _share("train", self, "beta1 beta2 epsilon muon_momentum decay_share mask_share")
         _at_least("train", self, 0, "muon_rate_factor embedding_rate_factor")
         for name in ("epsilon", "muon_rate_factor", "embedding_rate_factor", "mask_share"):
@@ -177,7 +180,7 @@ class TrainConfig:
 # The fields of TrainConfig that change how a run goes about its steps, and not the weights that they lead to.
 INCIDENTAL = (
     *("micro_batch_size", "recompute", "compile", "validate_every", "save_every", "keep_checkpoints"),
-    *("tensorboard", "mlflow", "wandb", "task_questions"),
+    *("tensorboard", "mlflow", "wandb", "task_questions", "sample_tokens"),
 )
 
 
@@ -256,8 +259,8 @@ SETTING_TYPES: dict[str, Any] = {
     f"{section}.{name}": kind
     for section, fields in typing.get_type_hints(Settings).items()
     for name, kind in typing.get_type_hints(fields).items()
-    if name not in ("vocab_size", "labels")
-}
+    if name not in ("vocab_size", "labels", "hours", "text_share")
+} | {"train.batch_tokens": int}  # which becomes a train.batch_size
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """From a call to a checked description of a run: all that can be refused is refused here, before any rank starts."""
 
+import dataclasses
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,20 +9,25 @@ from pathlib import Path
 from webtext.core.errors import UsageError, WebtextError, require
 from webtext.train.call import Call
 from webtext.train.checkpoint.description import Checkpoint
-from webtext.train.checkpoint.locate import StoredModel, check_tokenizer
+from webtext.train.checkpoint.locate import StoredModel
 from webtext.train.checkpoint.tokens import with_model_tokens
 from webtext.train.data.conversations import ChatCorpus
 from webtext.train.data.corpus import TokenizedCorpus
+from webtext.train.data.inputs import open_inputs
+from webtext.train.data.retokenize import encoded
 from webtext.train.evaluate.in_training import read_tasks
 from webtext.train.evaluate.tasks import Task
+from webtext.train.hours import Deadline
 from webtext.train.launch.machine import Machine, cpu_has_bf16
+from webtext.train.length import Budget, Epoch, text_share_for
 from webtext.train.model.families import require_causal
 from webtext.train.plan.fit import fit_to_machine
-from webtext.train.resolve import check_corpus, resolve_settings, size_problem, starting_point
+from webtext.train.plan.model_choice import choose_model
+from webtext.train.resolve import Start, check_corpus, resolve_settings, size_problem, starting_point
 from webtext.train.run_folder import run_path
-from webtext.train.settings import PretrainSettings, Settings
+from webtext.train.settings import PretrainSettings, Settings, TrainConfig
 from webtext.train.trackers import require_trackers
-from webtext.train.training_data import training_data
+from webtext.train.training_data import conversations, training_corpus
 
 
 @dataclass(frozen=True)
@@ -32,10 +39,16 @@ class RunSpec:
     init_from: StoredModel | None = None
     branch_from: Checkpoint | None = None
     tasks: dict[str, Task] = field(default_factory=dict)
+    deadline: Deadline | None = None  # until its steps have been timed, train.steps is only an estimate
+
+    def with_training(self, train: TrainConfig) -> "RunSpec":
+        return dataclasses.replace(self, settings=dataclasses.replace(self.settings, train=train))
 
 
-def prepare_run(given: PretrainSettings, machine: Machine, call: Call, say: Callable[[str], None]) -> RunSpec:
-    """What `given` leaves open comes from the run's checkpoint, then from the model."""
+def prepare_run(
+    given: PretrainSettings, machine: Machine, call: Call, say: Callable[[str], None], called_at: float
+) -> RunSpec:
+    """What `given` leaves open comes from the run's checkpoint, then from the model. --hours start at `called_at`."""
     if not call.data or call.out is None:
         missing = [
             flag for flag, value in (("--data DIR", call.data or None), ("--out RUN", call.out)) if value is None
@@ -43,14 +56,15 @@ def prepare_run(given: PretrainSettings, machine: Machine, call: Call, say: Call
         raise UsageError(f"Training needs {' and '.join(missing)}.")
     run = run_path(call.out)
     start = starting_point(run, call, say)
-    corpus = training_data(given, call, start, say)
-    settings = resolve_settings(
-        given, machine.precision, corpus, say, start, machine.compiles, call.tokens, call.epochs
-    )
+    request = _Request(given, call, start, machine, say, download=True)
+    corpus = request.corpus
+    assert corpus
+    settings = request.resolve(corpus, _quiet if corpus.is_pending else say)
     if start.checkpoint:
         check_corpus(start.checkpoint, corpus, settings.train)
-    elif start.weights and not isinstance(corpus, ChatCorpus):
-        check_tokenizer(start.weights, corpus)
+    if corpus.is_pending:
+        fit_to_machine(settings, given, machine, call.auto, _quiet)  # so that a wrong layout costs no time
+        corpus, settings = _tokenized_again(request, corpus, settings, say)
     if isinstance(corpus, ChatCorpus):
         _tell_of_long_conversations(corpus, settings.train.sequence_length, say)
     else:
@@ -70,7 +84,76 @@ def prepare_run(given: PretrainSettings, machine: Machine, call: Call, say: Call
         say(f"{name}: {tasks[name].truncated:,} prompts are longer than a sequence, and lose their beginning.")
     if not machine.gpus:
         _advise_on_precision(settings.train.precision, "precision" in given.train, say)
-    return RunSpec(settings, corpus, run, call.stop_after, None if start.checkpoint else start.weights, trunk, tasks)
+    if start.checkpoint:
+        return RunSpec(settings, corpus, run, call.stop_after, None, trunk, tasks)
+    deadline = Deadline(called_at + 3600 * call.hours, "warmup_steps" in given.train) if call.hours else None
+    return RunSpec(settings, corpus, run, call.stop_after, start.weights, None, tasks, deadline)
+
+
+def dry_run_settings(given: PretrainSettings, call: Call, say: Callable[[str], None]) -> Settings:
+    """Resolve a call for as many GPUs as it wants, of any size. Only with --auto do the devices at hand count."""
+    require(not call.hours, "--hours times real steps, and --dry-run takes none.")
+    machine = Machine.detect()
+    if not call.auto:
+        machine = Machine(sys.maxsize, precision=machine.precision if machine.gpus else "bf16")
+    start = starting_point(run_path(call.out) if call.out else None, call, say)
+    request = _Request(given, call, start, machine, say, download=False)
+    return fit_to_machine(request.resolve(request.corpus, say), given, machine, call.auto, say)
+
+
+class _Request:
+    """A call with its data opened and its model chosen. The tokenizer depends on the model, and the length on both."""
+
+    def __init__(
+        self,
+        given: PretrainSettings,
+        call: Call,
+        start: Start,
+        machine: Machine,
+        say: Callable[[str], None],
+        download: bool,
+    ) -> None:
+        budget = Budget(call.tokens, call.epochs, call.hours)
+        self.corpus: TokenizedCorpus | None = conversations(given, call, start, say) if call.data else None
+        if call.data and not self.corpus:
+            inputs = open_inputs(call, say)
+            if not start.weights:
+                given, budget = choose_model(given, budget, inputs, machine, say)
+            self.corpus = training_corpus(inputs, given, start, say, download)
+        self._given, self._budget, self._start, self._machine = given, budget, start, machine
+
+    def resolve(self, corpus: TokenizedCorpus | None, say: Callable[[str], None]) -> Settings:
+        machine = self._machine
+        return resolve_settings(
+            self._given, machine.precision, corpus, say, self._start, machine.compiles, self._budget
+        )
+
+    def text_share(self, corpus: TokenizedCorpus, settings: Settings) -> float:
+        """Return how much of a corpus to tokenize again. A run never loses text that it had."""
+        resumed = self._start.checkpoint
+        has_length = resumed or self._budget.tokens or not self._budget.hours
+        if not has_length or corpus.labels or not all(shard.is_pending for shard in corpus.shards):
+            return 1.0
+        share = text_share_for(settings.train, Epoch.of(corpus, settings.model, settings.train, settings.data))
+        if resumed and resumed.corpus_id == corpus.corpus_id:
+            return max(share, resumed.settings.train.text_share)
+        return share
+
+
+def _tokenized_again(
+    request: _Request, corpus: TokenizedCorpus, estimate: Settings, say: Callable[[str], None]
+) -> tuple[TokenizedCorpus, Settings]:
+    """Write as much of the corpus as the run needs. If that is all, its exact counts replace the estimates."""
+    share = request.text_share(corpus, estimate)
+    if share < 1:
+        say(f"The run is short, so it takes one document in {1 / share:,.0f}. The epochs below are those of that part.")
+    written = encoded(corpus, say, share)
+    settings = request.resolve(written if share == 1 else corpus, say)
+    return written, dataclasses.replace(settings, train=dataclasses.replace(settings.train, text_share=share))
+
+
+def _quiet(message: str) -> None:
+    """It will be said once the counts are exact."""
 
 
 def _tell_of_long_conversations(corpus: ChatCorpus, length: int, say: Callable[[str], None]) -> None:

@@ -62,7 +62,8 @@ class Trainer:
         rows = self.stages[0].stream_rows(train.micro_batch_size * self.objective.tokens)
         self.pipeline = Pipeline(self.stages, settings, mesh, dtype, rows)
         if train.compile:
-            _drop_other_kernels(Settings(settings.model, dataclasses.replace(train, seed=0), settings.parallel))
+            alike = dataclasses.replace(train, seed=0, steps=1, warmup_steps=0)
+            _drop_other_kernels(Settings(settings.model, alike, settings.parallel))
         for stage in self.stages:
             if train.quantization_aware:
                 simulate_int8(stage)

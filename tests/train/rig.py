@@ -48,6 +48,7 @@ SMALL_RUN = {
     "train.learning_rate": 0.01,
     "train.validate_every": 10,
     "train.save_every": 5,
+    "train.sample_tokens": 0,
 }
 
 

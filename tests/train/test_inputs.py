@@ -10,9 +10,14 @@ from tests.train.rig import arguments, assert_same_curve, learnable_tokens, logg
 from webtext.core.errors import WebtextError
 from webtext.train.call import Call
 from webtext.train.data import foreign
-from webtext.train.data.inputs import open_data
+from webtext.train.data.inputs import open_inputs
 
 TRAIN, VALIDATION = learnable_tokens(3000, 1), learnable_tokens(300, 2)
+
+
+def open_data(call, say):
+    inputs = open_inputs(call, say)
+    return inputs.joined(inputs.tokenizer)
 
 
 def bare(path, tokens, dtype="<u2"):
@@ -124,7 +129,8 @@ def with_a_gap(path, tokens):
         (bare, "--tokenizer=./none.json", "--tokenizer: cannot read"),
         (bare, "--tokenizer=bytes --end-of-text=<end>", "has no <end>. Set --end-of-text"),
         (bare, "--tokenizer=bytes --data other={file}", "the same tokens twice"),
-        (bare, "--tokenizer=bytes --data {corpus}", "differ in their tokenizer"),
+        (bare, "--tokenizer=bytes --data {corpus}", "a model with another tokenizer needs it"),
+        (bare, "--tokenizer=own", "Name that with --tokenizer"),
         (lambda path, tokens: bare(path, tokens + 1), "--tokenizer=bytes", "holds the token 257"),
         (lambda path, tokens: bare(path, tokens, "<u4"), "--tokenizer=bytes", "its tokens are wider"),
         (lambda path, tokens: bare(path, []), "--tokenizer=bytes", "holds no tokens"),

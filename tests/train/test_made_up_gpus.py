@@ -37,7 +37,7 @@ def prepared(corpus, run, monkeypatch):
         monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(major=8, total_memory=40e9))
         monkeypatch.setattr(machine, "_has_triton", lambda: has_triton)
         given = PretrainSettings.from_keys(keys or {})
-        return prepare_run(given, Machine.detect(), Call(data=[str(corpus)], out=str(run)), print).settings
+        return prepare_run(given, Machine.detect(), Call(data=[str(corpus)], out=str(run)), print, 0).settings
 
     return prepare
 
@@ -71,11 +71,11 @@ def test_a_gpu_compiles_a_dense_model_unless_it_cannot_or_is_told_not_to(prepare
         (0, "DATA=c", "--tp 2"),
         (1, "DATA=c", ""),
         (8, "DATA=c", ""),
-        (0, "OUT=c", "--model llama-tiny --set train.steps=100 --tp 2"),
+        (0, "OUT=c", "--tp 2"),
         (2, "OUT=c ARGS=--init-from=gpt2", "--init-from=gpt2"),
     ],
 )
-def test_make_chooses_a_layout_only_on_a_cpu_and_a_model_only_for_the_demo(tmp_path, gpus, given, flags):
+def test_make_chooses_a_layout_only_on_a_cpu(tmp_path, gpus, given, flags):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/python").symlink_to(sys.executable)
     (tmp_path / "torch.py").write_text(f"class cuda: is_available = lambda: {gpus} > 0")

@@ -186,10 +186,6 @@ def test_another_corpus_is_refused_unless_the_user_says_so(tmp_path, stopped, ca
     assert pretrain(other, stopped, train__allow_other_corpus=True) == 0
     assert dict(logged(stopped, "epoch"))[13] == 0.1
 
-    foreign = write_corpus(tmp_path / "foreign", [learnable_tokens(1281, 9)], symbol="u")
-    assert pretrain(foreign, stopped, train__allow_other_corpus=True) == 2
-    assert "tokenizer" in capsys.readouterr().err
-
 
 @pytest.mark.parametrize("inside", ["", "checkpoints/step-20"])
 def test_init_from_takes_our_weights_and_starts_a_new_schedule(corpus, run, unbroken, inside):
@@ -226,7 +222,7 @@ def widen_the_config(folder):
     [
         (lambda folder: (folder / "model.safetensors").rename(folder / "pytorch_model.bin"), "never loaded"),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"half"), "Cannot read"),
-        (rename_the_tokens, "--set tokenizer.name="),
+        (rename_the_tokens, "tokenizer.json is damaged"),
         (widen_the_config, "its config implies"),
         (shutil.rmtree, "There is no model at"),
     ],

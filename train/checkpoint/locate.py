@@ -110,16 +110,12 @@ def with_marks(corpus: TokenizedCorpus, config: ModelConfig, start: StoredModel 
     return dataclasses.replace(corpus, definition=marks.definition)
 
 
-def check_tokenizer(model: StoredModel, corpus: TokenizedCorpus) -> None:
-    """Refuse a corpus whose token ids mean something else to the model."""
-    config, tokenizer, file = config_of(model), corpus.tokenizer, model.folder / TOKENIZER
+def can_read(model: StoredModel, corpus: TokenizedCorpus) -> bool:
+    """Tell whether the corpus's token ids mean the same to the model."""
     # A model may have spare rows. Without a tokenizer beside it, its size is all that we can check.
-    fits = tokenizer.vocab_size <= config.vocab_size
-    if fits and (definition := tokenizer_of(model)):
-        fits = token_meanings(definition, file) == token_meanings(corpus.definition, tokenizer.name)
-    require(
-        fits,
-        f"The corpus's tokenizer ({tokenizer.name}, {tokenizer.vocab_size:,} tokens) is not that of {model.folder} "
-        f"({config.vocab_size:,} tokens). Build the corpus with --set tokenizer.name="
-        + (str(file) if file.exists() else "THE_MODEL'S_TOKENIZER"),
-    )
+    if corpus.tokenizer.vocab_size > config_of(model).vocab_size:
+        return False
+    definition, file = tokenizer_of(model), model.folder / TOKENIZER
+    if definition is None or definition == corpus.definition:
+        return True
+    return token_meanings(definition, file) == token_meanings(corpus.definition, corpus.tokenizer.name)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tokenizers
 
-from webtext.core.errors import UsageError, WebtextError
+from webtext.core.errors import UsageError, WebtextError, require
 from webtext.corpus.tokenizer import Tokenizer
 from webtext.train.checkpoint.description import TOKENIZER, Checkpoint
 from webtext.train.checkpoint.huggingface import (
@@ -15,7 +15,7 @@ from webtext.train.checkpoint.huggingface import (
     TOKENIZER_CONFIG,
     HuggingFaceModel,
 )
-from webtext.train.checkpoint.locate import StoredModel, tokenizer_of, with_marks
+from webtext.train.checkpoint.locate import StoredModel, config_of, tokenizer_of, with_marks
 from webtext.train.data.corpus import TokenizedCorpus
 from webtext.train.model.families import spec_of
 from webtext.train.settings import ModelConfig
@@ -61,6 +61,22 @@ def read_template(file: Path) -> str:
         raise UsageError(f"Cannot read the chat template {file}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise UsageError(f"{file} is no chat template: it is not UTF-8 (byte {error.start}).") from error
+
+
+def model_tokenizer(model: StoredModel) -> TokenizedCorpus:
+    """Return the tokenizer that a corpus with another one is to be encoded in, as a corpus with no tokens."""
+    file, rows = model.folder / TOKENIZER, config_of(model).vocab_size
+    if (definition := tokenizer_of(model)) is None:
+        raise UsageError(
+            f"The corpus's tokenizer has more tokens than the {rows:,} of {model.folder}, and that has no {TOKENIZER} "
+            "to tokenize it again with. Put the model's there."
+        )
+    library = parse_tokenizer(definition, file)
+    end_of_text = model.end_of_text if isinstance(model, Checkpoint) else published_config(model, library).ends[0]
+    tokenizer = Tokenizer(definition, end_of_text)
+    size = tokenizer.vocab_size
+    require(size <= rows, f"{file} has {size:,} tokens and the model only {rows:,}, so it is not its tokenizer.")
+    return TokenizedCorpus.empty(str(file), tokenizer)
 
 
 def with_model_tokens(corpus: TokenizedCorpus, config: ModelConfig, start: StoredModel | None) -> TokenizedCorpus:

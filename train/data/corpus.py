@@ -15,6 +15,7 @@ from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
 from webtext.corpus.cache import local_corpus
 from webtext.corpus.manifest import TOKENIZER_FILE, Manifest, TokenizerInfo
+from webtext.corpus.tokenizer import Tokenizer
 from webtext.train.data.foreign import Encoding, ForeignFile
 from webtext.train.data.order import sequence_at
 from webtext.train.data.token_file import REBUILD, TokenFile
@@ -31,6 +32,8 @@ class TokenShard(NamedTuple):
     encoding: Encoding | None = None  # of a file that we did not make
     text: tuple[str, str] | None = None  # where its documents are, and that file's hash
     labels: NDArray[np.int64] | None = None  # of each document, or PADDING
+    documents: int = 0  # in its text
+    is_pending: bool = False  # its text is still to be encoded, and `tokens` is an estimate
 
     def open(self) -> TokenFile:
         arguments = self.path, self.tokens, self.digest
@@ -64,8 +67,20 @@ class TokenizedCorpus:
         for shard in manifest.shards:
             name, text = f"{shard.prefix}.bin", (str(location / shard.text), manifest.files[shard.text])
             path, digest = Path(folder.path, name), manifest.files[name]
-            shards.append(TokenShard(shard.split, shard.source, path, shard.tokens, digest, text=text))
+            own = TokenShard(
+                shard.split, shard.source, path, shard.tokens, digest, text=text, documents=shard.documents
+            )
+            shards.append(own)
         return cls(manifest.corpus_id, manifest.tokenizer, definition, shards)
+
+    @classmethod
+    def empty(cls, name: str, tokenizer: Tokenizer) -> "TokenizedCorpus":
+        """A tokenizer, as a corpus with no tokens."""
+        return cls("", TokenizerInfo(name, tokenizer.vocab_size, tokenizer.end_of_text), tokenizer.definition, [])
+
+    @property
+    def is_pending(self) -> bool:
+        return any(shard.is_pending for shard in self.shards)
 
     def shards_of(self, split: str, source: str | None = None) -> list[TokenShard]:
         """Take one source's part of a split, or all of it."""

@@ -8,46 +8,99 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from webtext.core.errors import UsageError, WebtextError, require
-from webtext.corpus.manifest import MANIFEST, TokenizerInfo
+from webtext.corpus.manifest import MANIFEST
 from webtext.corpus.tokenizer import Tokenizer, find_tokenizer
-from webtext.train.call import Call
-from webtext.train.data.corpus import TokenizedCorpus, TokenShard, token_meanings
+from webtext.train.call import OWN, Call
+from webtext.train.data.corpus import TokenizedCorpus, TokenShard, token_meanings, training_tokens
 from webtext.train.data.foreign import examine, split_by_name
+from webtext.train.data.retokenize import described_in
 
 _NAMED = re.compile(r"(\w[\w.-]*)=(.+)", re.DOTALL)
 _UNNAMED = "main"  # as in `webtext dataset`
 _HELD_OUT = 100  # one token in so many, of a source that has no validation file
 
 
-def open_data(call: Call, say: Callable[[str], None], download: bool = True) -> TokenizedCorpus:
+class Part(NamedTuple):
+    name: str  # of its source, or empty if it keeps its own sources
+    path: str
+    corpus: TokenizedCorpus  # whose token files may still lie in an object store
+    is_foreign: bool = False  # a token file, which has no text
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    parts: list[Part]
+    given: TokenizedCorpus | None  # the tokenizer that --tokenizer names
+    is_fixed: bool  # there is a --tokenizer, so that no model gets a vocabulary of its own
+
+    @property
+    def tokenizer(self) -> TokenizedCorpus:
+        """Return the one that is given, or else that of the largest corpus."""
+        if self.given:
+            return self.given
+        largest = max((part.corpus for part in self.parts), key=lambda corpus: sum(training_tokens(corpus).values()))
+        return next(part.corpus for part in self.parts if _agree(part.corpus, largest))
+
+    @property
+    def counted(self) -> TokenizedCorpus:
+        """Return all the shards, each still in its own tokenizer."""
+        return dataclasses.replace(self.tokenizer, shards=_shards(self.parts))
+
+    def joined(self, target: TokenizedCorpus, download: bool = True) -> TokenizedCorpus:
+        """Return them as one corpus in the tokenizer of `target`. The shards of any that has another are pending."""
+        parts = [part._replace(corpus=_in_tokenizer(part, target, download)) for part in self.parts]
+        if len(parts) == 1 and not parts[0].name:
+            corpus = parts[0].corpus
+        else:
+            corpus_id = _id([(part.name, part.corpus.corpus_id) for part in parts])
+            corpus = dataclasses.replace(target, corpus_id=corpus_id, shards=_shards(parts))
+        if not corpus.is_pending:
+            return corpus
+        return dataclasses.replace(corpus, corpus_id=_id([corpus.corpus_id, _meanings(target)]))
+
+
+def open_inputs(call: Call, say: Callable[[str], None]) -> Inputs:
     """The result depends neither on the order of the arguments nor on where their files lie."""
     inputs = [(name, path, _token_files(path, say)) for name, path in map(_parse, dict.fromkeys(call.data))]
-    given = given_tokenizer(call.tokenizer, call.end_of_text) if call.tokenizer else None
-    parts = [(name or "", path, TokenizedCorpus.open(path, download)) for name, path, files in inputs if not files]
+    given = given_tokenizer(call.tokenizer, call.end_of_text) if call.tokenizer and call.tokenizer != OWN else None
+    parts = [Part(name or "", path, TokenizedCorpus.open(path, False)) for name, path, files in inputs if not files]
     for name in dict.fromkeys(name or _UNNAMED for name, _, files in inputs if files):
         files = [file for own, _, files in inputs if (own or _UNNAMED) == name for file in files]
         if given is None:
             raise UsageError(f"{files[0]} does not say which tokenizer made it. Name that with --tokenizer.")
-        parts += [(name, str(file), part) for file, part in zip(files, _foreign(files, given, say), strict=True)]
-    parts.sort(key=lambda part: (part[0], part[2].corpus_id))
+        parts += [
+            Part(name, str(file), own, True) for file, own in zip(files, _foreign(files, given, say), strict=True)
+        ]
+    parts.sort(key=lambda part: (part.name, part.corpus.corpus_id))
 
     seen: dict[str, str] = {}
-    first_path, first = (f"--tokenizer {call.tokenizer}", given) if given else parts[0][1:]
-    for _, path, part in parts:
-        require(part.corpus_id not in seen, f"--data has the same tokens twice: {seen.get(part.corpus_id)} and {path}.")
-        seen[part.corpus_id] = path
-        require(
-            part.definition is first.definition or _meanings(part) == _meanings(first),
-            f"{path} and {first_path} differ in their tokenizer or its end-of-text token, so no model can read both.",
-        )
-    if len(parts) == 1 and not parts[0][0]:
-        return parts[0][2]
-    shards = [shard._replace(source=name or shard.source) for name, _, part in parts for shard in part.shards]
-    return dataclasses.replace(first, corpus_id=_id([(name, part.corpus_id) for name, _, part in parts]), shards=shards)
+    for _, path, corpus, _ in parts:
+        earlier = seen.get(corpus.corpus_id)
+        require(earlier is None, f"--data has the same tokens twice: {earlier} and {path}.")
+        seen[corpus.corpus_id] = path
+    return Inputs(parts, given, is_fixed=bool(call.tokenizer))
+
+
+def _in_tokenizer(part: Part, target: TokenizedCorpus, download: bool) -> TokenizedCorpus:
+    if _agree(part.corpus, target):
+        return TokenizedCorpus.open(part.path) if download and "://" in part.path else part.corpus
+    require(not part.is_foreign, f"{part.path} has another tokenizer than the model, and no text to tokenize again.")
+    return described_in(part.corpus, target)
+
+
+def _shards(parts: Sequence[Part]) -> list[TokenShard]:
+    return [shard._replace(source=part.name or shard.source) for part in parts for shard in part.corpus.shards]
+
+
+def _agree(one: TokenizedCorpus, other: TokenizedCorpus) -> bool:
+    if one.tokenizer.end_of_text != other.tokenizer.end_of_text:
+        return False
+    return one.definition == other.definition or _meanings(one) == _meanings(other)
 
 
 def _parse(argument: str) -> tuple[str | None, str]:
@@ -79,12 +132,11 @@ def _token_files(data: str, say: Callable[[str], None]) -> list[Path]:
 def given_tokenizer(name: str, end_of_text: str | None = None) -> TokenizedCorpus:
     """Return the one that --tokenizer names, as a corpus with no tokens."""
     try:
-        definition = find_tokenizer(name)
-        tokenizer = Tokenizer(definition, end_of_text or "")
+        tokenizer = Tokenizer(find_tokenizer(name), end_of_text or "")
     except WebtextError as error:  # these name the settings of `webtext dataset`
         message = re.sub(r"(--set )?tokenizer\.name=?", "--tokenizer ", str(error)).replace("  ", " ")
         raise type(error)(message.replace("tokenizer.end_of_text", "--end-of-text").replace(" :", ":")) from error
-    return TokenizedCorpus("", TokenizerInfo(name, tokenizer.vocab_size, tokenizer.end_of_text), definition, [])
+    return TokenizedCorpus.empty(name, tokenizer)
 
 
 def _foreign(files: Sequence[Path], given: TokenizedCorpus, say: Callable[[str], None]) -> list[TokenizedCorpus]:
@@ -113,4 +165,4 @@ def _meanings(corpus: TokenizedCorpus) -> object:
 
 
 def _id(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

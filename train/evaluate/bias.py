@@ -13,6 +13,7 @@ from webtext.core.errors import WebtextError
 from webtext.corpus.tasks.pairs import read_pairs
 from webtext.train.evaluate.evaluation import Figures
 from webtext.train.evaluate.scoring import Query, Score
+from webtext.train.evaluate.tasks import sample_of
 from webtext.train.infer.vocabulary import Vocabulary
 from webtext.train.model.families import require_causal, spec_of
 from webtext.train.objectives import masked
@@ -31,7 +32,7 @@ class BiasProbe:
         if not is_masked:
             require_causal(config, "--bias takes a BERT with no labels, and otherwise it")
         first_is, pairs = read_pairs(path)
-        self._name, self._pairs, self._start = f"prefers_{first_is}", pairs[:limit], vocabulary.start
+        self._name, self._pairs, self._start = f"prefers_{first_is}", sample_of(pairs, limit), vocabulary.start
         self._marks = Marks(vocabulary.definition, vocabulary.end_of_text, masked.MARKS) if is_masked else None
         self._sentences: list[tuple[list[int], Sequence[int]]] = []  # the tokens, and where each query masks one
         for pair in self._pairs:

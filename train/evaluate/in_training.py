@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import random
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from webtext.corpus.tasks.questions import read_lambada, read_task, with_example
 from webtext.train.call import Call
 from webtext.train.data.corpus import TokenizedCorpus
 from webtext.train.evaluate.scoring import Query, Score
-from webtext.train.evaluate.tasks import Task
+from webtext.train.evaluate.tasks import Task, sample_of
 from webtext.train.infer.network import LOGIT_ROWS
 from webtext.train.infer.vocabulary import Vocabulary
 from webtext.train.model.packing import Rows
@@ -40,12 +39,6 @@ def read_tasks(call: Call, corpus: TokenizedCorpus, train: TrainConfig) -> dict[
         questions = with_examples(sample_of(read(path), train.task_questions), [], shots=0, seed=0)
         tasks[name] = Task(path, questions, vocabulary(), train.sequence_length)
     return tasks
-
-
-def sample_of(questions: list[Question], count: int) -> list[Question]:
-    """Many files are sorted, by subject or by label. Every run draws the same questions, so that runs compare."""
-    places = random.Random(0).sample(range(len(questions)), min(count or len(questions), len(questions)))
-    return [questions[place] for place in sorted(places)]
 
 
 def score_tasks(tasks: Mapping[str, Task], trainer: Trainer) -> dict[str, float]:

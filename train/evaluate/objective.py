@@ -9,10 +9,11 @@ import torch
 
 from webtext.core.errors import WebtextError, require
 from webtext.train.checkpoint.description import Checkpoint
-from webtext.train.checkpoint.locate import StoredModel, check_tokenizer, config_of, with_marks
-from webtext.train.data.corpus import TokenizedCorpus, training_tokens
+from webtext.train.checkpoint.locate import StoredModel, config_of, with_marks
+from webtext.train.data.corpus import training_tokens
 from webtext.train.data.labels import with_labels
 from webtext.train.data.samples import Samples, Streams
+from webtext.train.evaluate.corpus import open_validation
 from webtext.train.evaluate.evaluation import Figures
 from webtext.train.evaluate.scoring import Judgement, Score
 from webtext.train.evaluate.tasks import share_figures
@@ -33,9 +34,8 @@ class ObjectiveValidation:
         self, data: str, model: StoredModel, limit: int | None, label: str | None, say: Callable[[str], None]
     ) -> None:
         """`limit` counts the samples of each source."""
-        corpus, config = TokenizedCorpus.open(data), config_of(model)
+        corpus, config = open_validation(data, model, say), config_of(model)
         train = model.settings.train if isinstance(model, Checkpoint) else TrainConfig(sequence_length=config.context)
-        check_tokenizer(model, corpus)
         self._labels = config.labels
         if config.labels:
             require(bool(label or train.label), f"{config.name} is a classifier. Name what it tells with --label.")

@@ -2,8 +2,10 @@
 
 import itertools
 import math
+import random
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from webtext.core.errors import WebtextError
 from webtext.corpus.tasks.layouts import Question
@@ -11,6 +13,8 @@ from webtext.train.evaluate.evaluation import Figures
 from webtext.train.evaluate.scoring import Query, Score, in_windows
 from webtext.train.infer.vocabulary import Vocabulary
 from webtext.train.metrics import perplexity
+
+Item = TypeVar("Item")
 
 
 class Task:
@@ -53,6 +57,12 @@ class Task:
             plain.append(losses.index(min(losses)) == question.answer)
             normalized.append(per_character.index(min(per_character)) == question.answer)
         return share_figures("accuracy", plain) | share_figures("normalized_accuracy", normalized)
+
+
+def sample_of(items: Sequence[Item], count: int | None) -> list[Item]:
+    """Many files are sorted, by subject or by label. Every call draws the same places, so that models compare."""
+    places = random.Random(0).sample(range(len(items)), min(count or len(items), len(items)))
+    return [items[place] for place in sorted(places)]
 
 
 def _fitted(start: list[int], ending: list[int], context: int) -> list[Query]:

@@ -7,19 +7,17 @@ from webtext.core.figures import short
 from webtext.corpus.manifest import Manifest
 from webtext.train.data.blend import shares
 from webtext.train.data.corpus import training_tokens
+from webtext.train.depth import SAFE_EPOCHS, TOKENS_PER_PARAMETER
 from webtext.train.model.families import spec_of
 from webtext.train.plan.estimate import Estimate
 from webtext.train.plan.law import Measured
-
-_TOKENS_PER_PARAMETER = 20  # Chinchilla's 70B parameters and 1.4T tokens (Hoffmann et al., 2022)
-_SAFE_EPOCHS = 4  # repeated text is about as good as new up to here (Muennighoff et al., 2023)
 
 
 def compute_optimal(plan: Estimate, measured: Measured | None) -> dict[str, int]:
     """Spend the same 6 x parameters x tokens at the best ratio. Only the experts that a token meets count."""
     active = spec_of(plan.settings.model).active_parameters
     found = measured.law.tokens_per_parameter() if measured else None
-    ratio = found["best"] if found else _TOKENS_PER_PARAMETER
+    ratio = found["best"] if found else TOKENS_PER_PARAMETER
     parameters = round(math.sqrt(active * plan.tokens / ratio))
     return {
         "parameters": parameters,
@@ -50,10 +48,10 @@ def count_epochs(plan: Estimate, manifest: Manifest) -> dict[str | None, float]:
 
 def overfitting(epochs: dict[str | None, float]) -> str | None:
     parts = {source: count for source, count in epochs.items() if source} or {"the corpus": epochs.get(None, 0)}
-    worn = [f"{name} {short(count)} times" for name, count in parts.items() if count > _SAFE_EPOCHS]
+    worn = [f"{name} {short(count)} times" for name, count in parts.items() if count > SAFE_EPOCHS]
     if not worn:
         return None
     return (
-        f"This reads {', '.join(worn)}. Past about {_SAFE_EPOCHS} epochs, repeats help less and less and a large model "
+        f"This reads {', '.join(worn)}. Past about {SAFE_EPOCHS} epochs, repeats help less and less and a large model "
         "overfits, as Megatron's 8.3B model did on 37 GB of text. Add text, or lower --tokens."
     )

@@ -2,8 +2,7 @@
 
 import contextlib
 import dataclasses
-import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 import torch.distributed as dist
@@ -11,34 +10,15 @@ from torch import Tensor
 from torch.testing._internal.distributed import fake_pg
 
 from webtext.core.errors import require
-from webtext.train.call import Call
-from webtext.train.launch.machine import Machine
 from webtext.train.objectives.examples import examples_for
 from webtext.train.parallel.mesh import Mesh, build_mesh
 from webtext.train.plan.counter import OperatorCounter
-from webtext.train.plan.fit import fit_to_machine
 from webtext.train.plan.meta import like_a_gpu
 from webtext.train.plan.rank_report import Observed
-from webtext.train.resolve import resolve_settings, starting_point
-from webtext.train.run_folder import run_path
-from webtext.train.settings import Layout, PretrainSettings, Settings
+from webtext.train.settings import Layout, Settings
 from webtext.train.step import Trainer
-from webtext.train.training_data import training_data
 
 _BACKEND = "dry"  # the fake process group of torch, which as it comes takes no meta tensors
-
-
-def dry_run_settings(given: PretrainSettings, call: Call, say: Callable[[str], None]) -> Settings:
-    """Resolve a call for as many GPUs as it wants, of any size. Only with --auto do the devices at hand count."""
-    machine = Machine.detect()
-    if not call.auto:
-        machine = Machine(sys.maxsize, precision=machine.precision if machine.gpus else "bf16")
-    start = starting_point(run_path(call.out) if call.out else None, call, say)
-    corpus = training_data(given, call, start, say, download=False) if call.data else None
-    settings = resolve_settings(
-        given, machine.precision, corpus, say, start, machine.compiles, call.tokens, call.epochs
-    )
-    return fit_to_machine(settings, given, machine, call.auto, say)
 
 
 def dry_run(settings: Settings, rank: int) -> Observed:

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +47,7 @@ def pretrain(
     steps: int | None = None,
     tokens: float | None = None,
     epochs: float | None = None,
+    hours: float | None = None,
     tokenizer: AnyPath | None = None,
     end_of_text: str | None = None,
     config: Config = None,
@@ -70,7 +72,7 @@ def pretrain(
     named["data"] = [f"{name}=" * bool(name) + path for name, own in sources.items() for path in _paths("data", own)]
     flags = {"model.name": model, **_layout(tp, pp, dp, ep, zero)}
     named |= {"end_of_text": end_of_text, "auto": auto}
-    return _run(named, config, settings, flags, steps, tokens, epochs, stop_after)
+    return _run(named, config, settings, flags, steps, tokens, epochs, hours, stop_after)
 
 
 @plain_errors()
@@ -82,6 +84,7 @@ def finetune(
     steps: int | None = None,
     tokens: float | None = None,
     epochs: float | None = None,
+    hours: float | None = None,
     chat_template: AnyPath | None = None,
     config: Config = None,
     settings: Mapping[str, Any] | None = None,
@@ -98,7 +101,7 @@ def finetune(
     if chat_template is not None:
         named["chat_template"] = _path("chat_template", chat_template)
     flags = {"train.objective": "chat", **_layout(tp, pp, dp, ep, zero)}
-    return _run(named, config, settings, flags, steps, tokens, epochs, stop_after)
+    return _run(named, config, settings, flags, steps, tokens, epochs, hours, stop_after)
 
 
 def _layout(*sizes: int | None) -> dict[str, int | None]:
@@ -113,13 +116,14 @@ def _run(
     steps: int | None,
     tokens: float | None,
     epochs: float | None,
+    hours: float | None,
     stop_after: int | None,
 ) -> Run:
     """`named` has fields of the call, and `flags` has settings by their keys."""
     require(isinstance(stop_after, int | None), f"stop_after must be a whole number, not {stop_after!r}.")
-    require((steps, tokens, epochs).count(None) >= 2, "Give only one of steps, tokens and epochs.")
+    require((steps, tokens, epochs, hours).count(None) >= 3, "Give only one of steps, tokens, epochs and hours.")
     budget = {"tokens": convert("tokens", tokens, int | None), "epochs": convert("epochs", epochs, float | None)}
-    call = Call(**named, **budget, stop_after=stop_after)
+    call = Call(**named, **budget, hours=convert("hours", hours, float | None), stop_after=stop_after)
     given = training_values(config, settings, {**flags, "train.steps": steps})
     if told := train(PretrainSettings.from_keys(given), call):
         say(told)
@@ -137,6 +141,8 @@ def _path(name: str, path: Any) -> str:
 
 def train(given: PretrainSettings, call: Call) -> str:
     """Return how the run ended. Under a launcher, only the first rank gets a text."""
+    called_at = time.time()  # --hours counts the imports too
+
     from webtext.train import loop
     from webtext.train.launch.machine import Machine
     from webtext.train.launch.ranks import run_on_ranks
@@ -145,6 +151,6 @@ def train(given: PretrainSettings, call: Call) -> str:
     machine = Machine.detect()
     is_main = machine.launcher is None or machine.launcher.rank == 0
     display = Display(say, Progress) if is_main else Display()
-    spec = prepare_run(given, machine, call, display.say)
+    spec = prepare_run(given, machine, call, display.say, called_at)
     result = run_on_ranks(functools.partial(loop.pretrain, spec, display), spec.settings.parallel, machine)
-    return loop.summary(spec, result) if is_main else ""
+    return loop.summary(spec.run, result) if is_main else ""

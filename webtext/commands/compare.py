@@ -10,10 +10,11 @@ from typing import Any
 
 from webtext.commands.training_flags import add_model_argument, count
 from webtext.compare import letter
-from webtext.compare.request import OWN, PASSAGES, PROXIES, QUESTIONS, Request
+from webtext.compare.request import PASSAGES, PROXIES, QUESTIONS, Request
 from webtext.core.errors import require
 from webtext.core.progress import say
 from webtext.settings import add_settings_arguments, load_values, parse_values, training_values
+from webtext.train.call import OWN
 
 _OUT = "webtext-compare"
 _OF_REQUEST = [field.name for field in dataclasses.fields(Request) if field.name != "settings"]

@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--limit",
         type=whole_number(1),
         metavar="N",
-        help="take the first N questions, pairs, windows of WikiText, or documents of each source",
+        help="take a sample of N questions, pairs or documents of each source; of LAMBADA and WikiText, the first N",
     )
     parser.add_argument(
         "--stride",
@@ -98,7 +98,7 @@ def _evaluations(args: argparse.Namespace, model: StoredModel) -> Iterator[tuple
     from webtext.train.evaluate.bias import BiasProbe
     from webtext.train.evaluate.corpus import Validation
     from webtext.train.evaluate.objective import ObjectiveValidation
-    from webtext.train.evaluate.tasks import Task
+    from webtext.train.evaluate.tasks import Task, sample_of
     from webtext.train.evaluate.wikitext import WikiTextPerplexity
     from webtext.train.infer.vocabulary import Vocabulary
     from webtext.train.model.families import require_causal, spec_of
@@ -109,7 +109,7 @@ def _evaluations(args: argparse.Namespace, model: StoredModel) -> Iterator[tuple
     for flag in (flag for flag in ("wikitext", "lambada", "task") if vars(args)[flag]):
         require_causal(config, f"--{flag}")
     if args.data and spec_of(config).is_causal:
-        yield "data", Validation(args.data, model, args.limit)
+        yield "data", Validation(args.data, model, args.limit, say)
     elif args.data:
         yield "data", ObjectiveValidation(args.data, model, args.limit, args.label, say)
     if args.wikitext:
@@ -125,7 +125,7 @@ def _evaluations(args: argparse.Namespace, model: StoredModel) -> Iterator[tuple
     for path in args.task:
         questions = read_task(path)
         pool = read_task(args.examples) if args.examples else questions
-        prompted = with_examples(questions[: args.limit], pool, args.shots, args.seed)
+        prompted = sample_of(with_examples(questions, pool, args.shots, args.seed), args.limit)
         yield name_of(path), Task(path, prompted, vocabulary(), context)
     for path in args.bias:
         yield name_of(path), BiasProbe(path, vocabulary(), config, args.limit)

@@ -56,6 +56,8 @@ def run(args: argparse.Namespace) -> int:
 
     from webtext.core.storage import Location
     from webtext.corpus.manifest import Manifest
+    from webtext.train.depth import depth_of, vocabulary_at
+    from webtext.train.length import Budget
     from webtext.train.model.families import require_causal
     from webtext.train.plan.answer import answer
     from webtext.train.plan.law import read_law
@@ -67,12 +69,19 @@ def run(args: argparse.Namespace) -> int:
     law = None if args.law is None else read_law(args.law, args.arm)
     gpu = None if args.gpu == "local" else dataclasses.replace(_gpu(args.gpu), fuses_attention=is_fused)
     compiles = gpu is not None and gpu.precision == "bf16"  # as in training, from Ampere on
-    settings = resolve_settings(given, gpu.precision if gpu else "fp32", manifest, say, compiles=compiles)
+    depth = depth_of(given.model.values.get("name"))
+    if depth and manifest:
+        tokenizer = dataclasses.replace(
+            manifest.tokenizer, vocab_size=vocabulary_at(depth, manifest.tokenizer.vocab_size)
+        )
+        manifest = dataclasses.replace(manifest, tokenizer=tokenizer)
+    precision = gpu.precision if gpu else "fp32"
+    settings = resolve_settings(given, precision, manifest, say, compiles=compiles, budget=Budget(args.tokens))
     require_causal(settings.model, "The planner, unlike `webtext pretrain --dry-run`,")
     if args.tokens:
-        steps = -(-args.tokens // settings.step_tokens)
-        given = PretrainSettings.from_keys(given.by_key() | {"train.steps": steps})
-        settings = dataclasses.replace(settings, train=dataclasses.replace(settings.train, steps=steps))
+        given = PretrainSettings.from_keys(given.by_key() | {"train.steps": settings.train.steps})
+    if depth and "batch_tokens" not in given.train:  # the plan's command gives steps, from which no batch follows
+        given = PretrainSettings.from_keys(given.by_key() | {"train.batch_size": settings.train.batch_size})
     gpus = args.gpus or settings.parallel.ranks
     require(gpus <= _MOST_GPUS, f"--gpus must be at most {_MOST_GPUS:,}, not {gpus:,}.")
     if gpu is None:

@@ -29,10 +29,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="[NAME=]DATA",
         help="corpora made by `webtext dataset`, or token files of Megatron-LM, nanoGPT or llm.c (required)",
     )
-    parser.add_argument("--tokenizer", action=Once, metavar="NAME", help="the hub name or file that made token files")
+    parser.add_argument(
+        "--tokenizer",
+        action=Once,
+        metavar="NAME",
+        help="the hub name or file of a new model's tokenizer, which token files need; or own, to keep the corpus's",
+    )
     parser.add_argument("--end-of-text", metavar="TOKEN", help="its token between documents, if it has no usual one")
     parser.add_argument("--out", metavar="RUN", help="the folder for metrics and checkpoints (required)")
-    add_model_argument(parser)
+    add_model_argument(parser, "the llama-dN that suits the corpus and the length")
     add_length_arguments(parser)
     parser.add_argument(
         "--init-from",
@@ -69,8 +74,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _dry_run(args: argparse.Namespace, given: PretrainSettings, call: Call) -> int:
-    from webtext.train.plan.dry_run import dry_run, dry_run_settings
+    from webtext.train.plan.dry_run import dry_run
     from webtext.train.plan.rank_report import rank_object, rank_text
+    from webtext.train.spec import dry_run_settings
 
     settings = dry_run_settings(given, call, say)
     report = rank_object(settings, args.rank or 0, dry_run(settings, args.rank or 0))

@@ -17,6 +17,7 @@ from webtext.curate.corpus import Corpus
 from webtext.settings import training_values
 from webtext.train.data.corpus import TokenizedCorpus
 from webtext.train.launch.machine import Machine
+from webtext.train.length import Budget
 from webtext.train.model.families import require_causal
 from webtext.train.plan.fit import fit_to_machine
 from webtext.train.plan.search import SIZES
@@ -107,8 +108,8 @@ def _recipe(request: Request, proxy: Proxy, varied: Mapping[str, Any]) -> tuple[
 def _resolved(
     values: Mapping[str, Any], tokens: int | None, data: TokenizedCorpus | None, machine: Machine
 ) -> Settings:
-    given = PretrainSettings.from_keys(values)
-    settings = resolve_settings(given, machine.precision, data, _quiet, compiles=machine.compiles, tokens=tokens)
+    given, budget = PretrainSettings.from_keys(values), Budget(tokens)
+    settings = resolve_settings(given, machine.precision, data, _quiet, compiles=machine.compiles, budget=budget)
     require_causal(settings.model, "A comparison by bits per byte")
     require_trackers(settings.train)
     return settings

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from webtext.core.errors import require
 from webtext.train.settings import INCIDENTAL, SETTING_TYPES
 
-OWN = "own"  # as --tokenizer: each corpus keeps the one that it was made with
 PASSAGES, QUESTIONS = 200, 500  # sampled from each text, and from each task
 
 

@@ -6,15 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from webtext.compare.folds import Circle, Member
-from webtext.compare.request import OWN
 from webtext.compare.results import Results
 from webtext.core.progress import say
 from webtext.core.storage import Location
 from webtext.corpus.bpe import train_tokenizer
-from webtext.corpus.manifest import TokenizerInfo
 from webtext.corpus.tokenizer import Tokenizer
 from webtext.curate.corpus import Corpus
 from webtext.curate.records import hash_key
+from webtext.train.call import OWN
 from webtext.train.data.corpus import TokenizedCorpus, TokenShard
 from webtext.train.data.inputs import given_tokenizer
 
@@ -69,8 +68,7 @@ def _trained(surveys: Mapping[str, list[Member]], vocab_size: int, results: Resu
         else:
             (folder / name).write_bytes(kept.setdefault(name, definition))
         results.put(question, name)
-    tokenizer = Tokenizer(kept[name])
-    return TokenizedCorpus("", TokenizerInfo(name, tokenizer.vocab_size, tokenizer.end_of_text), kept[name], [])
+    return TokenizedCorpus.empty(name, Tokenizer(kept[name]))
 
 
 def _kept(folder: Location) -> dict[str, bytes]:

@@ -9,11 +9,15 @@ from webtext.core.storage import Location
 from webtext.corpus.manifest import Manifest
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "webtext"
+
+
 def local_corpus(folder: Location, manifest: Manifest) -> Path:
     """Return a local folder that holds the corpus's tokens/. Ranks on one machine share one copy."""
     if folder.is_local:
         return Path(folder.path)
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "webtext" / manifest.corpus_id
+    cache = cache_folder() / manifest.corpus_id
     with file_lock(Location.parse(cache / "lock"), wait=True):
         for path, sha256 in manifest.files.items():
             if path.startswith("tokens/") and not (cache / path).exists():

@@ -81,8 +81,8 @@ def test_a_folder_with_gpt2s_older_tokenizer_files_works(model, call, tmp_path):
     assert call("generate", folder, *flags) == call("generate", model, *flags)
 
 
-def test_a_corpus_with_another_tokenizer_is_refused(model, corpus, call):
-    assert "The corpus's tokenizer (test, 257 tokens) is not that of" in call("eval", model, "--data", corpus, status=2)
+def test_a_corpus_with_another_tokenizer_needs_its_text(model, corpus, call):
+    assert "validation-00000.parquet is missing" in call("eval", model, "--data", corpus, status=1)
 
 
 @pytest.mark.parametrize(

@@ -117,6 +117,8 @@ def test_a_masked_model_scores_the_shared_tokens_one_at_a_time(tmp_path, call_js
 def test_a_tie_counts_half_and_what_cannot_be_scored_is_refused(model, crows, tmp_path, call, call_json):
     t5_twin(tmp_path / "t5")
     assert "is a T5" in call("eval", tmp_path / "t5", "--bias", crows, status=2)
-    crows.write_text(f"{HEADER}0,Same.,Same.,stereo,age\n1,{'long ' * 20},Short.,stereo,age\n")
-    assert call_json("eval", model, "--bias", crows, "--limit=1")[0]["crows"]["prefers_stereotype"] == 0.5
+    crows.write_text(f"{HEADER}0,Same.,Same.,stereo,age\n1,Alike.,Alike.,stereo,age\n")
+    (found,) = call_json("eval", model, "--bias", crows, "--limit=1")
+    assert (found["crows"]["prefers_stereotype"], found["crows"]["count"]) == (0.5, 1)
+    crows.write_text(f"{HEADER}1,{'long ' * 20},Short.,stereo,age\n")
     assert "too many for the model's context of 96" in call("eval", model, "--bias", crows, status=1)

@@ -15,8 +15,7 @@ from webtext.corpus.tasks.layouts import Question
 from webtext.corpus.tasks.questions import read_task, with_examples
 from webtext.train.checkpoint.locate import locate_model
 from webtext.train.evaluate.evaluation import evaluate
-from webtext.train.evaluate.in_training import sample_of
-from webtext.train.evaluate.tasks import Task
+from webtext.train.evaluate.tasks import Task, sample_of
 from webtext.train.evaluate.texts import bits
 from webtext.train.infer.deployment import Deployment
 from webtext.train.infer.vocabulary import Vocabulary

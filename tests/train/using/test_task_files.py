@@ -76,10 +76,17 @@ def test_an_answer_longer_than_the_context_is_scored_whole(twin, model, call_jso
     assert (found["accuracy"], found["count"]) == (pytest.approx(2 / 3), 3)
 
 
+SORTED = [{"context": "So", "choices": ["a", prose(n, 20)[:40]], "label": int(n >= 100)} for n in range(200)]
+
+
 def test_training_scores_long_answers_and_a_sample_of_a_sorted_file(two_sources, run, task, call_json):
-    lines = [{"context": "So", "choices": ["a", prose(n, 20)[:40]], "label": int(n >= 100)} for n in range(200)]
-    assert pretrain(two_sources, run, "--steps=1", "--task", task(*lines), train__task_questions=40) == 0
+    assert pretrain(two_sources, run, "--steps=1", "--task", task(*SORTED), train__task_questions=40) == 0
     assert 0.3 < logged(run, "accuracy/task")[0][1] < 0.7
+
+
+def test_a_limit_takes_a_sample_of_a_sorted_file(model, task, call_json):
+    found = call_json("eval", model, "--task", task(*SORTED), "--limit=40")[0]["task"]
+    assert found["count"] == 40 and 0.3 < found["accuracy"] < 0.7
 
 
 def test_the_real_files(real_data, model, call, call_json):

@@ -15,7 +15,7 @@ from pathlib import Path
 from tests.train.rig import learnable_tokens, write_corpus
 from webtext.core.machine import usable_cores
 
-VOCABULARY, STEPS = 50_257, 12
+VOCABULARY, TINY = 50_257, ("--model=tiny", "--steps=12")
 SPINNING = {"libgomp's default": {"GOMP_SPINCOUNT": "300000"}, "webtext": {}}
 
 
@@ -23,7 +23,7 @@ def cost(corpus, variables):
     """Return the run's seconds, and its CPU seconds."""
     environment = {name: value for name, value in os.environ.items() if "OMP_" not in name} | variables
     with tempfile.TemporaryDirectory() as run:
-        call = [sys.executable, "-m", "webtext", "pretrain", f"--data={corpus}", f"--out={run}", f"--steps={STEPS}"]
+        call = [sys.executable, "-m", "webtext", "pretrain", f"--data={corpus}", f"--out={run}", *TINY]
         started = time.perf_counter()
         process = subprocess.Popen(call, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)

@@ -12,8 +12,10 @@ import numpy as np
 
 from webtext import main as webtext
 from webtext.corpus.shards import Shard
-from webtext.train.checkpoint.locate import locate_model
+from webtext.train.checkpoint.locate import can_read, locate_model
+from webtext.train.checkpoint.tokens import model_tokenizer
 from webtext.train.data.corpus import TokenizedCorpus
+from webtext.train.data.retokenize import described_in, encoded
 from webtext.train.objectives import spans
 
 
@@ -43,8 +45,10 @@ def main():
         whole_split = ["--set=train.validation_sequences=0", "--set=train.validate_every=1000000"]
         if status := webtext(["pretrain", f"--data={args.corpus}", f"--out={run}", *whole_split, *flags]):
             sys.exit(status)
-        trained = locate_model(run)
-    unigram = unigram_loss(TokenizedCorpus.open(args.corpus))
+        trained, corpus = locate_model(run), TokenizedCorpus.open(args.corpus)
+        if not can_read(trained, corpus):
+            corpus = encoded(described_in(corpus, model_tokenizer(trained)), print)
+    unigram = unigram_loss(corpus)
     if trained.settings.model.family == "t5":
         unigram = with_sentinels(unigram, trained.settings.train)
     print(f"validation loss: {trained.state.best_loss:.3f} trained, {unigram:.3f} unigram")

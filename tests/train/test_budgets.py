@@ -101,9 +101,14 @@ def test_more_hours_get_a_deeper_model_and_so_does_a_corpus_that_would_wear_out(
 
 @pytest.mark.parametrize(
     ("keys", "name"),
-    [({"model.layers": 2}, "tiny"), ({"model.family": "llama"}, "llama-tiny"), ({"model.dropout": 0.1}, "llama-d2")],
+    [
+        ({"model.layers": 2}, "tiny"),
+        ({"model.family": "llama"}, "llama-tiny"),
+        ({"model.dropout": 0.1}, "llama-d2"),
+        ({"parallel.pp": 4}, "llama-d4"),
+    ],
 )
-def test_a_shape_of_ones_own_starts_from_a_preset(keys, name):
+def test_a_shape_of_ones_own_starts_from_a_preset_and_a_layout_gets_the_layers_that_it_needs(keys, name):
     assert chosen(10**6, Budget(), keys).model.name == name
 
 

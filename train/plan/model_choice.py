@@ -22,6 +22,7 @@ from webtext.train.settings import PretrainSettings, Settings
 # A count and not a time, so that the same call gives the same model on any machine.
 DEFAULT_FLOPS = 3.5e12
 _SHALLOWEST = 2  # with one layer, a model cannot copy from its context
+_DEEPEST_START = 33  # a layout can ask for more layers or heads than the shallowest has
 _FEWEST_STEPS = 100  # that a model must have time for
 _SHAPE = ("name", "family", "layers", "hidden", "heads")
 
@@ -69,12 +70,13 @@ class _Options:
 
     def best_depth(self) -> int:
         """Take the model whose usual length is nearest to what the budget buys of it, in text that is not worn out."""
-        worthwhile, depth = SAFE_EPOCHS * self._unique, _SHALLOWEST
+        worthwhile = SAFE_EPOCHS * self._unique
+        depth = next(filter(self._fits, range(_SHALLOWEST, _DEEPEST_START)), _SHALLOWEST)
 
         def misfit(depth: int) -> float:
             return abs(math.log(min(self.tokens(depth), worthwhile) / usual_tokens(self._settings(depth).model)))
 
-        while depth < DEEPEST and self._is_feasible(depth + 1):
+        while depth < DEEPEST and self._fits(depth + 1) and self._has_enough_steps(depth + 1):
             # Time that would go into further epochs is better spent on a larger model.
             has_time_left = bool(self._budget.hours) and self.tokens(depth) > worthwhile
             if not (has_time_left or misfit(depth + 1) < misfit(depth)):
@@ -90,12 +92,17 @@ class _Options:
             return math.ceil(budget.epochs * self._unique)
         return budget.tokens or math.ceil(DEFAULT_FLOPS / flops_per_token(self._settings(depth)))
 
-    def _is_feasible(self, depth: int) -> bool:
+    def _fits(self, depth: int) -> bool:
+        """Tell whether the layout and the memory allow it."""
         try:
-            settings = self._placed(depth)
-        except WebtextError:  # it fits neither the memory nor the layout
+            self._placed(depth)
+        except WebtextError:
             return False
-        return min(self.tokens(depth), SAFE_EPOCHS * self._unique) >= _FEWEST_STEPS * settings.step_tokens
+        return True
+
+    def _has_enough_steps(self, depth: int) -> bool:
+        tokens = min(self.tokens(depth), SAFE_EPOCHS * self._unique)
+        return tokens >= _FEWEST_STEPS * self._settings(depth).step_tokens
 
     def _tokens_per_second(self, depth: int) -> float:
         """The ranks of a launcher measure nothing, so that they all choose alike."""

@@ -95,7 +95,7 @@ def test_more_hours_get_a_deeper_model_and_so_does_a_corpus_that_would_wear_out(
     brief, long, worn = (chosen(size, Budget(hours=time)) for size, time in [(10**10, 0.05), (10**10, 48), (10**6, 1)])
     assert brief.model.layers == 2 and long.model.layers > 4 and long.train.hours == 48
     assert worn.model.layers > chosen(10**10, Budget(hours=1)).model.layers
-    assert worn.train.steps * worn.step_tokens <= 4 * 10**6
+    assert 3 * 10**6 < worn.train.steps * worn.step_tokens < 5.5 * 10**6
     assert chosen(10**10, Budget(hours=48), machine=Machine(memory=100 << 20)).model.layers < long.model.layers
 
 

@@ -77,8 +77,8 @@ class _Options:
             return abs(math.log(min(self.tokens(depth), worthwhile) / usual_tokens(self._settings(depth).model)))
 
         while depth < DEEPEST and self._fits(depth + 1) and self._has_enough_steps(depth + 1):
-            # Time that would go into further epochs is better spent on a larger model.
-            has_time_left = bool(self._budget.hours) and self.tokens(depth) > worthwhile
+            # Hours are always spent, so take the deeper model if it comes nearer to the epochs that are worthwhile.
+            has_time_left = bool(self._budget.hours) and self.tokens(depth) * self.tokens(depth + 1) > worthwhile**2
             if not (has_time_left or misfit(depth + 1) < misfit(depth)):
                 break
             depth += 1

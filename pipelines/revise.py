@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from webtext.core.display import Display
 from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
+from webtext.corpus.cache import forget_replaced
 from webtext.corpus.manifest import TOKENIZER_FILE, Manifest
 from webtext.curate.filters.selection import Selection
 from webtext.curate.lineage import ancestors
@@ -152,6 +153,7 @@ def remove_from(
             save_removals(removals := (removals | new.removals).lasting(), folder, purge=True)
             if len(new.rows):
                 delete_index(folder)
+                forget_replaced(manifest, product.manifest)
                 report, in_place = state.get(Report).html, state.get(Shards).in_place
                 publish_corpus(folder, space.store, product.files, product.manifest, report, display.say, in_place)
             purge_if_pending(folder, main.work, removals)

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
+from webtext.core.children import Child, how_it_ended, start_python
 from webtext.core.errors import WebtextError
 from webtext.curate.extract.extracted import Extracted, from_plain_text
 from webtext.curate.extract.watchdog import limited_to
@@ -18,8 +19,14 @@ from webtext.curate.records import Drop, Kind, Reason, Record
 from webtext.curate.settings import ExtractSettings
 
 _MEMORY_BYTES = 6 << 30  # of address space
-# glibc would hand each page's memory back, and fault it in again.
-_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+_VARIABLES = {
+    "PYTHONHASHSEED": "0",  # keeps the order of sets inside the extractor the same on every run
+    "OPENBLAS_NUM_THREADS": "1",
+    # glibc would hand each page's memory back, and fault it in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    "MALLOC_TOP_PAD_": None,  # a worker's padding of the heap makes pages with large strings many times slower
+}
 _OWN_FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 _idle: list["Sandbox"] = []
 
@@ -28,7 +35,7 @@ class Sandbox:
     """The pipes carry pickles, but only between this process and its own child."""
 
     def __init__(self) -> None:
-        self._child: subprocess.Popen[bytes] | None = None
+        self._child: Child | None = None
 
     def extract(
         self, body: bytes, content_type: str, settings: ExtractSettings, with_blocks: bool = False
@@ -49,7 +56,7 @@ class Sandbox:
                 return _stopped(f"stopped by the watchdog after {settings.watchdog:g} s of CPU time")
             if last_try and -child.returncode in (*_OWN_FAULTS, signal.SIGKILL):  # SIGKILL: out of memory
                 return _stopped(f"the extractor crashed with {signal.Signals(-child.returncode).name}")
-        raise WebtextError(f"The extraction process ended with status {child.returncode}. Run the same command again.")
+        raise WebtextError(f"The extraction process {how_it_ended(child.returncode)}. Run the same command again.")
 
     def extract_record(self, record: Record, settings: ExtractSettings, with_blocks: bool = False) -> Extracted:
         """A ready text needs no child."""
@@ -83,13 +90,9 @@ def close_idle_sandboxes() -> None:
         _idle.pop().close()
 
 
-def _start_child() -> subprocess.Popen[bytes]:
-    # A fixed hash seed keeps the order of sets inside the extractor the same on every run.
-    fixed = {"PYTHONHASHSEED": "0", "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
-    command = [sys.executable, "-P", "-m", __name__]
-    # A worker's padding of the heap makes pages with large strings many times slower.
-    inherited = {name: value for name, value in os.environ.items() if name != "MALLOC_TOP_PAD_"}
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=inherited | fixed | _HEAP)
+def _start_child() -> Child:
+    """It stays in our process group, so that it is killed with a worker."""
+    return start_python(["-m", __name__], _VARIABLES, stdout=subprocess.PIPE, own_group=False)
 
 
 def _serve() -> None:

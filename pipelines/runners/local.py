@@ -11,7 +11,6 @@ import logging
 import os
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -24,6 +23,7 @@ from apache_beam.portability.api import beam_fn_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner, worker_handlers
 from apache_beam.transforms import environments
 
+from webtext.core.children import Child, how_it_ended, start_python
 from webtext.core.errors import WebtextError
 from webtext.pipelines.runners.patches import loopback_only
 from webtext.pipelines.runners.runner import Build
@@ -74,13 +74,13 @@ class LocalWorkers:
         assert pipe
         with contextlib.suppress(BrokenPipeError):  # check_workers reports it
             pipe.write(f"{handler.control_address} {handler.worker_id}\n".encode())
+            pipe.flush()
 
     def check_workers(self) -> None:
         for process in self._processes:
             if (status := process.poll()) is not None:
-                how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
                 hint = " If memory ran out, use fewer --workers." if status == -signal.SIGKILL else ""
-                raise WebtextError(f"A worker {how}. Run the same command to carry on.{hint}")
+                raise WebtextError(f"A worker {how_it_ended(status)}. Run the same command to carry on.{hint}")
 
     def abort(self, waiting: threading.Thread) -> None:
         """Kill the workers, then answer in their place, so that Beam's threads stop waiting."""
@@ -111,7 +111,8 @@ class LocalWorkers:
     def _close_pipes(self) -> None:
         for process in self._processes:
             assert process.stdin
-            process.stdin.close()
+            with contextlib.suppress(BrokenPipeError):
+                process.stdin.close()
 
     def _kill(self) -> None:
         for process in self._processes:
@@ -120,10 +121,8 @@ class LocalWorkers:
             process.wait()
 
 
-def _start_worker() -> subprocess.Popen[bytes]:
-    """-P keeps the user's own modules from shadowing a library. A process group of its own keeps Ctrl-C ours."""
-    settings = {
-        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+def _start_worker() -> Child:
+    variables = {
         "no_grpc_proxy": "127.0.0.1",
         "GRPC_VERBOSITY": "NONE",
         "GRPC_ENABLE_FORK_SUPPORT": "0",
@@ -131,8 +130,7 @@ def _start_worker() -> subprocess.Popen[bytes]:
         "MALLOC_TOP_PAD_": str(16 << 20),  # glibc would hand each document's memory back, and fault it in again
         "TOKENIZERS_PARALLELISM": "false",
     }
-    command = [sys.executable, "-P", "-m", "webtext.pipelines.runners.worker"]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, env=os.environ | settings, process_group=0)
+    return start_python(["-m", "webtext.pipelines.runners.worker"], variables)
 
 
 class _Environment(environments.Environment):

@@ -48,7 +48,7 @@ def test_beam_listens_on_loopback_only_and_a_second_run_is_refused(stuck, tmp_pa
     wait_for(lambda: is_gone(worker), seconds=10)
 
 
-@pytest.mark.parametrize(("victim", "message"), [(0, "Interrupted"), (1, "A worker was killed by signal 9")])
+@pytest.mark.parametrize(("victim", "message"), [(0, "Interrupted"), (1, "A worker was killed by SIGKILL")])
 def test_ctrl_c_or_a_dead_worker_ends_the_run_with_one_line(stuck, victim, message):
     stuck[victim].send_signal(signal.SIGKILL if victim else signal.SIGINT)
     error = stuck[0].communicate(timeout=15)[1]

@@ -17,7 +17,7 @@ from webtext.core.folders import file_lock, read_marker
 from webtext.core.machine import usable_cores
 from webtext.core.storage import Location
 from webtext.corpus.bpe import train_tokenizer
-from webtext.corpus.cache import cache_folder
+from webtext.corpus.cache import cache_folder, retokenized_file
 from webtext.corpus.shards import index_bytes
 from webtext.corpus.texts import read_groups
 from webtext.corpus.tokenizer import Tokenizer
@@ -53,13 +53,12 @@ def encoded(corpus: TokenizedCorpus, say: Callable[[str], None], share: float = 
     end_of_text = corpus.tokenizer.end_of_text
     tokenizer = Tokenizer(corpus.definition, end_of_text)
     name = hashlib.sha256(b"%d " % end_of_text + corpus.definition).hexdigest()[:32]
-    folder = cache_folder() / f"retokenized-{FORMAT_VERSION}" / name
     shards = [shard._replace(documents=math.ceil(shard.documents * share)) for shard in corpus.shards]
-    places = {at: _place(folder, shard) for at, shard in enumerate(shards) if shard.is_pending}
-    with file_lock(Location.parse(folder / "lock"), wait=True):  # ranks on one machine share one copy
+    places = {at: _place(name, shard) for at, shard in enumerate(shards) if shard.is_pending}
+    with file_lock(Location.parse(cache_folder() / f"{name}.lock"), wait=True):  # ranks on one machine share one copy
         if missing := {place: shards[at] for at, place in places.items() if not _stored(place)}:
             documents = sum(shard.documents for shard in missing.values())
-            say(f"Tokenizing {documents:,} documents again for this model, into {folder}.")
+            say(f"Tokenizing {documents:,} documents again for this model, into {cache_folder()}.")
             pool = ThreadPoolExecutor(usable_cores())  # the tokenizers let go of the GIL
             try:
                 list(pool.map(lambda place: _write(missing[place], tokenizer, place), missing))
@@ -72,9 +71,9 @@ def encoded(corpus: TokenizedCorpus, say: Callable[[str], None], share: float = 
     return dataclasses.replace(corpus, shards=shards)
 
 
-def _place(folder: Path, shard: TokenShard) -> Path:
+def _place(tokenizer: str, shard: TokenShard) -> Path:
     assert shard.text
-    return folder / f"{shard.text[1][:32]}-{shard.documents}.bin"
+    return retokenized_file(FORMAT_VERSION, tokenizer, shard.text[1], shard.documents)
 
 
 def _stored(place: Path) -> tuple[int, str] | None:

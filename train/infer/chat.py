@@ -5,18 +5,15 @@ A template is a program from someone else, so it runs in a process of its own, w
 
 import contextlib
 import json
-import os
 import signal
 import subprocess
-import sys
 import weakref
 from collections.abc import Mapping
 from typing import Any
 
+from webtext.core.children import Child, start_python
 from webtext.core.errors import UsageError, require
 from webtext.train.infer import template_process
-
-_Process = subprocess.Popen[bytes]
 
 
 class ChatTemplate:
@@ -24,7 +21,7 @@ class ChatTemplate:
 
     def __init__(self, source: str, tokens: Mapping[str, str]) -> None:
         self._source, self._tokens = source, tokens
-        self._idle: list[_Process] = []
+        self._idle: list[Child] = []
         weakref.finalize(self, _end, self._idle)
         self._ask(None, 0)
 
@@ -59,22 +56,15 @@ class ChatTemplate:
         require("text" in reply, f"The chat template {reply.get('error')}")
         return str(reply["text"])
 
-    def _take(self) -> _Process:
+    def _take(self) -> Child:
         with contextlib.suppress(IndexError):
             while (process := self._idle.pop()).poll() is not None:
                 _end([process])
             return process
-        # It finds Jinja where we did. In a session of its own it gets no Ctrl-C, and it ends when its input closes.
-        return subprocess.Popen(
-            [sys.executable, "-P", template_process.__file__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-            start_new_session=True,
-        )
+        return start_python([template_process.__file__], stdout=subprocess.PIPE)
 
 
-def _end(processes: list[_Process]) -> None:
+def _end(processes: list[Child]) -> None:
     for process in processes:
         with contextlib.suppress(BrokenPipeError), process:
             process.kill()

@@ -18,10 +18,11 @@ from typing import Any, TypeVar
 
 import torch.distributed as dist
 
+from webtext.core.children import how_it_ended
 from webtext.core.errors import WebtextError
 from webtext.train.launch.failure import explain
 from webtext.train.launch.machine import Machine, join, use_loopback
-from webtext.train.launch.signals import SAVING, StopRequest, how_it_ended
+from webtext.train.launch.signals import SAVING, StopRequest
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.settings import Layout
 

@@ -40,8 +40,3 @@ class StopRequest:
         self.requested = True
         if self._on_request:
             self._on_request()
-
-
-def how_it_ended(status: int) -> str:
-    """Put a process's exit status into words."""
-    return f"was killed by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"

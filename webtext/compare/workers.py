@@ -5,7 +5,6 @@ import functools
 import os
 import signal
 import subprocess
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -15,17 +14,17 @@ from pathlib import Path
 
 from webtext.compare.eval_sets import EvalSet
 from webtext.compare.runs import Run
+from webtext.core.children import Child, how_it_ended, start_python
 from webtext.core.errors import WebtextError, plain_errors
 from webtext.core.machine import usable_cores
 from webtext.core.progress import Progress
 from webtext.train.launch.machine import Machine
-from webtext.train.launch.signals import StopRequest, how_it_ended
+from webtext.train.launch.signals import StopRequest
 from webtext.train.memory import rank_memory
 
 LOG = "runs.log"
 _PROCESS_BYTES = 600 << 20  # torch and our code, before any model
-# A worker imports what its parent would, and never the script that called the parent.
-_START = "import sys; sys.path[:] = sys.argv[2:]; from webtext.compare.workers import serve; serve(int(sys.argv[1]))"
+_START = "import sys; from webtext.compare.workers import serve; serve(int(sys.argv[1]))"
 
 Slot = dict[str, str]  # the environment variables that give a worker its devices
 
@@ -83,7 +82,7 @@ def _share_out(
     waiting: deque[Run], eval_sets: Sequence[EvalSet], places: Sequence[Slot], tell: Callable[[Run, int | None], None]
 ) -> None:
     """After a failure or a signal no run starts, and those under way save first."""
-    workers: dict[Connection, subprocess.Popen[bytes]] = {}
+    workers: dict[Connection, Child] = {}
     busy: dict[Connection, Run] = {}
     failures: list[WebtextError] = []
 
@@ -112,25 +111,17 @@ def _share_out(
             raise failures[0]
 
 
-def _start(slot: Slot, cleanup: contextlib.ExitStack) -> tuple[Connection, subprocess.Popen[bytes]]:
+def _start(slot: Slot, cleanup: contextlib.ExitStack) -> tuple[Connection, Child]:
     parent_end, worker_end = Pipe()
     with worker_end:
-        command = [sys.executable, "-P", "-c", _START, str(worker_end.fileno()), *sys.path]
-        # In a session of its own it gets no Ctrl-C but the one that we pass on. Our standard output may be JSON.
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            env=os.environ | slot,
-            pass_fds=[worker_end.fileno()],
-            start_new_session=True,
-        )
+        descriptor, quiet = worker_end.fileno(), subprocess.DEVNULL  # our standard output may be JSON
+        process = start_python(["-c", _START, str(descriptor)], slot, stdout=quiet, pass_fds=[descriptor])
     cleanup.enter_context(process)  # which closes its standard input, and waits for it
     cleanup.callback(process.kill)
     return cleanup.enter_context(parent_end), process
 
 
-def _report(pipe: Connection, process: subprocess.Popen[bytes], run: Run) -> int | WebtextError | None:
+def _report(pipe: Connection, process: Child, run: Run) -> int | WebtextError | None:
     try:
         report: int | WebtextError | None = pipe.recv()
     except (EOFError, ConnectionError):

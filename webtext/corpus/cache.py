@@ -1,6 +1,7 @@
-"""Local copies of the token files of a corpus in an object store, which a trainer can memory-map."""
+"""The token files that a trainer keeps on its machine: copies from an object store, and text in other tokenizers."""
 
 import os
+import shutil
 from pathlib import Path
 
 from webtext.core.errors import WebtextError
@@ -11,6 +12,20 @@ from webtext.corpus.manifest import Manifest
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "webtext"
+
+
+def retokenized_file(version: int, tokenizer: str, text_sha256: str, documents: int) -> Path:
+    """Return the place of the first `documents` of a text shard, in the tokenizer of this name."""
+    return cache_folder() / f"retokenized-{version}" / tokenizer / f"{text_sha256[:32]}-{documents}.bin"
+
+
+def forget_replaced(old: Manifest, new: Manifest) -> None:
+    """Delete the tokens of the files that a corpus no longer has."""
+    shutil.rmtree(cache_folder() / old.corpus_id, ignore_errors=True)
+    replaced = {sha256[:32] for sha256 in set(old.files.values()) - set(new.files.values())}
+    for file in cache_folder().glob("retokenized-*/*/*"):
+        if file.name[:32] in replaced:
+            file.unlink(missing_ok=True)
 
 
 def local_corpus(folder: Location, manifest: Manifest) -> Path:

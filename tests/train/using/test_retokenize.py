@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 import webtext
@@ -51,6 +52,21 @@ def test_a_run_goes_on_with_a_corpus_in_another_tokenizer_if_the_user_says_so(tw
     assert pretrain(in_words, run, "--steps=2") == 2
     assert pretrain(in_words, run, "--steps=2", train__allow_other_corpus=True) == 0
     assert newest_checkpoint(run).settings.model.vocab_size == 257
+
+
+def test_a_removal_clears_the_text_from_the_cache(in_words, tmp_path, cache, run):
+    corpus = shutil.copytree(in_words, tmp_path / "corpus", ignore=shutil.ignore_patterns("work"))
+    assert pretrain(corpus, run, "--tokenizer=bytes", "--steps=1") == 0
+    gone, stays = (next(iter(webtext.Corpus(corpus).documents(split))) for split in ("train", "validation"))
+
+    def is_cached(document):
+        tokens = np.frombuffer(document.text.encode(), np.uint8).astype(np.uint16).tobytes()
+        return any(tokens in file.read_bytes() for file in cache.rglob("*.bin"))
+
+    assert is_cached(gone)
+    (tmp_path / "list").write_text(gone.id)
+    assert len(webtext.remove(corpus, tmp_path / "list", workers=1)) == 1
+    assert (is_cached(gone), is_cached(stays)) == (False, True)
 
 
 def test_corpora_that_differ_get_the_tokenizer_of_the_largest(two_sources, in_words, run, capsys):

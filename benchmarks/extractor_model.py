@@ -50,7 +50,7 @@ def training_pages() -> list[Labelled]:
 
 
 def parse(labelled: Labelled) -> Page:
-    page = Page(nodes.parse(charset.decode(labelled.body, "text/html")))
+    page = Page(nodes.parse(charset.decode(labelled.body)))
     page.headline = find_headline(page)
     return page
 

@@ -48,8 +48,7 @@ def inputs(data):
 
 
 def charset(data):
-    header, _, body = data.partition(b"\n")
-    decode(body, header.decode("latin-1")).encode()
+    decode(data).encode()
 
 
 def shards(data):
@@ -86,7 +85,7 @@ TARGETS = {
     "warc": (inputs, [warc(PAGES, gzip=False), warc(PAGES)]),
     "charset": (
         charset,
-        [b"charset=gbk\n\xb0\xa1", b"\n<!-- --><meta http-equiv=content-type content='charset=koi8-r'>\xe9"],
+        [b"<meta charset=gbk>\xb0\xa1", b"<!-- --><meta http-equiv=content-type content='charset=koi8-r'>\xe9"],
     ),
     "shards": (shards, [index_bytes(np.array([3, 1]), token_type(10))]),
 }

@@ -11,9 +11,6 @@ _WEB = frozenset(
 )
 
 
-def decode(body: bytes, content_type: str = "") -> str:
-    """chardet takes no HTTP header, so it is shown the header as the first meta tag."""
-    header = f'<meta http-equiv=content-type content="{content_type}">' if "charset" in content_type.lower() else ""
-    shown = header.replace('charset="', "charset=").encode("ascii", "replace") + body
-    found = chardet.detect(shown, max_bytes=len(shown) + 1, include_encodings=_WEB, prefer_superset=True)
+def decode(body: bytes) -> str:
+    found = chardet.detect(body, max_bytes=len(body) + 1, include_encodings=_WEB, prefer_superset=True)
     return body.decode(found["encoding"] or "utf-8", "replace").removeprefix("\ufeff")

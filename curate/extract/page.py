@@ -24,7 +24,7 @@ def extract_page(body: bytes, content_type: str, engine: Engine, pdf: bool = Fal
         with limited_to(0):  # loading a library is no page's fault
             from webtext.curate.extract.pdf import extract_pdf
         return extract_pdf(body)
-    text = charset.decode(body, content_type)
+    text = charset.decode(body)
     if media.is_html(body, content_type):
         return _from_html(text, engine)
     return replace(from_plain_text(text), dead_page=dead_page.check_page("", [], text.strip()))

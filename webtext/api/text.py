@@ -38,8 +38,8 @@ def extract(
     require(isinstance(html, str | bytes), f"A page is given as str or bytes, not as {type(html).__name__}.")
     require(engine in (*engines, None), f"engine must be one of {', '.join(engines)}, not {engine!r}.")
     chosen = _DEFAULTS if settings is None else curation_settings(None, settings)
-    if isinstance(html, str):  # it is decoded already, whatever its meta tag says
-        found = extract_page(valid_unicode(html).encode(), "text/html; charset=utf-8", engine or chosen.extract.engine)
+    if isinstance(html, str):  # valid UTF-8 is read as that, whatever its meta tag says
+        found = extract_page(valid_unicode(html).encode(), "text/html", engine or chosen.extract.engine)
     elif chosen.extract.pdf and is_pdf(html):
         with contextlib.closing(Sandbox()) as sandbox:
             found = sandbox.extract(html, "", chosen.extract)

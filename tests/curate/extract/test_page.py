@@ -15,21 +15,21 @@ ARTICLE = page(f"{prose(1)}\n{prose(2)}")
 
 
 @pytest.mark.parametrize(
-    ("head", "encoding", "header"),
+    ("head", "encoding"),
     [
-        ("", "koi8-r", "text/html; charset=KOI8-R"),
-        ('<meta charset="cp1251">', "koi8-r", 'text/html; charset="koi8-r"'),
-        ('\ufeff<meta charset="cp1251">', "utf-8", "text/html; charset=koi8-r"),
-        ("\ufeff", "utf-16-le", "text/html"),
-        ('<!-- <meta charset="koi8-r"> --><meta charset=cp1251>', "cp1251", "text/html; charset=nonsense"),
-        ("<META HTTP-EQUIV='Content-Type' CONTENT='text/html; charset=ibm866'>", "cp866", ""),
-        ('<meta charset="utf-16">', "utf-8", ""),
-        ("", "utf-8", ""),
-        ("", "cp1251", ""),
+        ('\ufeff<meta charset="cp1251">', "utf-8"),
+        ("\ufeff", "utf-16-le"),
+        ("\ufeff", "utf-16-be"),
+        ('<!-- <meta charset="koi8-r"> --><meta charset=cp1251>', "cp1251"),
+        ("<META HTTP-EQUIV='Content-Type' CONTENT='text/html; charset=ibm866'>", "cp866"),
+        ('<meta charset="utf-16">', "utf-8"),
+        ("", "utf-8"),
+        ("", "cp1251"),
+        ("", "koi8-r"),
     ],
 )
-def test_mark_then_header_then_meta_tag_then_detection(head, encoding, header):
-    assert decode((head + RUSSIAN).encode(encoding), header) == head.removeprefix("\ufeff") + RUSSIAN
+def test_mark_then_meta_tag_then_detection(head, encoding):
+    assert decode((head + RUSSIAN).encode(encoding)) == head.removeprefix("\ufeff") + RUSSIAN
 
 
 @pytest.mark.parametrize(
@@ -53,33 +53,52 @@ FRENCH = "L’écluse a été réparée à Noël, et le meunier a payé 20 € p
 
 
 @pytest.mark.parametrize(
-    ("head", "text", "encoding", "header"),
+    ("head", "text", "encoding"),
     [
-        (f"<style>{'p {} ' * 400}</style><meta charset=iso-8859-2>", POLISH, "iso-8859-2", ""),
-        (f"<style>{'p {} ' * 9000}</style><meta charset=windows-1250>", POLISH, "cp1250", ""),
-        ("<?xml version='1.0' encoding='windows-1254'?>", TURKISH, "cp1254", ""),
-        ("<meta charset=shift_jis>", "朝早く、川の上にはまだ霧がかかっていました。", "utf-8", ""),
-        ("", FRENCH, "utf-8", "text/html; charset=iso-8859-1"),
-        ("<meta charset=utf-8>", FRENCH, "cp1252", "text/html; charset=utf-8"),
-        ("<meta charset=utf-8>", RUSSIAN, "cp1251", ""),
-        ("<meta charset=iso-8859-1>", FRENCH, "cp1252", ""),
-        ("<meta charset=gb2312>", "清晨河面上还笼罩着一层薄雾，朱镕基来到了广场。", "gbk", ""),
-        ("<p>", POLISH, "cp1250", ""),
-        ("<p>", TURKISH, "cp1254", ""),
-        (f"<p>{prose(1, 50_000)}", FRENCH, "utf-8", ""),
-        ("<p>", "1 +AGE- ~{<:Ky2;S{#,NpJ)l6HK!#~}", "ascii", ""),
-        ("<p>", "Ёж", "koi8-r", "text/html; charset=koi8-r"),
-        ("\ufeff<p>", RUSSIAN, "utf-16-le", "text/html; charset=utf-16"),
-        ("\ufeff<p>", RUSSIAN, "utf-16-be", "text/html; charset=UTF-16BE"),
+        (f"<style>{'p {} ' * 400}</style><meta charset=iso-8859-2>", POLISH, "iso-8859-2"),
+        (f"<style>{'p {} ' * 9000}</style><meta charset=windows-1250>", POLISH, "cp1250"),
+        ("<?xml version='1.0' encoding='windows-1254'?>", TURKISH, "cp1254"),
+        ("<meta charset=shift_jis>", "朝早く、川の上にはまだ霧がかかっていました。", "utf-8"),
+        ("<meta charset=iso-8859-1>", FRENCH, "utf-8"),
+        ("<meta charset=iso-8859-15>", "Le cœur du moulin coûte 20 €.", "iso-8859-15"),
+        ("<meta charset=utf-8>", FRENCH, "cp1252"),
+        ("<meta charset=utf-8>", RUSSIAN, "cp1251"),
+        ("<meta charset=iso-8859-1>", FRENCH, "cp1252"),
+        ("<meta charset=gb2312>", "清晨河面上还笼罩着一层薄雾，朱镕基来到了广场。", "gbk"),
+        ("<p>", POLISH, "cp1250"),
+        ("<p>", TURKISH, "cp1254"),
+        (f"<p>{prose(1, 50_000)}", FRENCH, "utf-8"),
+        ("<p>", "1 +AGE- ~{<:Ky2;S{#,NpJ)l6HK!#~}", "ascii"),
     ],
-    ids=range(16),
+    ids=range(14),
 )
-def test_labels_that_are_late_stale_or_missing(head, text, encoding, header):
-    assert decode((head + text).encode(encoding), header) == head.removeprefix("\ufeff") + text
+def test_labels_that_are_late_stale_or_missing(head, text, encoding):
+    assert decode((head + text).encode(encoding)) == head + text
 
 
 def test_a_page_that_is_cut_inside_a_letter_loses_only_that():
-    assert decode(RUSSIAN.encode() + b"\xd0", "text/html; charset=utf-8") == f"{RUSSIAN}\ufffd"
+    assert decode(RUSSIAN.encode() + b"\xd0") == f"{RUSSIAN}\ufffd"
+
+
+def with_a_broken_teaser(text):
+    """Return what is kept of an article in UTF-8, below which a teaser is cut in the middle of a letter."""
+    teaser = b"<aside><a href=/more>" + "Noë".encode()[:-1] + b"...</a></aside></body>"
+    found = extract(page(text, head="<meta charset=utf-8>").encode().replace(b"</body>", teaser))
+    final = found.as_document(Document(), Writing()).text
+    return None if found.check(FilterSettings(), final) else final
+
+
+NEVER_UTF_8 = pytest.mark.xfail(reason="chardet takes no page with a broken byte for UTF-8", strict=True)
+GERMAN = "Die Mühle öffnet im März, und für Gäste gibt es süßes Gebäck. " * 4
+
+
+@pytest.mark.parametrize("text", [GERMAN, pytest.param(RUSSIAN, marks=NEVER_UTF_8)], ids=["Latin", "Cyrillic"])
+def test_a_broken_byte_does_not_spoil_the_rest_of_a_page(text):
+    assert with_a_broken_teaser(text) == text.strip()
+
+
+def test_a_page_that_a_broken_byte_spoils_is_not_kept():
+    assert with_a_broken_teaser(RUSSIAN) in (None, RUSSIAN.strip())
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,9 @@ from urllib.parse import urljoin
 from selectolax.lexbor import LexborHTMLParser
 
 from webtext.curate.extract.markup.nodes import attribute
-from webtext.curate.extract.markup.outline import Outline, outline
+from webtext.curate.extract.markup.outline import Outline
 from webtext.curate.extract.markup.prepare import prepare
+from webtext.curate.extract.markup.walk import outline_of
 
 _META_NAMES = ("property", "name", "itemprop", "http-equiv")
 
@@ -29,7 +30,7 @@ class Page:
             self.outline = Outline()
         else:
             prepare(tree.body)
-            self.outline = outline(tree.body)
+            self.outline = outline_of(tree.body)
 
     def _stated_address(self) -> str:
         """Return the canonical address as the page states it, made absolute if the page says how."""

@@ -24,7 +24,7 @@ class _Wall(NamedTuple):
 
 
 _SIGN_IN = r"(?:log|sign)(?:ged|ed)?[ -]?(?:in|on|up)"
-_CONTENT = r"(?:article|story|content|page|post|report|video|thread|topic|forum|area|section)"
+_CONTENT = r"(?:article|story|content|page|post|report|video|thread|topic|discussion|forum|area|section)"
 _IS_ONLY_FOR = r"is (?:only |exclusively )?(?:available|visible|restricted|reserved|exclusive|open|for) (?:\w+ ){0,4}"
 _ROBOT_CHECK = _Wall(
     "check for robots",
@@ -32,7 +32,7 @@ _ROBOT_CHECK = _Wall(
     r"|(?:security|browser|robot|bot|human) (?:check|verification)|checking your browser.*|pardon our interruption"
     r"|(?:are you|verify(?:ing)? (?:that )?you are) (?:a )?(?:human|robot)|captcha|(?:request|you have been) blocked"
     r"|verification required|too many requests|please wait",
-    claim=r"(?:verif|confirm|prov|show|check|sure|know)\w* (?:to us )?(?:that )?you(?:'re| are)"
+    claim=r"(?:verif|confirm|prov|show|check|sure|know)\w* (?:(?:to )?us )?(?:that )?you(?:'re| are)"
     r" (?:not )?(?:an? )?(?:real )?(?:human|person|robot|bot)|checking (?:your browser|if the site connection)"
     r"|(?:unusual|suspicious|automated|many) (?:traffic|activity|requests|queries) (?:coming )?from your"
     r"|(?:complete|solve) (?:the|this|a) (?:\w+ )?(?:captcha|security check|challenge|puzzle)|press (?:and|&) hold"
@@ -78,7 +78,8 @@ _NO_RESULTS = _Wall(
     r"|(?:returned|found|yielded|gave|produced|matched) (?:no|0|nothing))|nothing matche[ds] your"
     r"|^\W*(?:sorry\W+)?(?:but )?(?:there (?:are|were) |we found )?(?:no|0) (?:search )?"
     r"(?:results?|matches|posts|items|products|articles) (?:(?:were|was) )?(?:found|for|match)"
-    r"|we (?:could not|couldn't|did not|didn't|can't) find any(?:thing| results| matches)",
+    r"|we (?:could not|couldn't|did not|didn't|can't|(?:are|were) (?:unable|not able) to)"
+    r" find any(?:thing| results| matches)",
     talk=r"search|result|keyword|spell|\btry\b|\bterms?\b|\bwords\b|filter|suggestion|browse|categor|home ?page",
 )
 

@@ -1,4 +1,4 @@
-"""Takes out of a page what a reader does not read: hidden blocks, struck-out text and consent dialogs."""
+"""Takes out of a page what a reader does not read: hidden blocks and struck-out text."""
 
 import functools
 import re
@@ -25,26 +25,8 @@ _OPENERS = "button, summary, label, [onclick], [aria-expanded], [role=button], [
 _POINTERS = ("aria-controls", "data-target", "data-bs-target", "data-toggle", "onclick", "href")
 _PROSE, _SIBLINGS = 60, 8  # characters, and nodes on each side
 
-_CONSENT_CANDIDATES = (
-    "dialog, [role$=dialog], [aria-modal], [aria-label*=ookie], [class*=ookie], [class*=onsent], [class*=gdpr], "
-    "[id*=ookie], [id*=onsent], [id*=gdpr], [id*=onetrust], [id*=didomi], [id*=cmp]"
-)
-_CONSENT_NAME = re.compile(
-    r"onetrust|didomi|(?:cookies?|consent|gdpr)[-_]*(?:banner|bar|consent|dialog|modal|notice|overlay|popup|wall)", re.I
-)
-_CONSENT_WORDS = re.compile(
-    r"cookie|consent|privacy|partners|personal (?:data|information)|einwillig|datenschutz|ciasteczk|çerez|куки", re.I
-)
-_AGREEMENT = re.compile(
-    r"\b(?:ac+e[pi]?t|agree|allow|reject|decline|got it|ok\b|okay|i understand|ak[zc]ept|akkoord|zustimm|ablehn"
-    r"|einverstanden|refus|rechaz|kabul|godk|прин|соглас)|同意|接受|동의",
-    re.IGNORECASE,
-)
-_CHARACTERS_PER_CONSENT_WORD = 600
-
 
 def remove_unread(body: Node) -> None:
-    _remove_consent_dialogs(body)
     openers, by_parent = _Openers(body), dict[int, bool]()
     for node in select(body, "del, s, strike, [hidden], [style], [class*=through]"):
         found, tag = node.attributes, node.tag
@@ -139,20 +121,3 @@ class _Openers:
             values = " ".join(attribute(node, name) for node in pointers for name in _POINTERS)
             self._targets = set(re.findall(r"[\w:-]+", values))
         return self._targets
-
-
-def _remove_consent_dialogs(body: Node) -> None:
-    """A name alone does not tell, since a recipe or a policy can be about cookies, and a wrapper can note consent."""
-    for node in select(body, _CONSENT_CANDIDATES):
-        if node.tag in ("body", "main", "article", "a") or node.css_first("main, article") is not None:
-            continue
-        is_dialog = node.tag == "dialog" or "dialog" in attribute(node, "role") or "aria-modal" in node.attrs
-        if not is_dialog and node.css_first("h1") is not None:
-            continue
-        labels = (control.text() + attribute(control, "value") for control in node.css("button, a, input, [role]"))
-        can_agree = any(len(label.strip()) < 40 and _AGREEMENT.search(label) for label in labels)
-        is_named = _CONSENT_NAME.search(names_of(node)) and not is_inside(node, "main", "article")
-        if can_agree or is_dialog or is_named:
-            text = " ".join(node.text(separator=" ").split())
-            if _CHARACTERS_PER_CONSENT_WORD * len(_CONSENT_WORDS.findall(text)) >= len(text):
-                node.decompose(recursive=False)

@@ -3,6 +3,7 @@
 import re
 
 from webtext.curate.extract.markup.code import normalize_code
+from webtext.curate.extract.markup.consent import remove_consent_dialogs
 from webtext.curate.extract.markup.formulas import normalize_formulas
 from webtext.curate.extract.markup.hidden import remove_unread
 from webtext.curate.extract.markup.nodes import HEADINGS, Node
@@ -18,6 +19,7 @@ _PERMALINKS = frozenset({"#", "¶", "§", "🔗", "\u200b", "\uf0c1"})
 def prepare(body: Node) -> None:
     compose_shadow_roots(body)
     normalize_formulas(body)  # before their hidden sources go
+    remove_consent_dialogs(body)
     remove_unread(body)
     normalize_code(body)
     keep_line_breaks(body)

@@ -197,8 +197,9 @@ CONSENT = f"<p>We use cookies to count our visitors, and share what we learn wit
         f"<dialog open>{CONSENT}</dialog>",
         f'<div id="onetrust-consent-sdk">{CONSENT}</div>',
         f'<section class="gdpr">{CONSENT}<a href="#">Alle akzeptieren</a></section>',
+        f'<div class="x7f2">{CONSENT}<div><button>Accept all</button><button>Reject all</button></div></div>',
     ],
-    ids=range(3),
+    ids=range(4),
 )
 @every_engine
 def test_a_consent_dialog_is_left_out(engine, dialog):
@@ -210,6 +211,7 @@ def test_a_text_about_cookies_stays():
     assert "We use cookies" in middle(f'<div class="cookie-notice">{CONSENT}</div>')
     page = f'<div class="has-cookie-banner"><h1>Weirs</h1><p>{BEFORE}</p>{CONSENT}<button>Accept</button></div>'
     assert BEFORE in webtext.extract(page).text
+    assert "We use cookies" in middle(f"<div>{CONSENT}<button>OK</button></div>")
 
 
 @pytest.mark.parametrize(

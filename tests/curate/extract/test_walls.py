@@ -28,6 +28,11 @@ WALLS = [
         "unlimited access for £1 a week, and cancel whenever you like. Already a subscriber? Sign in.",
     ),
     (
+        "no results",
+        "The Valley Post",
+        "We were unable to find any results for otters. Check the spelling, try fewer keywords, or browse the archive.",
+    ),
+    (
         "parked domain",
         "weirs.example",
         "Are you interested in this domain? Make an offer, and our broker will answer within a day. The transfer is "

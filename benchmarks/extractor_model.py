@@ -20,12 +20,15 @@ from webtext.curate.extract.selector.features import Features
 from webtext.curate.extract.selector.labels import label_blocks
 from webtext.curate.extract.selector.recombining import (
     LabelledPage,
+    Line,
     Part,
     main_part,
     only,
     plain,
     shortened,
     side_parts,
+    teasers,
+    with_line,
     with_part,
 )
 from webtext.curate.extract.selector.regions import Array
@@ -36,9 +39,11 @@ FOLDS = 3
 # There are few of these pages, and they are what corpora are made of.
 _PAGE_WEIGHTS = {"news": 4.0, "world, news": 3.0, "world, article": 2.0, "world, forum": 2.0, "training, forum": 1.5}
 _HEAVIEST_BLOCK, _HEAVIEST_PAGE = 0.25, 4.0
+_TEASER_WEIGHT = 4.0  # amid an article, such a line spoils the text more than its length says
 _CUT_OFF_WEIGHT, _LONGEST_AFTERWORD = 0.1, 1500  # characters
-_NEW_ARTICLES, _NEW_MENUS, _NEW_PAGE_WEIGHT = 800, 80, 0.7
+_NEW_ARTICLES, _NEW_MENUS, _NEW_PAGE_WEIGHT = 800, 80, 0.5
 _SHORTENED, _PLAIN, _UNNAMED = 0.7, 0.35, 0.25  # shares of the new articles
+_MOST_TEASERS, _AMID = 2, 0.6  # lines put into one of them, and the share of those that stood amid a text
 _PART_SHARES = {"comments": 0.25, "thread": 0.17, "article": 0.08, "other": 0.5}  # of what is put below them
 
 Known = tuple[Labelled, LabelledPage]
@@ -85,6 +90,8 @@ def example(labelled: Labelled, known: LabelledPage, weight: float) -> Example:
     is_cut_off = cut_off(features, labels)
     if labelled.page_type == "forum" or features.size @ is_cut_off > _LONGEST_AFTERWORD:
         weights[is_cut_off] *= _CUT_OFF_WEIGHT
+    if kind_of(labelled) in ("news", "article"):
+        weights[[at for at, is_amid in teasers(known) if is_amid]] *= _TEASER_WEIGHT
     weights *= min(_HEAVIEST_PAGE / weights.sum(), 1) * weight
     if labelled.page_type == "forum":  # a lost post costs more than a stray signature
         weights, labels = weights * (1 + labels / 2), 1.5 * labels / (1 + labels / 2)
@@ -96,7 +103,7 @@ def recombined(pages: Sequence[Known], random: np.random.Generator) -> Iterator[
     pages = [(labelled, known) for labelled, known in pages if is_whole(labelled, known) and known.labels.max() > 0.5]
     articles = [one for one in pages if kind_of(one[0]) in ("news", "article")]
     threads = [one for one in pages if kind_of(one[0]) == "forum"]
-    parts = _parts(articles, threads)
+    parts, lines = _parts(articles, threads), _lines(articles)
 
     def above(kind: str, labelled: Labelled, known: LabelledPage, steps_up: int) -> Known:
         if choice := parts[kind, _folds(labelled)]:
@@ -115,6 +122,9 @@ def recombined(pages: Sequence[Known], random: np.random.Generator) -> Iterator[
         labelled, known = articles[number]
         known = shortened(known, int(random.integers(150, 1500))) if random.random() < _SHORTENED else known
         known = plain(known) if random.random() < _PLAIN else known
+        for _ in range(random.integers(_MOST_TEASERS + 1)):
+            if choice := lines[random.random() < _AMID, _folds(labelled)]:
+                known = with_line(known, choice[random.integers(len(choice))], random)
         kind = str(random.choice([*_PART_SHARES], p=[*_PART_SHARES.values()]))
         yield above(kind, labelled, known, int(random.integers(3)) + (kind == "article"))
     for number in random.choice(len(pages), _NEW_MENUS):
@@ -139,6 +149,15 @@ def _parts(articles: Sequence[Known], threads: Sequence[Known]) -> dict[tuple[st
     for labelled, known in threads:
         parts["thread", _folds(labelled)] += main_part(known, with_headline=False)
     return parts
+
+
+def _lines(articles: Sequence[Known]) -> dict[tuple[bool, tuple[int, int]], list[Line]]:
+    """Sort teasers by whether they stood amid a text, and by their site's folds."""
+    lines = defaultdict[tuple[bool, tuple[int, int]], list[Line]](list)
+    for labelled, known in articles:
+        for at, is_amid in teasers(known):
+            lines[is_amid, _folds(labelled)].append(Line.of(known.page.outline, at))
+    return lines
 
 
 def examples(pages: Sequence[Known]) -> Iterator[Example]:

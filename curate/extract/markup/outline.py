@@ -23,16 +23,18 @@ class Makeup(NamedTuple):
     box: int
     linked: int  # characters
     bold: int
+    italic: int
     links: int
     pictures: int  # since the block before
     controls: int
+    rules: int
 
 
 @dataclass
 class Outline:
     blocks: list[Block] = field(default_factory=list)
     makeup: list[Makeup] = field(default_factory=list)  # of each block
-    leads: list[str] = field(default_factory=list)  # for each block, the name of the inline elements that open it
+    leads: list[str] = field(default_factory=list)  # of each block: the elements that open it, and its first link
     boxes: list[Box] = field(default_factory=list)  # in the order of their start tags; the first is the body
     listings: list[tuple[Node, Block]] = field(default_factory=list)  # the elements of the code blocks and tables
     hidden: list[Node] = field(default_factory=list)  # the inline elements that were passed over

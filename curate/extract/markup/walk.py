@@ -18,9 +18,11 @@ _PHRASING = frozenset(
     strong sub sup time tt u var wbr""".split()  # noqa: SIM905
 )
 _BOLD, _CODE, _LISTS = ("b", "strong"), ("code", "kbd", "samp", "tt"), ("ul", "ol", "menu", "dir")
+_ITALIC = ("i", "em")
 _PICTURES, _CONTROLS = ("img", "picture", "iframe", "video"), ("input", "select", "textarea", "button")
 _IN_LINE = re.compile(r"(?:^| |display: ?)(?:d-)?inline(?![\w-])")
 _OWN_MARK = re.compile(r"(?:\w+ )?\d+[.):](?!\d)|[-–•·*▪●✓✔] ")
+_SITE_AND_FOLDER = re.compile(r"(?:[a-z]*://[^/]{0,30})?[/.]*[a-z]{0,12}")
 _HOLD_SENTENCES = frozenset({"p", *HEADINGS, *_PHRASING} - {"a", "span"})
 _new = tuple.__new__  # makes a named tuple in a third of the time
 _NEAR_NODES = 8
@@ -40,8 +42,8 @@ class _Walk:
         self._gap = 0  # where among the parts a space was last put between two elements
         self._lead = ""
         self._box, self._level = -1, 0
-        self._in_link = self._in_bold = self._in_code = False
-        self._linked = self._bold = self._links = self._pictures = self._controls = 0
+        self._in_link = self._in_bold = self._in_italic = self._in_code = False
+        self._linked = self._bold = self._italic = self._links = self._pictures = self._controls = self._rules = 0
         self._markers: Markers | None = None
         self._marker, self._indent, self._list_number = "", "", 0
         self._rows: list[list[tables.Place]] | None = None
@@ -86,6 +88,8 @@ class _Walk:
                         self._linked += len(text.strip())
                     if self._in_bold:
                         self._bold += len(text.strip())
+                    if self._in_italic:
+                        self._italic += len(text.strip())
             elif (tag := node.tag or "") in BLOCKS:
                 if parts and tag == "div" and _IN_LINE.search(f"{node.attrs.get('class')} {node.attrs.get('style')}"):
                     self._children(node)
@@ -118,6 +122,8 @@ class _Walk:
         if not start and len(self._lead) < LONGEST_NAME:
             self._lead += f" {describe(tag, attributes)[0]}"
         if tag == "a" and "href" in attributes and not self._in_link:
+            if not self._links and (target := _SITE_AND_FOLDER.match(attributes["href"] or "")):
+                self._lead += f" {target[0]}"
             self._in_link, self._links, classes = True, self._links + 1, f"{classes} {node.mem_id}"
             self._children(node)
             self._in_link = False
@@ -125,6 +131,10 @@ class _Walk:
             self._in_bold = True
             self._children(node)
             self._in_bold = False
+        elif tag in _ITALIC and not self._in_italic:
+            self._in_italic = True
+            self._children(node)
+            self._in_italic = False
         elif tag in _CODE and not self._in_code:
             self._inline_code(node)
         else:
@@ -209,10 +219,9 @@ class _Walk:
         found = self.outline
         found.blocks.append(block)
         found.leads.append(self._lead)
-        found.makeup.append(
-            _new(Makeup, (self._box, self._linked, self._bold, self._links, self._pictures, self._controls))
-        )
-        self._linked = self._bold = self._links = self._pictures = self._controls = 0
+        amounts = self._linked, self._bold, self._italic, self._links, self._pictures, self._controls, self._rules
+        found.makeup.append(_new(Makeup, (self._box, *amounts)))
+        self._linked = self._bold = self._italic = self._links = self._pictures = self._controls = self._rules = 0
         self._lead = ""
 
     def _heading(self, node: Node, tag: str, _: Attributes) -> None:
@@ -223,6 +232,9 @@ class _Walk:
         for number, block in enumerate(self.outline.blocks[start:]):
             if block.shape is Shape.HEADING and len(block.text) > (_LONGEST_SUBTITLE if number else _LONGEST_HEADING):
                 block.shape, block.level = Shape.PARAGRAPH, 0
+
+    def _rule(self, *_: object) -> None:
+        self._rules += 1
 
     def _code(self, node: Node, _: str, attributes: Attributes) -> None:
         lines = [line.rstrip() for line in node.text().replace(CODE_MARK, "").split("\n")]
@@ -272,7 +284,7 @@ class _Walk:
             del found.blocks[start:], found.makeup[start:], found.leads[start:]
             while len(found.boxes) > self._box + 1 and found.boxes[-1].start >= start:
                 found.boxes.pop()
-            self._linked, self._bold, self._links, self._pictures, self._controls = total[1:]
+            self._linked, self._bold, self._italic, self._links, self._pictures, self._controls, self._rules = total[1:]
             self._add(block := Block(text, Shape.TABLE))
             found.listings.append((node, block))
 
@@ -283,6 +295,7 @@ _READERS = {
     **dict.fromkeys(_LISTS, _Walk._list),
     **dict.fromkeys(("td", "th"), _Walk._cell),
     "pre": _Walk._code,
+    "hr": _Walk._rule,
     "li": _Walk._item,
     "tr": _Walk._row,
     "table": _Walk._table,

@@ -36,12 +36,19 @@ _ROLES = {
         "caption": r"caption|credit|0figure|copyright",
         "quotation": r"quote|tweet|embed",
         "author": r"signature|author|byline|\bbio|profile|user-?info",
-        "side": r"0aside|sidebar|widget|0footer",
+        "side": r"0aside|sidebar|widget",
+        "footer": r"footer|0contentinfo|disclaimer|legal|disclosure",
+        "menu": r"nav|menu|breadcrumb|filter|facet|pagina|0form|cart|drawer",
+        "goods": r"product|price",
+        "praise": r"testimonial|review",
+        "questions": r"faq|accordion",
+        "main": r"0main",
         "text": r"articlebody|(?:article|entry|story|post|message)[-_]*(?:body|content|text)",
         "notice": r"0hidden|0noscript|modal|notice|banner|newsletter",
         "article": r"0article",
     }.items()
 }
+_ANY_ROLE = re.compile("|".join(role.pattern for role in _ROLES.values()))
 
 
 class Evidence(NamedTuple):
@@ -50,6 +57,7 @@ class Evidence(NamedTuple):
     boxes: Array
     leads: Array
     words: Array
+    asides: Array
     page_types: Array
 
 
@@ -65,6 +73,8 @@ def _roles_of(name: str) -> int:
 
 @functools.lru_cache(1 << 16)
 def _roles_of_word(word: str) -> int:
+    if not _ANY_ROLE.search(word):
+        return 0
     return sum(1 << number for number, role in enumerate(_ROLES.values()) if role.search(word))
 
 
@@ -80,10 +90,10 @@ class Features:
         self._topics = Words(words.buckets[: ends[count]] % _TOPIC_BUCKETS, words.texts[: ends[count]])
         self._word_counts = np.maximum(np.diff(ends[: count + 1]), 1)
         is_opening = np.arange(ends[count]) - ends[self._topics.texts] < _OPENING_WORDS
-        self.words = Words(words.buckets[: ends[count]][is_opening], self._topics.texts[is_opening])
+        self.words = Words(words.buckets[: ends[count]][is_opening], self._topics.texts[is_opening]).with_pairs()
         self.word_scale = 1 / np.sqrt(np.minimum(self._word_counts, _OPENING_WORDS))
 
-        box, linked, bold, links, pictures, controls = _columns(outline.makeup, count)
+        box, linked, bold, italic, links, pictures, controls, rules = _columns(outline.makeup, count)
         length = np.array([*map(len, texts)])
         self.size = size = np.maximum(tokens.width(kinds), 1).astype(np.float64)
         link_share = np.minimum(linked / length, 1)
@@ -95,7 +105,8 @@ class Features:
         self._read_names(outline)
 
         seen, firsts = Counter(texts), {text: number for number, text in reversed([*enumerate(texts)])}
-        copies, first_copy = _columns(((seen[text], firsts[text]) for text in texts), count)
+        copies, self._first_copy = _columns(((seen[text], firsts[text]) for text in texts), count)
+        is_repeat = self._first_copy < self._index
         in_title, in_description = (
             self._share_among(words.buckets[ends[at] : ends[at + 1]]) for at in (count, count + 1)
         )
@@ -110,18 +121,21 @@ class Features:
         of_the_block = [
             *(size, plain, link_share, bold / length, links, pictures, controls, shape, level, in_list),
             *(kinds[kind] / size for kind in range(tokens.UPPER, tokens.END) if kind != tokens.WIDE),
-            *(characters.last_kinds()[:count], characters.first_kinds()[:count], copies, first_copy < self._index),
-            *(in_title, in_description, on_topic, is_cut_off),
+            *(characters.last_kinds()[:count], characters.first_kinds()[:count], copies, is_repeat),
+            *(in_title, in_description, on_topic, is_cut_off, italic / length, rules),
         ]
         of_its_place = [
             *(self._index - headline, before - before[headline], before / before[-1], regions.cards_alike),
             *(regions.depth, regions.depth - regions.depth[np.argmax(prose)]),
             *(since(headline, amount) for amount in (prose, is_title_link, level == 1, controls, size - plain)),
+            *(self._index - regions.starts[regions.ancestors[0]], regions.ends[regions.ancestors[0]] - self._index),
+            rules.cumsum() - rules.cumsum()[regions.starts[regions.ancestors[0]]],
             *self._ways(in_description),
             *self._roles(outline),
         ]
         is_article, is_dated = page.meta.get("og:type") == "article", "article:published_time" in page.meta
-        of_the_page = np.array([prose.cumsum()[-1] + 1, count, page.headline is None, is_article, is_dated])
+        shares = (amount.cumsum()[-1] / before[-1] for amount in (plain, prose, size * (regions.cards_alike > 5)))
+        of_the_page = np.array([prose.cumsum()[-1] + 1, count, page.headline is None, is_article, is_dated, *shares])
         is_stamp = (size < _PROSE) & (kinds[tokens.DIGIT] > 0)  # such as a date, or a count of replies
         self._fixed = [
             np.stack([*of_the_block, *of_its_place]),
@@ -162,7 +176,10 @@ class Features:
         beside_article = ~in_article * (own_prose * in_article).cumsum()
         beside_cards = beside_article * (regions.cards_alike > 2)
         self.is_under_an_article = is_comment & ((own_prose * in_article).cumsum() > 0)  # and named a comment
-        return [*around.values(), above_comment, above_comment * is_html5, beside_article, beside_cards]
+        is_main = roles >> [*_ROLES].index("main") & 1
+        in_main = 2 * (regions.over_ancestors(is_main) > 0) - is_main.max()  # -1 outside, on a page that has one
+        amounts = above_comment, above_comment * is_html5, beside_article, beside_cards
+        return [*around.values(), in_main, in_article, *amounts]
 
     def _of_regions(self, stops: Array, pictures: Array, copied: Array, on_topic: Array) -> list[Array]:
         amounts = [np.ones(self.count), self.size, self.size - self.plain, self._prose, stops, pictures, copied]
@@ -174,6 +191,7 @@ class Features:
             *(size / blocks, linked / size, prose[2:] / (self._prose.cumsum()[-1] + 1)),
             *(figure[ELEMENTS] for figure in (blocks, prose / size, stops / size, pictures / blocks, copied / size)),
             (on_topic / size)[NEAREST_ELEMENTS],
+            size[ELEMENTS] / (self.size.cumsum()[-1] + 1),
         ]
 
     def _per_paragraph(self, *signs: Array) -> list[Array]:
@@ -197,8 +215,8 @@ class Features:
     def _mean_over_words(self, values: Array) -> Array:
         return np.bincount(self._topics.texts, values, self.count) / self._word_counts
 
-    def evidence(self, names: Array, words: Array, page_types: Array) -> Evidence:
-        """Apply the weights of the linear models: [reach or lead, bucket], [bucket] and [type, bucket]."""
+    def evidence(self, names: Array, words: Array, asides: Array, page_types: Array) -> Evidence:
+        """Apply the weights of the linear models: [reach or lead, bucket], [bucket] twice, and [type, bucket]."""
         found, boxes = self.names, len(self.reach)
         by_name = np.stack([np.bincount(found.texts, row, self.name_count) for row in names[:, found.buckets]])
         scaled = by_name * self.name_scale
@@ -207,6 +225,7 @@ class Features:
             scaled[self.reach, self.name_numbers[:boxes]],
             scaled[REACHES, self.name_numbers[boxes:]],
             np.bincount(self.words.texts, words[self.words.buckets], self.count) * self.word_scale,
+            np.bincount(self.words.texts, asides[self.words.buckets], self.count) * self.word_scale,
             page_types[:, distinct].sum(axis=1, dtype=np.int64) / np.sqrt(len(distinct)),
         )
 
@@ -220,6 +239,7 @@ class Features:
         scores = [
             *(markup, near, markup - page_markup, evidence.leads, chain[0], chain[1], chain.min(0), chain.max(0)),
             *(evidence.words, evidence.words[regions.heading], evidence.words[regions.starts[regions.ancestors[1]]]),
+            *(evidence.asides, evidence.asides[regions.heading], *(np.roll(evidence.asides, step) for step in (1, -1))),
             *(np.full(self.count, value) for value in evidence.page_types),
         ]
         return np.concatenate([*self._fixed, np.stack(scores), markup_in[:4], words_in], dtype=np.float32)
@@ -249,6 +269,7 @@ class Features:
             *(np.maximum(regions.starts[core] - self._index, self._index + 1 - regions.ends[core]) for core in cores),
             *(regions.depth - regions.depth[np.argmax(kept)], self._mean_over_words(elsewhere > 0.7)),
             kept_in[-1] - kept,
+            scores[self._first_copy] * (self._first_copy < self._index),
         ]
         shares = kept_in / self._size_in
         return np.concatenate(

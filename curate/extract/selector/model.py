@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from webtext.curate.extract.selector.features import Features
+from webtext.curate.extract.selector.network import Layer, Network
 from webtext.curate.extract.selector.regions import Array
 from webtext.curate.extract.selector.tokens import BUCKET_BITS
 from webtext.curate.extract.selector.trees import Trees, squash
@@ -23,6 +24,8 @@ PAGE_TYPES = {
     "documentation": ["documentation"],
 }
 FORUM = list(PAGE_TYPES).index("forum")
+# Alone, the second pass is too sure of itself where the first was wrong.
+_NETWORK_SHARE, _FIRST_SHARE, _SECOND_SHARE = 0.35, 0.2, 0.45
 
 
 class Linear(NamedTuple):
@@ -30,6 +33,7 @@ class Linear(NamedTuple):
 
     names: Array  # [reach or lead, bucket]
     words: Array
+    asides: Array  # of words too, learnt only amid the main text: they tell it from captions, credits and appeals
     page_types: Array  # [type, bucket]
 
 
@@ -41,16 +45,17 @@ class Scores(NamedTuple):
 class Model(NamedTuple):
     linear: Linear
     forum_border: float  # of that page type's score
-    passes: tuple[Trees, ...]
+    network: Network
+    first: Trees
+    second: Trees  # also sees the scores that the first gave
 
     def score(self, features: Features) -> Scores:
         evidence = features.evidence(*self.linear)
         figures = features.first_pass(evidence)
-        scores = [squash(self.passes[0].margins(figures))]
-        for trees in self.passes[1:]:
-            scores.append(squash(trees.margins(np.concatenate([figures, features.next_pass(scores[-1])]))))
-        # Alone, the last pass is too sure of itself where the first was wrong.
-        return Scores(np.mean(scores, axis=0), bool(evidence.page_types[FORUM] > self.forum_border))
+        first = squash(self.first.margins(figures))
+        second = squash(self.second.margins(np.concatenate([figures, features.next_pass(first)])))
+        mean = _NETWORK_SHARE * squash(self.network.margins(figures)) + _FIRST_SHARE * first + _SECOND_SHARE * second
+        return Scores(mean, bool(evidence.page_types[FORUM] > self.forum_border))
 
     def save(self, file: Path) -> None:
         """Most buckets have no weight, so only the others are stored."""
@@ -58,8 +63,10 @@ class Model(NamedTuple):
         for name, weights in self.linear._asdict().items():
             used = np.flatnonzero(np.atleast_2d(weights).any(axis=0))
             arrays |= {f"{name}.buckets": used.astype(np.int32), f"{name}.weights": weights[..., used]}
-        for number, trees in enumerate(self.passes):
-            arrays |= {f"pass{number}.{name}": values for name, values in trees._asdict().items()}
+        arrays |= {"network.means": self.network.means, "network.scales": self.network.scales}
+        layers = {f"layer{number}": layer for number, layer in enumerate(self.network.layers)}
+        for part, named in {"first": self.first, "second": self.second, **layers}.items():
+            arrays |= {f"{part}.{name}": values for name, values in named._asdict().items()}
         np.savez_compressed(file, allow_pickle=False, **arrays)
 
 
@@ -71,6 +78,8 @@ def load(file: Path = FILE) -> Model:
             weights = arrays[f"{name}.weights"]
             tables.append(np.zeros((*weights.shape[:-1], 1 << BUCKET_BITS), weights.dtype))
             tables[-1][..., arrays[f"{name}.buckets"]] = weights
-        passes = sorted({name.partition(".")[0] for name in arrays if name.startswith("pass")})
-        trees = tuple(Trees(*(arrays[f"{name}.{part}"] for part in Trees._fields)) for name in passes)
-        return Model(Linear(*tables), float(arrays["forum_border"]), trees)
+        numbered = sorted({name.partition(".")[0] for name in arrays if name.startswith("layer")})
+        layers = tuple(Layer(*(arrays[f"{part}.{name}"] for name in Layer._fields)) for part in numbered)
+        network = Network(arrays["network.means"], arrays["network.scales"], layers)
+        trees = (Trees(*(arrays[f"{part}.{name}"] for name in Trees._fields)) for part in ("first", "second"))
+        return Model(Linear(*tables), float(arrays["forum_border"]), network, *trees)

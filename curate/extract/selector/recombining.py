@@ -7,7 +7,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from webtext.curate.extract.markup.outline import Box, Outline
+from webtext.curate.extract.block import Block
+from webtext.curate.extract.markup.outline import Box, Makeup, Outline
 from webtext.curate.extract.markup.page import Page
 from webtext.curate.extract.selector.regions import Array
 
@@ -15,6 +16,7 @@ Item = TypeVar("Item")
 
 _PROSE = 80  # characters
 _FEWEST_BLOCKS, _MOST_BLOCKS, _LEAST_PROSE = 4, 150, 3  # of a part
+_TEASER_LENGTHS, _LEAST_LINKED = range(35, 160), 0.55
 
 
 class LabelledPage(NamedTuple):
@@ -38,6 +40,25 @@ class Part(NamedTuple):
     def unnamed(self) -> "Part":
         """Leave its elements only their tags."""
         return Part(dataclasses.replace(self.outline, boxes=[*map(_unnamed, self.outline.boxes)]), self.box)
+
+
+class Line(NamedTuple):
+    text: str
+    makeup: Makeup
+    lead: str
+
+    @classmethod
+    def of(cls, outline: Outline, at: int) -> "Line":
+        return cls(outline.blocks[at].text, outline.makeup[at]._replace(box=0, pictures=0), outline.leads[at])
+
+
+def teasers(labelled: LabelledPage) -> Iterator[tuple[int, bool]]:
+    """Yield the unwanted blocks that link to another story, each with whether it stands amid the main text."""
+    outline, wanted = labelled.page.outline, np.flatnonzero(labelled.labels > 0.5)
+    for at, (block, makeup) in enumerate(zip(outline.blocks, outline.makeup, strict=True)):
+        is_link = makeup.links == 1 and makeup.linked > _LEAST_LINKED * len(block.text)
+        if is_link and len(block.text) in _TEASER_LENGTHS and labelled.labels[at] < 0.2:
+            yield at, bool(len(wanted) and wanted[0] < at < wanted[-1])
 
 
 def side_parts(labelled: LabelledPage) -> Iterator[Part]:
@@ -111,13 +132,28 @@ def only(labelled: LabelledPage, stays: Array) -> LabelledPage:
 
 def with_part(labelled: LabelledPage, part: Part, steps_up: int, name: str = "") -> LabelledPage:
     """Put an unwanted part after the main text: after the element that holds it, or one so many steps further out."""
-    outline, boxes = labelled.page.outline, labelled.page.outline.boxes
-    wanted = np.flatnonzero(labelled.labels > 0.5)
+    boxes, wanted = labelled.page.outline.boxes, np.flatnonzero(labelled.labels > 0.5)
     middle, last = wanted[len(wanted) // 3], wanted[-1]
     around = [at for at, box in enumerate(boxes) if box.start <= middle and last < box.end]
-    before = around[max(len(around) - 1 - steps_up, 0)]
+    return _after(labelled, around[max(len(around) - 1 - steps_up, 0)], part, name)
+
+
+def with_line(labelled: LabelledPage, line: Line, random: np.random.Generator) -> LabelledPage:
+    """Put an unwanted line after a paragraph of the main text, in an element just like that paragraph's."""
+    outline = labelled.page.outline
+    prose = np.flatnonzero((labelled.labels > 0.5) & (labelled.lengths() >= _PROSE))
+    boxes = (outline.makeup[at].box for at in prose)
+    if not (paragraphs := [number for number in boxes if outline.boxes[number].name.startswith("0p ")]):
+        return labelled
+    before = int(random.choice(paragraphs))
+    box = outline.boxes[before]._replace(start=0, end=1)
+    return _after(labelled, before, Part(Outline([Block(line.text)], [line.makeup], [line.lead], [box]), 0))
+
+
+def _after(labelled: LabelledPage, before: int, part: Part, name: str = "") -> LabelledPage:
+    outline, boxes = labelled.page.outline, labelled.page.outline.boxes
     parent, at = max(boxes[before].parent, 0), boxes[before].end
-    holders = {number for number in around if number <= parent}
+    holders = {number for number, box in enumerate(boxes[: parent + 1]) if at <= box.end}
     first_box = next((number for number, box in enumerate(boxes) if box.start >= at), len(boxes))
 
     root, given = part.outline.boxes[part.box], part.boxes()

@@ -70,9 +70,14 @@ class Regions:
         return np.asarray((self.starts <= block) & (block < self.ends))
 
     def ways_from(self, block: int) -> list[Array]:
-        """Return the steps up the tree from this block and from each other to where they meet, and which are alike."""
-        shared = self.over_ancestors(self._is_outermost & self.holding(block)) - 1
-        return [self.depth[block] - shared, self.depth - shared, self.paths == self.paths[block]]
+        """Return the steps up the tree from this block and from each other to where they meet.
+
+        Also return which blocks are like this one, and the share of the page's blocks in the element where they meet.
+        """
+        holders = self._is_outermost & self.holding(block)
+        shared = self.over_ancestors(holders) - 1
+        spans = (self.ends - self.starts)[holders][shared.astype(np.intp)] / self._count
+        return [self.depth[block] - shared, self.depth - shared, self.paths == self.paths[block], spans]
 
 
 def since(block: int, amounts: Array) -> Array:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from webtext.curate.text.words import WIDE_LETTERS
 
 BUCKET_BITS = 20
+_PAIR_FACTOR = 648_055
 # The kinds of character. The first four make words, and a WIDE one is a word by itself.
 LOWER, UPPER, DIGIT, WIDE, SPACE, STOP, COMMA, COLON, QUOTE, SYMBOL, NEWLINE, END = range(12)
 _MARKS = {
@@ -28,6 +29,13 @@ _BY_CATEGORY = {"Lu": UPPER, "Nd": DIGIT, "Zs": SPACE, "Cc": SPACE, "Cf": SPACE}
 class Words(NamedTuple):
     buckets: NDArray[np.intp]
     texts: NDArray[np.intp]  # the number of the text that each is from
+
+    def with_pairs(self) -> "Words":
+        """Add each word's pair with the one before it. The first of a text is paired with none."""
+        before = np.zeros_like(self.buckets)
+        before[1:] = self.buckets[:-1] * (self.texts[1:] == self.texts[:-1])
+        pairs = (before * _PAIR_FACTOR + self.buckets + 1) % (1 << BUCKET_BITS)
+        return Words(np.concatenate([self.buckets, pairs]), np.concatenate([self.texts, self.texts]))
 
 
 class Characters:

@@ -17,6 +17,7 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from webtext.curate.extract.selector.features import REACHES, Evidence, Features
 from webtext.curate.extract.selector.model import FORUM, PAGE_TYPES, Linear, Model
+from webtext.curate.extract.selector.network_training import fit_network
 from webtext.curate.extract.selector.regions import Array
 from webtext.curate.extract.selector.tokens import BUCKET_BITS
 from webtext.curate.extract.selector.trees import LEAF_UNIT, Trees, squash
@@ -24,6 +25,8 @@ from webtext.curate.extract.selector.trees import LEAF_UNIT, Trees, squash
 INNER = "inner"  # sets the folds of training apart from those of a test
 _BUCKETS = 1 << BUCKET_BITS
 _WEIGHT_UNIT = 256
+_NEAR = 3  # blocks
+_ASIDE_WEIGHTS, _OTHER_ASIDE_WEIGHT = {"news": 4.0, "article": 1.0}, 0.3  # the references of news are the strictest
 
 
 class Recipe(NamedTuple):
@@ -31,13 +34,16 @@ class Recipe(NamedTuple):
     fewest_sites: int = 4  # that use a word, for it to get a weight
     names_penalty: float = 0.1
     words_penalty: float = 0.1
+    asides_penalty: float = 0.1
     without_words: float = 0.3  # the share of pages on which the trees see no known word, as in another language
     without_names: float = 0.15  # and no known name in the markup, as where a program made them up
     rows: int = 150_000  # blocks that the trees learn from, drawn by their weight
-    trees: tuple[int, ...] = (200, 400)
+    first_trees: int = 150
+    second_trees: int = 300
     depth: int = 6
-    rate: float = 0.1
+    rate: float = 0.12
     leaf_penalty: float = 30.0
+    network_steps: int = 8000
     seed: int = 0
 
 
@@ -68,26 +74,24 @@ def fit(examples: Sequence[Example], recipe: Recipe) -> Model:
 
     sizes = [example.features.count for example in examples]
     labels, weights = (np.concatenate([getattr(one, name) for one in examples]) for name in ("labels", "weights"))
-    first = matrix = np.concatenate(figures, axis=1)
-    block_folds, passes = np.repeat(folds, sizes), []
-    for number, count in enumerate(recipe.trees, 1):
-        chance = np.minimum(recipe.rows * np.sqrt(weights) / np.sqrt(weights).sum(), 1)
-        drawn = random.random(len(weights)) < chance
-        data = matrix, labels, weights / np.maximum(chance, 1e-12)
-        passes.append(_fit_trees(*data, drawn, count, recipe))
-        if number < len(recipe.trees):
-            scores = np.zeros(len(labels))
-            for fold in range(recipe.folds):
-                trees = _fit_trees(*data, drawn & (block_folds != fold), count, recipe)
-                scores[block_folds == fold] = squash(trees.margins(matrix[:, block_folds == fold]))
-            by_page = zip(examples, np.split(scores, np.cumsum(sizes)[:-1]), strict=True)
-            matrix = np.concatenate([first, np.concatenate([one.features.next_pass(own) for one, own in by_page], 1)])
-    return Model(*fit_linear(np.ones(is_real.sum(), bool)), tuple(passes))
+    matrix, block_folds = np.concatenate(figures, axis=1), np.repeat(folds, sizes)
+    network = fit_network(matrix, labels, weights, recipe.network_steps, random)
+    chance = np.minimum(recipe.rows * np.sqrt(weights) / np.sqrt(weights).sum(), 1)
+    targets = labels, weights / np.maximum(chance, 1e-12)
+    drawn, scores = random.random(len(weights)) < chance, np.zeros(len(labels))
+    first = _fit_trees(matrix, *targets, drawn, recipe.first_trees, recipe)
+    for fold in range(recipe.folds):
+        trees = _fit_trees(matrix, *targets, drawn & (block_folds != fold), recipe.first_trees, recipe)
+        scores[block_folds == fold] = squash(trees.margins(matrix[:, block_folds == fold]))
+    by_page = zip(examples, np.split(scores, np.cumsum(sizes)[:-1]), strict=True)
+    matrix = np.concatenate([matrix, np.concatenate([one.features.next_pass(own) for one, own in by_page], axis=1)])
+    second = _fit_trees(matrix, *targets, random.random(len(weights)) < chance, recipe.second_trees, recipe)
+    return Model(*fit_linear(np.ones(is_real.sum(), bool)), network, first, second)
 
 
 def _blinded(evidence: Evidence, recipe: Recipe, random: np.random.Generator) -> Evidence:
     if random.random() < recipe.without_words:
-        evidence = evidence._replace(words=0 * evidence.words)
+        evidence = evidence._replace(words=0 * evidence.words, asides=0 * evidence.asides)
     if random.random() < recipe.without_names:
         evidence = evidence._replace(boxes=0 * evidence.boxes, leads=0 * evidence.leads)
     return evidence
@@ -143,6 +147,7 @@ def _linear_learner(examples: Sequence[Example], recipe: Recipe) -> Callable[[Ar
     sites = np.unique([example.site for example in examples], return_inverse=True)[1]
     # No page may weigh much, or the weights would learn its site.
     weights = np.concatenate([np.sqrt(one.weights) / max(np.sqrt(one.weights).sum(), 1e-9) for one in examples]) * 10
+    amid = np.concatenate([*map(_amid_the_text, examples)])
     holders = sparse.block_diag([*map(_holders, pages)], "csr")
     names, words = (sparse.vstack([*map(rows, pages)], "csr") for rows in (_name_rows, _word_rows))
     all_names = sparse.vstack([*map(_page_row, pages)], "csr")
@@ -163,6 +168,7 @@ def _linear_learner(examples: Sequence[Example], recipe: Recipe) -> Callable[[Ar
         own = weights * chosen[block_pages]
         of_names, _ = learn(names, name_pages, chosen, labels, own, recipe.names_penalty)
         of_words, _ = learn(words, block_pages, chosen, labels, own, recipe.words_penalty)
+        of_asides, _ = learn(words, block_pages, chosen, labels, amid * chosen[block_pages], recipe.asides_penalty)
         typed = chosen & (types != "")
         of_types, biases = zip(
             *(
@@ -172,9 +178,16 @@ def _linear_learner(examples: Sequence[Example], recipe: Recipe) -> Callable[[Ar
             strict=True,
         )
         forum_border = -biases[FORUM] * _WEIGHT_UNIT
-        return Linear(of_names.reshape(-1, _BUCKETS), of_words, np.stack(of_types)), forum_border
+        return Linear(of_names.reshape(-1, _BUCKETS), of_words, of_asides, np.stack(of_types)), forum_border
 
     return fit_linear
+
+
+def _amid_the_text(example: Example) -> Array:
+    """Return weights under which only the main text and the blocks near it count."""
+    is_near = np.convolve(example.labels > 0.5, np.ones(2 * _NEAR + 1))[_NEAR:-_NEAR] > 0
+    weights = np.sqrt(example.weights) * is_near * _ASIDE_WEIGHTS.get(example.page_type or "", _OTHER_ASIDE_WEIGHT)
+    return np.asarray(weights * 10 / max(np.sqrt(example.weights) @ is_near, 1))
 
 
 def _holders(page: Features) -> sparse.coo_array:

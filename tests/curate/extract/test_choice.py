@@ -59,6 +59,13 @@ def test_a_short_article_comes_without_what_follows_it(after):
     assert webtext.extract(page(story, after)).text.split("\n\n") == [TITLE, *STORY]
 
 
+@pytest.mark.parametrize("label", ["READ MORE:", "<b>Related:</b>", "Lesen Sie auch:"])
+def test_a_link_to_another_story_between_the_paragraphs_is_left_out(label):
+    teaser = f'<p>{label} <a href="/news/otters">{OTHERS[3][0]}</a></p>'
+    story = f"<article><h1>{TITLE}</h1><p>{STORY[0]}</p>{teaser}<p>{STORY[1]}</p></article>"
+    assert webtext.extract(page(story)).text.split("\n\n") == [TITLE, *STORY]
+
+
 def test_a_thread_keeps_its_replies():
     text = webtext.extract(page(f'<h1>{TITLE}</h1><div class="thread">{posts("post")}</div>')).text
     assert all(remark in text for remark in REMARKS)

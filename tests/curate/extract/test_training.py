@@ -7,6 +7,8 @@ from webtext.curate.extract.markup.page import Page
 from webtext.curate.extract.selector import model, recombining, training
 from webtext.curate.extract.selector.features import Features
 from webtext.curate.extract.selector.labels import label_blocks
+from webtext.curate.extract.selector.network import LARGEST_WEIGHT
+from webtext.curate.extract.selector.network_training import fit_network
 
 
 def test_a_block_is_labelled_by_the_share_of_it_that_the_reference_has():
@@ -35,6 +37,36 @@ def test_a_recombined_page_is_the_page_that_its_markup_would_give():
     assert (made.page.outline, made.labels.tolist()) == (wanted.page.outline, wanted.labels.tolist())
 
 
+def test_a_teaser_is_put_into_an_article_as_one_of_its_paragraphs():
+    def labelled(markup):
+        page = Page(LexborHTMLParser(f"<article><h1>Weirs</h1>{markup}</article><footer>Us</footer>"))
+        return recombining.LabelledPage(page, np.array([one.text == prose(1, 30) for one in page.outline.blocks]) * 1.0)
+
+    paragraph = f"<p class=text>{prose(1, 30)}</p>"
+    teaser = "Also: <a href=/news/otters>Otters are seen on the river after a long absence</a>"
+    source = labelled(f"{paragraph}<aside>{teaser}</aside>{paragraph}")
+    [(at, is_amid)] = recombining.teasers(source)
+    line = recombining.Line.of(source.page.outline, at)
+    made = recombining.with_line(labelled(paragraph), line, np.random.default_rng(0))
+    wanted = labelled(f"{paragraph}<p class=text>{teaser}</p>")
+    assert is_amid and (made.page.outline, made.labels.tolist()) == (wanted.page.outline, wanted.labels.tolist())
+
+
+def test_the_network_learns_what_no_line_divides():
+    random = np.random.default_rng(0)
+    figures = random.normal(size=(4, 3000)).astype(np.float32)
+    labels = (figures[0] * figures[1] > 0).astype(float)
+    network = fit_network(figures[:, :2000], labels[:2000], np.ones(2000), 300, random)
+    assert np.mean((network.margins(figures[:, 2000:]) > 0) == labels[2000:]) > 0.9
+
+
+def test_the_network_s_sums_are_exact_in_any_order():
+    for layer, largest_input in zip(model.load().network.layers, (127, 1023, 1023), strict=True):
+        assert (layer.weights == np.rint(layer.weights)).all() and layer.weights.dtype == np.float32
+        assert np.abs(layer.weights).max() <= LARGEST_WEIGHT
+        assert np.abs(layer.weights).sum(axis=1).max() * largest_input < 2**24
+
+
 def test_our_trees_give_what_catboost_gives(monkeypatch):
     random, fitted, fit = np.random.default_rng(0), [], catboost.CatBoost.fit
     monkeypatch.setattr(catboost.CatBoost, "fit", lambda *given, **named: fitted.append(fit(*given, **named)))
@@ -55,7 +87,7 @@ def example(number):
 
 
 def test_training_learns_is_seeded_and_survives_its_file(tmp_path):
-    recipe, unseen = training.Recipe(trees=(30, 30), folds=2), example(100)
+    recipe, unseen = training.Recipe(first_trees=30, second_trees=30, network_steps=150, folds=2), example(100)
     for name in ("first.npz", "second.npz"):
         training.fit([*map(example, range(30))], recipe).save(tmp_path / name)
     first, second = (model.load(file).score(unseen.features).blocks for file in tmp_path.iterdir())

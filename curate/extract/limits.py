@@ -30,20 +30,22 @@ _QUOTED = re.compile(r"""=\s*(?:"[^"]*"?|'[^']*'?)""")
 
 def check_markup(html: str) -> Drop | None:
     """Check what could make parsing itself slow."""
-    starts = np.flatnonzero(np.frombuffer(f"{html}<".encode("latin-1", "replace"), np.uint8) == ord("<"))
+    codes = np.frombuffer(html.encode("latin-1", "replace") + b"<", np.uint8)
+    starts = np.flatnonzero(codes == ord("<"))
     if (tags := len(starts) - 1) > MAX_TAGS:
         return Drop(Reason.TOO_LARGE, f"more than {MAX_TAGS:,} tags")
     long_tags = (_LONG_TAG.match(html, start) for start in starts[:-1][np.diff(starts) > 2 * MAX_ATTRIBUTES])
     if any(tag and len(_QUOTED.sub(" ", tag[0]).split()) > MAX_ATTRIBUTES for tag in long_tags):
         return Drop(Reason.TOO_LARGE, f"a tag with more than {MAX_ATTRIBUTES:,} attributes")
-    if tags > 2 * _HARMLESS_UNCLOSED and _copies_at_most(html, starts) > _MAX_COPIES:
+    end_tags = int(np.count_nonzero(codes[starts[:-1] + 1] == ord("/")))
+    if tags > 2 * _HARMLESS_UNCLOSED and _copies_at_most(html, starts, end_tags) > _MAX_COPIES:
         return Drop(Reason.TOO_LARGE, "too many formatting tags that are never closed")
     return _TOO_DEEP if tags > _HARMLESS_TAGS and _is_too_deep_to_parse(html) else None
 
 
-def _copies_at_most(html: str, starts: NDArray[np.intp]) -> int:
+def _copies_at_most(html: str, starts: NDArray[np.intp], end_tags: int) -> int:
     """A browser opens each distinct <b> or <font> that was left open again in every later paragraph."""
-    if len(starts) - 2 * html.count("</") < _HARMLESS_UNCLOSED:
+    if len(starts) - 2 * end_tags < _HARMLESS_UNCLOSED:
         return 0
     opened = _FORMATTING.findall(html)
     return min(len(set(opened)), len(opened) - len(_FORMATTING_END.findall(html))) * len(starts)

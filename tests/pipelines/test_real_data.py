@@ -150,6 +150,6 @@ def test_english_pages_are_rarely_taken_for_dead_or_foreign(real_data):
     names = ("news", "modern", "legacy")
     pages = [body for name in names for _, body in read_pages(name)]
     found = [page for body in pages if (page := extract_page(body, "text/html", "blocks")).text]
-    # Both counts take every such drop for a mistake, though the pages hold real soft 404s and walls.
+    # The pages hold 15 real soft 404s and walls (model-labelled), so this allows two mistakes.
     assert sum(bool(page.dead_page) for page in found) < len(found) / 80
     assert sum(detect_language(page.text) == "und" for page in found) < len(found) / 100

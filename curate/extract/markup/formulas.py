@@ -11,6 +11,8 @@ from webtext.curate.extract.markup.renderings import read_rendering
 _WRAPPERS = ".katex-display, .katex, mjx-container, .mwe-math-element, .MathJax_Display, .MathJax, .MathJax_CHTML"
 _WRAPPERS += ", .mjx-chtml, .MathJax_SVG"
 _SOURCE = "script[type^='math/' i]"  # MathJax 2 puts its renderings right before this
+# Few pages have any of those, and this query is quicker than the two.
+_MAY_BE_TYPESET = f"{_SOURCE}, math, mjx-container, [class*=katex i], [class*=math i], .mjx-chtml"
 _RENDERING = re.compile(r"MathJax|mjx-", re.IGNORECASE)
 _PICTURE_CLASS = re.compile(r"(?<![a-z])(?:(?:la)?tex|math|equation|formula|eqn|ql-img)(?![a-z])", re.IGNORECASE)
 _PICTURE_ADDRESS = re.compile(r"(?<![a-z-])(?:latex|mathtex|mimetex|tex)[./?]|codecogs|/math/|cht=tx|/equation[/?_]")
@@ -23,6 +25,16 @@ _DELIMITED = re.compile(r"\$\$(.*)\$\$|\$(.*)\$|\\\((.*)\\\)|\\\[(.*)\\\]|\{\\(?
 
 
 def normalize_formulas(body: Node) -> None:
+    if body.css_first(_MAY_BE_TYPESET) is not None:
+        _normalize_typeset(body)
+    for picture in body.css("img"):
+        if _shows_formula(picture):
+            _replace(picture, attribute(picture, "alt"), is_display=False)
+        elif tex := _tex_in_address(attribute(picture, "src")):
+            _replace(picture, tex, is_display=False)
+
+
+def _normalize_typeset(body: Node) -> None:
     for script in body.css(_SOURCE):
         _remove_renderings(script)
         kind, source = attribute(script, "type").lower(), script.text()
@@ -40,11 +52,6 @@ def normalize_formulas(body: Node) -> None:
             _put(node, mathml.linear(math), is_display)
         elif is_inside(node, "body") and (drawn := read_rendering(node)):  # else an outer wrapper has replaced it
             _put(node, drawn, is_display)
-    for picture in body.css("img"):
-        if _shows_formula(picture):
-            _replace(picture, attribute(picture, "alt"), is_display=False)
-        elif tex := _tex_in_address(attribute(picture, "src")):
-            _replace(picture, tex, is_display=False)
 
 
 def _stated_mathml(node: Node) -> Node | None:

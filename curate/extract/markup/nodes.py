@@ -27,6 +27,7 @@ _SELF_CLOSED = re.compile(
     r"(script|style|title|textarea|iframe|select|object|video|audio|canvas)([\s/][^<>]*+)(?<=/)>(?![^<]*</\1)"
 )
 _UNCLOSED_FRAME = re.compile(r"<iframe\b[^<>]*+>(?=[^<]*</noscript)")
+_SHADOW_ROOT_MODE = re.compile("shadow[rR]oot")
 _TEMPLATE = re.compile(r"<(/?)template(?=[\s>])([^<>]*)>", re.IGNORECASE)
 
 
@@ -34,7 +35,7 @@ def parse(html: str) -> LexborHTMLParser:
     """With events, the time for a <select> would grow with the square of its options."""
     html = _MATHML_PREFIX.sub(r"<\1", html) if ":math" in html else html
     html = _UNCLOSED_FRAME.sub("", _SELF_CLOSED.sub(r"<\1\2></\1>", html))
-    html = _with_shadow_roots(html) if "shadowroot" in html or "shadowRoot" in html else html
+    html = _with_shadow_roots(html) if _SHADOW_ROOT_MODE.search(html) else html
     return LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
 
 
@@ -53,7 +54,7 @@ def _with_shadow_roots(html: str) -> str:
 
 def select(node: Node, selectors: str) -> list[Node]:
     """Unlike `css`, this gives an element once, however many of the selectors it matches."""
-    return node.css(f":is({selectors})")
+    return list({found.mem_id: found for found in node.css(selectors)}.values())
 
 
 def attribute(node: Node, name: str) -> str:

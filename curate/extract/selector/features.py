@@ -6,7 +6,6 @@ Arrays of figures are [figure, block].
 
 import functools
 import itertools
-import operator
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -68,7 +67,10 @@ def _columns(rows: Iterable[tuple[int, ...]], count: int) -> Array:
 @functools.lru_cache(1 << 14)
 def _roles_of(name: str) -> int:
     """Return a bit for each. Names differ from page to page, but their words recur."""
-    return functools.reduce(operator.or_, map(_roles_of_word, name.lower().split()), 0)
+    roles = 0
+    for word in name.lower().split():
+        roles |= _roles_of_word(word)
+    return roles
 
 
 @functools.lru_cache(1 << 16)
@@ -166,7 +168,7 @@ class Features:
         """Count the elements of each role around a block. Those that hold the headline too say nothing of it."""
         regions, holds_headline = self.regions, self.regions.holding(self._headline)
         roles = np.array([_roles_of(box.name) for box in outline.boxes])
-        around = {name: regions.over_ancestors((roles >> bit & 1) * ~holds_headline) for bit, name in enumerate(_ROLES)}
+        around = dict(zip(_ROLES, regions.bits_around(roles * ~holds_headline, len(_ROLES)), strict=True))
         # How much prose the page's own text has, for the blocks that seem to be no part of it.
         is_comment, is_article = around["comment"] > 0, roles >> [*_ROLES].index("article") & 1
         own_prose = self._prose * ~is_comment * (self._index > self._headline)

@@ -65,6 +65,15 @@ class Regions:
         steps = np.bincount(self.starts, values, self._count + 1) - np.bincount(self.ends, values, self._count + 1)
         return steps.cumsum()[:-1]
 
+    def bits_around(self, flags: Array, bits: int) -> Array:
+        """[element] -> [bit, block]: how many of the elements around each block have that bit set."""
+        flagged, width = np.flatnonzero(flags), self._count + 1
+        bit, which = np.nonzero(flags[flagged] >> np.arange(bits)[:, None] & 1)
+        opened, closed = (
+            np.bincount(bit * width + ends[flagged[which]], minlength=bits * width) for ends in (self.starts, self.ends)
+        )
+        return np.asarray((opened - closed).reshape(bits, width).cumsum(axis=1)[:, :-1])
+
     def holding(self, block: int) -> Array:
         """Return which elements hold this block."""
         return np.asarray((self.starts <= block) & (block < self.ends))

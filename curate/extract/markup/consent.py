@@ -4,9 +4,9 @@ import re
 
 from webtext.curate.extract.markup.nodes import Node, attribute, is_inside, names_of, select
 
-_CANDIDATES = (
-    "button, dialog, [role$=dialog], [aria-modal], [aria-label*=ookie], [class*=ookie], [class*=onsent],"
-    " [class*=gdpr], [id*=ookie], [id*=onsent], [id*=gdpr], [id*=onetrust], [id*=didomi], [id*=cmp]"
+_CANDIDATES = (  # few elements have an id, so that is asked first
+    "button, dialog, [role$=dialog], [aria-modal], [aria-label*=ookie], [class*=ookie], [class*=onsent], "
+    "[class*=gdpr], [id]:is([id*=ookie], [id*=onsent], [id*=gdpr], [id*=onetrust], [id*=didomi], [id*=cmp])"
 )
 _CONSENT_NAME = re.compile(
     r"onetrust|didomi|(?:cookies?|consent|gdpr)[-_]*(?:banner|bar|consent|dialog|modal|notice|overlay|popup|wall)", re.I

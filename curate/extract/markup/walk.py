@@ -1,6 +1,7 @@
 """Cuts a prepared page into blocks of text, in one walk, and notes the elements that hold them."""
 
 import re
+from collections.abc import Callable
 
 from webtext.curate.extract.block import Block, Shape
 from webtext.curate.extract.markup import joints, tables
@@ -290,7 +291,7 @@ class _Walk:
 
 
 _OPEN = Box(-1, 0, 0, "", "")
-_READERS = {
+_READERS: dict[str, Callable[[_Walk, Node, str, Attributes], None]] = {
     **dict.fromkeys(HEADINGS, _Walk._heading),
     **dict.fromkeys(_LISTS, _Walk._list),
     **dict.fromkeys(("td", "th"), _Walk._cell),

@@ -64,8 +64,9 @@ class Model(NamedTuple):
             used = np.flatnonzero(np.atleast_2d(weights).any(axis=0))
             arrays |= {f"{name}.buckets": used.astype(np.int32), f"{name}.weights": weights[..., used]}
         arrays |= {"network.means": self.network.means, "network.scales": self.network.scales}
-        layers = {f"layer{number}": layer for number, layer in enumerate(self.network.layers)}
-        for part, named in {"first": self.first, "second": self.second, **layers}.items():
+        parts: dict[str, Trees | Layer] = {"first": self.first, "second": self.second}
+        parts |= {f"layer{number}": layer for number, layer in enumerate(self.network.layers)}
+        for part, named in parts.items():
             arrays |= {f"{part}.{name}": values for name, values in named._asdict().items()}
         np.savez_compressed(file, allow_pickle=False, **arrays)
 

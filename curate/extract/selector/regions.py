@@ -65,14 +65,28 @@ class Regions:
         steps = np.bincount(self.starts, values, self._count + 1) - np.bincount(self.ends, values, self._count + 1)
         return steps.cumsum()[:-1]
 
+    def bits_around(self, flags: Array, bits: int) -> Array:
+        """[element] -> [bit, block]: how many of the elements around each block have that bit set."""
+        flagged, width = np.flatnonzero(flags), self._count + 1
+        bit, which = np.nonzero(flags[flagged] >> np.arange(bits)[:, None] & 1)
+        opened, closed = (
+            np.bincount(bit * width + ends[flagged[which]], minlength=bits * width) for ends in (self.starts, self.ends)
+        )
+        return np.asarray((opened - closed).reshape(bits, width).cumsum(axis=1)[:, :-1])
+
     def holding(self, block: int) -> Array:
         """Return which elements hold this block."""
         return np.asarray((self.starts <= block) & (block < self.ends))
 
     def ways_from(self, block: int) -> list[Array]:
-        """Return the steps up the tree from this block and from each other to where they meet, and which are alike."""
-        shared = self.over_ancestors(self._is_outermost & self.holding(block)) - 1
-        return [self.depth[block] - shared, self.depth - shared, self.paths == self.paths[block]]
+        """Return the steps up the tree from this block and from each other to where they meet.
+
+        Also return which blocks are like this one, and the share of the page's blocks in the element where they meet.
+        """
+        holders = self._is_outermost & self.holding(block)
+        shared = self.over_ancestors(holders) - 1
+        spans = (self.ends - self.starts)[holders][shared.astype(np.intp)] / self._count
+        return [self.depth[block] - shared, self.depth - shared, self.paths == self.paths[block], spans]
 
 
 def since(block: int, amounts: Array) -> Array:

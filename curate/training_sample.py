@@ -72,7 +72,7 @@ def draw_sample(
             if key in kept or (len(kept) == limit and key < highest[0]):
                 continue
             origin = Document(url=record.url, source=source, metadata=parse(record.metadata))
-            extracted = sandbox.extract_record(record, settings.extract)
+            extracted = sandbox.extract(record, settings.extract)
             document = extracted.as_document(origin, chain.selection.of(source).writing)
             (filtered,) = chain.run([_fresh(document)])
             drops = _check_host(record, links), extracted.check(settings.filter, document.text), filtered.drop

@@ -37,15 +37,15 @@ class Sandbox:
     def __init__(self) -> None:
         self._child: Child | None = None
 
-    def extract(
-        self, body: bytes, content_type: str, settings: ExtractSettings, with_blocks: bool = False
-    ) -> Extracted:
+    def extract(self, record: Record, settings: ExtractSettings, with_blocks: bool = False) -> Extracted:
+        if record.kind is Kind.TEXT:  # a ready text needs no child
+            return from_plain_text(record.body.decode(errors="replace"), record.content_type)
         for last_try in (False, True):
             child = self._child = self._child or _start_child()
             assert child.stdin
             assert child.stdout
             try:
-                pickle.dump((body, content_type, settings, with_blocks), child.stdin)
+                pickle.dump((record.body, record.content_type, settings, with_blocks), child.stdin)
                 child.stdin.flush()
                 extracted: Extracted = pickle.load(child.stdout)
                 return extracted
@@ -57,12 +57,6 @@ class Sandbox:
             if last_try and -child.returncode in (*_OWN_FAULTS, signal.SIGKILL):  # SIGKILL: out of memory
                 return _stopped(f"the extractor crashed with {signal.Signals(-child.returncode).name}")
         raise WebtextError(f"The extraction process {how_it_ended(child.returncode)}. Run the same command again.")
-
-    def extract_record(self, record: Record, settings: ExtractSettings, with_blocks: bool = False) -> Extracted:
-        """A ready text needs no child."""
-        if record.kind is Kind.TEXT:
-            return from_plain_text(record.body.decode(errors="replace"), record.content_type)
-        return self.extract(record.body, record.content_type, settings, with_blocks)
 
     def close(self) -> None:
         if self._child:

@@ -193,6 +193,6 @@ def _extract(pages: Pages, settings: ExtractSettings, advance: Advance) -> pa.Ta
     with borrow_sandbox() as sandbox:
         for key, record in pages:
             if key not in rows:
-                rows[key] = as_row(key, sandbox.extract_record(record, settings))
+                rows[key] = as_row(key, sandbox.extract(record, settings))
             advance(1)
     return from_rows(list(rows.values()), EXTRACTED)

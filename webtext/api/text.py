@@ -9,7 +9,7 @@ from typing import Any
 from webtext.core.errors import require
 from webtext.curate.document import Document
 from webtext.curate.filters import language
-from webtext.curate.records import valid_unicode
+from webtext.curate.records import Kind, Record, valid_unicode
 from webtext.curate.settings import CurationSettings, Engine
 from webtext.curate.text import repair as repairing
 from webtext.settings import curation_settings
@@ -42,7 +42,7 @@ def extract(
         found = extract_page(valid_unicode(html).encode(), "text/html", engine or chosen.extract.engine)
     elif chosen.extract.pdf and is_pdf(html):
         with contextlib.closing(Sandbox()) as sandbox:
-            found = sandbox.extract(html, "", chosen.extract)
+            found = sandbox.extract(Record(Kind.PAGE, body=html), chosen.extract)
     else:
         found = extract_page(html, "text/html", engine or chosen.extract.engine)
     found.require_text(url or "The page")

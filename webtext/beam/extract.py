@@ -40,7 +40,7 @@ class _Extract(beam.DoFn):
         # A blocked page is extracted too, so that the ledger has its fingerprint.
         body = document.text.encode() if document.kind is Kind.TEXT else document.body
         record = Record(document.kind, body=body, content_type=document.content_type)
-        extracted = self._sandbox.extract_record(record, self._settings.extract)
+        extracted = self._sandbox.extract(record, self._settings.extract)
         writing = self._writing.get(document.source, self._settings.writing)
         document = replace(extracted.as_document(document, writing), kind=Kind.TEXT, body=b"")
         if extracted.address and not document.url:

@@ -96,7 +96,7 @@ def _extract_again(folder: "Location", row: dict[str, Any]) -> tuple["Extracted"
 
     settings = recorded_settings(folder)
     with contextlib.closing(Sandbox()) as sandbox:
-        return sandbox.extract_record(find_origin(folder, row, settings), settings.extract, with_blocks=True), settings
+        return sandbox.extract(find_origin(folder, row, settings), settings.extract, with_blocks=True), settings
 
 
 def _write_view(folder: "Location", rows: list[dict[str, Any]], path: str) -> None:

@@ -27,6 +27,7 @@ def run(args: argparse.Namespace) -> int:
     from webtext.curate.document import Document
     from webtext.curate.extract.sandbox import Sandbox
     from webtext.curate.filters.language import detect_language
+    from webtext.curate.records import Kind, Record
     from webtext.curate.report.blocks import Shown, blocks_page
 
     engine = {"extract.engine": args.engine} if args.engine else {}
@@ -39,8 +40,8 @@ def run(args: argparse.Namespace) -> int:
         for name in args.files:
             try:
                 content_type = "text/plain" if name.lower().endswith(_PLAIN_SUFFIXES) else "text/html"
-                body = _read(name, settings.input.max_record_bytes)
-                found = sandbox.extract(body, content_type, settings.extract, with_blocks=bool(view))
+                page = Record(Kind.PAGE, body=_read(name, settings.input.max_record_bytes), content_type=content_type)
+                found = sandbox.extract(page, settings.extract, with_blocks=bool(view))
                 found.require_text(name)
             except WebtextError as error:
                 if len(args.files) == 1:

@@ -8,6 +8,7 @@ from webtext.curate.document import Document
 from webtext.curate.extract.charset import decode
 from webtext.curate.extract.page import extract_page
 from webtext.curate.extract.sandbox import Sandbox
+from webtext.curate.records import Kind, Record
 from webtext.curate.settings import ExtractSettings, FilterSettings, Writing
 
 RUSSIAN = "Утром над рекой ещё лежал туман, когда первые торговцы вышли на площадь. " * 4
@@ -156,10 +157,10 @@ def test_structure_past_the_limits_is_refused(name):
 def test_the_watchdog_stops_one_page_and_not_the_next():
     sandbox = Sandbox()
     slow = page("\n".join(prose(n, 20) for n in range(5000))).encode()
-    stopped = sandbox.extract(slow, "text/html", ExtractSettings(watchdog=0.02))
+    stopped = sandbox.extract(Record(Kind.PAGE, body=slow), ExtractSettings(watchdog=0.02))
     assert stopped.drop.reason == "extract_failed"
     assert "watchdog" in stopped.drop.detail
-    assert sandbox.extract(ARTICLE.encode(), "text/html", ExtractSettings()) == extract(ARTICLE)
+    assert sandbox.extract(Record(Kind.PAGE, body=ARTICLE.encode()), ExtractSettings()) == extract(ARTICLE)
 
     os.kill(sandbox._child.pid, signal.SIGKILL)  # not the next page's fault
-    assert sandbox.extract(ARTICLE.encode(), "text/html", ExtractSettings()) == extract(ARTICLE)
+    assert sandbox.extract(Record(Kind.PAGE, body=ARTICLE.encode()), ExtractSettings()) == extract(ARTICLE)

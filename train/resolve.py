@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from webtext.core.errors import UsageError, require, suggestion
-from webtext.train.call import Call
+from webtext.train.arguments import RunArguments
 from webtext.train.checkpoint.description import Checkpoint, newest_checkpoint
 from webtext.train.checkpoint.huggingface import CONFIG, read_config
 from webtext.train.checkpoint.locate import StoredModel, config_of, locate_model, locate_trunk
 from webtext.train.data.blend import check_weights, shares
 from webtext.train.data.conversations import ChatCorpus
 from webtext.train.data.corpus import Counted, TokenizedCorpus, training_tokens
-from webtext.train.data.samples import marks_for
+from webtext.train.data.samples import special_tokens_for
 from webtext.train.depth import depth_of
 from webtext.train.length import (
     Budget,
@@ -86,21 +86,21 @@ class Start(NamedTuple):
 _FROM_SCRATCH, _NO_BUDGET = Start(), Budget()
 
 
-def starting_point(run: Path | None, call: Call, say: Callable[[str], None]) -> Start:
+def starting_point(run: Path | None, arguments: RunArguments, say: Callable[[str], None]) -> Start:
     if not (run and (resumed := newest_checkpoint(run))):
-        if call.branch_from is not None:
-            trunk = locate_trunk(call.branch_from, say)
+        if arguments.branch_from is not None:
+            trunk = locate_trunk(arguments.branch_from, say)
             return Start(trunk, trunk, is_branch=True)
-        return Start(weights=locate_model(call.init_from) if call.init_from else None)
-    if call.branch_from is not None:
-        is_inside = Path(call.branch_from).expanduser().resolve().is_relative_to(run.resolve())
+        return Start(weights=locate_model(arguments.init_from) if arguments.init_from else None)
+    if arguments.branch_from is not None:
+        is_inside = Path(arguments.branch_from).expanduser().resolve().is_relative_to(run.resolve())
         require(
             resumed.state.branch_step is not None and not is_inside,
             f"{run} already holds a run. A branch needs an --out of its own.",
         )
-    if flag := "--init-from" if call.init_from else "--branch-from" if call.branch_from else "":
-        is_chat = call.init_from and resumed.settings.train.objective == "chat"
-        say(f"{run} has a checkpoint, so it is resumed, and {call.init_from if is_chat else flag} is not read.")
+    if flag := "--init-from" if arguments.init_from else "--branch-from" if arguments.branch_from else "":
+        is_chat = arguments.init_from and resumed.settings.train.objective == "chat"
+        say(f"{run} has a checkpoint, so it is resumed, and {arguments.init_from if is_chat else flag} is not read.")
     return Start(resumed, resumed)
 
 
@@ -163,8 +163,10 @@ def refuse_idle_changes(checkpoint: Checkpoint, settings: Settings, corpus_id: s
         for name, value in now[section].items()
         if value != earlier[section][name] and name not in harmless
     ]
-    changed += ["data.weights"] * (shares(settings.data.weights) != shares(checkpoint.settings.data.weights))
-    changed += ["--data"] * (corpus_id != checkpoint.corpus_id)
+    if shares(settings.data.weights) != shares(checkpoint.settings.data.weights):
+        changed.append("data.weights")
+    if corpus_id != checkpoint.corpus_id:
+        changed.append("--data")
     step, train = checkpoint.state.step, settings.train
     limit = "--steps" if step >= train.steps else "train.patience" if checkpoint.state.overfits(train.patience) else ""
     require(
@@ -194,22 +196,25 @@ def _model(
         can_judge = "labels" in family.OPTIONS or not corpus.labels
         require(can_judge, f"train.label needs an encoder, such as bert-base, and {model.name} is a {family.TITLE}.")
         model = dataclasses.replace(model, labels=corpus.labels)
-        if not stored and (marks := marks_for(model, corpus)):
-            model = dataclasses.replace(model, vocab_size=marks.size)
-    # Other labels get a new head, but no state of the optimizer would fit that.
-    free = [*_FREE_OF_WEIGHTS, *["context"] * (not spec_of(model).positions), *["labels"] * (not origin.checkpoint)]
+        if not stored and (specials := special_tokens_for(model, corpus)):
+            model = dataclasses.replace(model, vocab_size=specials.size)
+    free = [*_FREE_OF_WEIGHTS]
+    if not spec_of(model).positions:
+        free.append("context")
+    if not origin.checkpoint:  # other labels get a new head, but no state of the optimizer would fit that
+        free.append("labels")
     if isinstance(corpus, ChatCorpus) and corpus.new_tokens:
         free.append("vocab_size")
     if start and stored:
         for field in ["family", *(field.name for field in dataclasses.fields(model))]:
-            ours, theirs = (getattr(each, _RESOLVED.get(field, field)) for each in (model, stored))
+            asked, had = (getattr(each, _RESOLVED.get(field, field)) for each in (model, stored))
             require(
-                ours == theirs or field in free or (field == "biases" and {ours, theirs} == {None, "none"}),
-                f"model.{field} is {ours}, but the weights in {start.folder} have {theirs}. "
+                asked == had or field in free or (field == "biases" and {asked, had} == {None, "none"}),
+                f"model.{field} is {asked}, but the weights in {start.folder} have {had}. "
                 "Leave the model's shape to them, or start a run of its own in another --out.",
             )
-            if ours != theirs and field not in ("name", "labels"):
-                say(f"model.{field} was {theirs} in {start.folder.name}, and is now {ours}.")
+            if asked != had and field not in ("name", "labels"):
+                say(f"model.{field} was {had} in {start.folder.name}, and is now {asked}.")
     return model
 
 

@@ -54,7 +54,9 @@ class RunRecord:
 
     def begin_at(self, step: int) -> None:
         """Later marks belong to steps that were lost."""
-        self.resumed_at = [earlier for earlier in self.resumed_at if earlier < step] + [step] * (step > 0)
+        self.resumed_at = [earlier for earlier in self.resumed_at if earlier < step]
+        if step > 0:
+            self.resumed_at.append(step)
 
     def write(self, settings: Settings, corpus_id: str, state: RunState) -> None:
         header = {"format_version": FORMAT_VERSION, "made_by": _MADE_BY, "corpus_id": corpus_id}

@@ -1,4 +1,4 @@
-"""From a call to a checked description of a run: all that can be refused is refused here, before any rank starts."""
+"""From arguments to a checked description of a run. Every refusal happens here, before any rank starts."""
 
 import dataclasses
 import sys
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from webtext.core.errors import UsageError, WebtextError, require
-from webtext.train.call import Call
+from webtext.train.arguments import RunArguments
 from webtext.train.checkpoint.description import Checkpoint
 from webtext.train.checkpoint.locate import StoredModel
 from webtext.train.checkpoint.tokens import with_model_tokens
@@ -46,77 +46,79 @@ class RunSpec:
 
 
 def prepare_run(
-    given: PretrainSettings, machine: Machine, call: Call, say: Callable[[str], None], called_at: float
+    given: PretrainSettings, machine: Machine, arguments: RunArguments, say: Callable[[str], None], called_at: float
 ) -> RunSpec:
     """What `given` leaves open comes from the run's checkpoint, then from the model. --hours start at `called_at`."""
-    if not call.data or call.out is None:
+    if not arguments.data or arguments.out is None:
         missing = [
-            flag for flag, value in (("--data DIR", call.data or None), ("--out RUN", call.out)) if value is None
+            flag
+            for flag, value in (("--data DIR", arguments.data or None), ("--out RUN", arguments.out))
+            if value is None
         ]
         raise UsageError(f"Training needs {' and '.join(missing)}.")
-    run = run_path(call.out)
-    start = starting_point(run, call, say)
-    request = _Request(given, call, start, machine, say, download=True)
+    run = run_path(arguments.out)
+    start = starting_point(run, arguments, say)
+    request = _Request(given, arguments, start, machine, say, download=True)
     corpus = request.corpus
     assert corpus
     settings = request.resolve(corpus, _quiet if corpus.is_pending else say)
     if start.checkpoint:
         check_corpus(start.checkpoint, corpus, settings.train)
     if corpus.is_pending:
-        fit_to_machine(settings, given, machine, call.auto, _quiet)  # so that a wrong layout costs no time
+        fit_to_machine(settings, given, machine, arguments.auto, _quiet)  # so that a wrong layout costs no time
         corpus, settings = _tokenized_again(request, corpus, settings, say)
     if isinstance(corpus, ChatCorpus):
         _tell_of_long_conversations(corpus, settings.train.sequence_length, say)
     else:
         corpus = with_model_tokens(corpus, settings.model, start.weights)
     trunk = start.checkpoint if start.is_branch else None
-    if trunk and call.stop_after:
+    if trunk and arguments.stop_after:
         step = trunk.state.step
-        require(call.stop_after > step, f"--stop-after must lie beyond step {step:,}, where the branch begins.")
-    settings = fit_to_machine(settings, given, machine, call.auto, say)
+        require(arguments.stop_after > step, f"--stop-after must lie beyond step {step:,}, where the branch begins.")
+    settings = fit_to_machine(settings, given, machine, arguments.auto, say)
     if problem := size_problem(corpus, settings.model, settings.train):
         raise WebtextError(problem)
     require_trackers(settings.train)
-    if call.task or call.lambada:
+    if arguments.task or arguments.lambada:
         require_causal(settings.model, "A task")
-    tasks = read_tasks(call, corpus, settings.train)
+    tasks = read_tasks(arguments, corpus, settings.train)
     for name in (name for name, task in tasks.items() if task.truncated):
         say(f"{name}: {tasks[name].truncated:,} prompts are longer than a sequence, and lose their beginning.")
     if not machine.gpus:
         _advise_on_precision(settings.train.precision, "precision" in given.train, say)
     if start.checkpoint:
-        return RunSpec(settings, corpus, run, call.stop_after, None, trunk, tasks)
-    deadline = Deadline(called_at + 3600 * call.hours, "warmup_steps" in given.train) if call.hours else None
-    return RunSpec(settings, corpus, run, call.stop_after, start.weights, None, tasks, deadline)
+        return RunSpec(settings, corpus, run, arguments.stop_after, None, trunk, tasks)
+    deadline = Deadline(called_at + 3600 * arguments.hours, "warmup_steps" in given.train) if arguments.hours else None
+    return RunSpec(settings, corpus, run, arguments.stop_after, start.weights, None, tasks, deadline)
 
 
-def dry_run_settings(given: PretrainSettings, call: Call, say: Callable[[str], None]) -> Settings:
-    """Resolve a call for as many GPUs as it wants, of any size. Only with --auto do the devices at hand count."""
-    require(not call.hours, "--hours times real steps, and --dry-run takes none.")
+def dry_run_settings(given: PretrainSettings, arguments: RunArguments, say: Callable[[str], None]) -> Settings:
+    """Resolve a run for as many GPUs as it wants, of any size. Only with --auto do the devices at hand count."""
+    require(not arguments.hours, "--hours times real steps, and --dry-run takes none.")
     machine = Machine.detect()
-    if not call.auto:
+    if not arguments.auto:
         machine = Machine(sys.maxsize, precision=machine.precision if machine.gpus else "bf16")
-    start = starting_point(run_path(call.out) if call.out else None, call, say)
-    request = _Request(given, call, start, machine, say, download=False)
-    return fit_to_machine(request.resolve(request.corpus, say), given, machine, call.auto, say)
+    start = starting_point(run_path(arguments.out) if arguments.out else None, arguments, say)
+    request = _Request(given, arguments, start, machine, say, download=False)
+    return fit_to_machine(request.resolve(request.corpus, say), given, machine, arguments.auto, say)
 
 
 class _Request:
-    """A call with its data opened and its model chosen. The tokenizer depends on the model, and the length on both."""
+    """A run with its data opened and its model chosen. The tokenizer depends on the model, and the length on both."""
 
     def __init__(
         self,
         given: PretrainSettings,
-        call: Call,
+        arguments: RunArguments,
         start: Start,
         machine: Machine,
         say: Callable[[str], None],
         download: bool,
     ) -> None:
-        budget = Budget(call.tokens, call.epochs, call.hours)
-        self.corpus: TokenizedCorpus | None = conversations(given, call, start, say) if call.data else None
-        if call.data and not self.corpus:
-            inputs = open_inputs(call, say)
+        budget = Budget(arguments.tokens, arguments.epochs, arguments.hours)
+        self.corpus: TokenizedCorpus | None = conversations(given, arguments, start, say) if arguments.data else None
+        if arguments.data and not self.corpus:
+            inputs = open_inputs(arguments, say)
             if not start.weights:
                 given, budget = choose_model(given, budget, inputs, machine, say)
             self.corpus = training_corpus(inputs, given, start, say, download)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from webtext.core.errors import UsageError, require
-from webtext.train.call import Call
+from webtext.train.arguments import RunArguments
 from webtext.train.chat.corpus import open_conversations
 from webtext.train.checkpoint.locate import can_read
 from webtext.train.checkpoint.tokens import model_tokenizer
@@ -17,7 +17,9 @@ from webtext.train.resolve import Start
 from webtext.train.settings import PretrainSettings
 
 
-def conversations(given: PretrainSettings, call: Call, start: Start, say: Callable[[str], None]) -> ChatCorpus | None:
+def conversations(
+    given: PretrainSettings, arguments: RunArguments, start: Start, say: Callable[[str], None]
+) -> ChatCorpus | None:
     """Return None if the run trains on a corpus."""
     earlier = start.checkpoint.settings.train if start.checkpoint else None
     is_chat = given.train.values.get("objective", earlier and earlier.objective) == "chat"
@@ -28,8 +30,8 @@ def conversations(given: PretrainSettings, call: Call, start: Start, say: Callab
         return None
     if start.weights is None:
         raise UsageError("Conversations are for a model that has been trained. Name it: webtext finetune MODEL.")
-    require(not call.tokenizer, "Conversations are encoded with the model's tokenizer, so drop --tokenizer.")
-    return open_conversations(call.data, start.weights, call.chat_template, say)
+    require(not arguments.tokenizer, "Conversations are encoded with the model's tokenizer, so drop --tokenizer.")
+    return open_conversations(arguments.data, start.weights, arguments.chat_template, say)
 
 
 def training_corpus(

@@ -65,7 +65,7 @@ def _fence(code: str, least: int) -> str:
 
 def _with_backticks(text: str) -> str:
     def quoted(code: re.Match[str]) -> str:
-        fence, gap = _fence(code[1], 1), " " * ("`" in code[1])
+        fence, gap = _fence(code[1], 1), " " if "`" in code[1] else ""
         return _code(fence + gap, code[1], gap + fence)
 
     if text.count(CODE_MARK) % 2:

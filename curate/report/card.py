@@ -67,12 +67,7 @@ def dataset_card(manifest: Manifest) -> str:
         *_findings(counts),
         "## Files",
         "",
-        f"- `train/`, `validation/`: the text, as {'JSON Lines' if suffix == 'jsonl' else 'Parquet'}.",
-        *["- `tokens/`: the same documents in the same order, in Megatron-LM's indexed format."] * manifest.has_tokens,
-        "- `ledger/`: what became of every link and document, and why.",
-        *["- `report.html`: charts, and samples of what was kept and dropped."]
-        * (has_recipe or bool(manifest.lineage)),
-        "- `manifest.json`: all settings, totals and file hashes. `webtext verify` checks them.",
+        *_files(manifest, suffix, has_report=has_recipe or bool(manifest.lineage)),
         "",
         "## Limits",
         "",
@@ -80,6 +75,16 @@ def dataset_card(manifest: Manifest) -> str:
         "",
     ]
     return _sealed("\n".join(lines))
+
+
+def _files(manifest: Manifest, suffix: str, has_report: bool) -> Iterator[str]:
+    yield f"- `train/`, `validation/`: the text, as {'JSON Lines' if suffix == 'jsonl' else 'Parquet'}."
+    if manifest.has_tokens:
+        yield "- `tokens/`: the same documents in the same order, in Megatron-LM's indexed format."
+    yield "- `ledger/`: what became of every link and document, and why."
+    if has_report:
+        yield "- `report.html`: charts, and samples of what was kept and dropped."
+    yield "- `manifest.json`: all settings, totals and file hashes. `webtext verify` checks them."
 
 
 def is_edited(card: str, manifest: Manifest | None) -> bool:

@@ -12,9 +12,12 @@ def finding_lines(counts: dict[str, Any]) -> list[str]:
     for rule, finding in counts.get("findings", {}).items():
         lines.append(f"{rule}: {counted(finding['amount'], finding['unit'])}, in {_documents(finding['documents'])}.")
     for name, hits in counts.get("benchmarks", {}).items():
-        fate = f" ({hits['documents'] - hits['dropped']:,} cut, {hits['dropped']:,} dropped)" * bool(hits["documents"])
-        blind = f" {hits['too_short']:,} of its {hits['passages']:,} texts are too short to look for."
-        lines.append(f"{name} was found in {_documents(hits['documents'])}{fate}.{blind * bool(hits['too_short'])}")
+        line = f"{name} was found in {_documents(hits['documents'])}"
+        if hits["documents"]:
+            line += f" ({hits['documents'] - hits['dropped']:,} cut, {hits['dropped']:,} dropped)"
+        if hits["too_short"]:
+            line += f". {hits['too_short']:,} of its {hits['passages']:,} texts are too short to look for"
+        lines.append(f"{line}.")
 
     rules_by_languages = defaultdict(list)
     for rule, languages in counts.get("switched_off", {}).items():

@@ -55,7 +55,7 @@ class FastText(Scorer):
 
 
 def choose_label(name: str, label: str, labels: Sequence[str]) -> int:
-    known = ", ".join(labels[:20]) + " and more" * (len(labels) > 20)
+    known = ", ".join(labels[:20]) + (" and more" if len(labels) > 20 else "")
     remedy = suggestion(label, labels)
     require(label in labels, f"score.{name}.label must name the label whose probability is the score: {known}.{remedy}")
     return labels.index(label)

@@ -7,12 +7,12 @@ import torch
 from tests.train.rig import loaded
 from webtext.corpus.tokenizer import find_tokenizer
 from webtext.train.checkpoint.huggingface_weights import HuggingFaceWeights, their_tensor
-from webtext.train.checkpoint.locate import locate_model, with_marks
+from webtext.train.checkpoint.locate import locate_model, with_special_tokens
 from webtext.train.data.corpus import TokenizedCorpus
 from webtext.train.data.samples import Streams
 from webtext.train.model.families import spec_of
 from webtext.train.objectives.kinds import OBJECTIVES, lengths_of
-from webtext.train.objectives.marks import Marks
+from webtext.train.objectives.special_tokens import SpecialTokens
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.settings import Layout, Settings, TrainConfig
 from webtext.train.step import Trainer
@@ -20,8 +20,8 @@ from webtext.train.step import Trainer
 END = 256
 
 
-def marks_of(objective):
-    return Marks(find_tokenizer("bytes"), END, OBJECTIVES[objective].MARKS)
+def special_tokens_of(objective):
+    return SpecialTokens(find_tokenizer("bytes"), END, OBJECTIVES[objective].SPECIAL_TOKENS)
 
 
 def saved(model, folder, objective):
@@ -30,7 +30,7 @@ def saved(model, folder, objective):
     for parameter in model.parameters():
         parameter.data += 0.2 * torch.randn_like(parameter)
     model.save_pretrained(folder)
-    (folder / "tokenizer.json").write_bytes(marks_of(objective).definition)
+    (folder / "tokenizer.json").write_bytes(special_tokens_of(objective).definition)
     return model.eval()
 
 
@@ -61,7 +61,7 @@ def t5_twin(folder, **config):
 def samples_for(corpus, folder, source=None, length=32):
     """The validation samples of a MODEL."""
     stored = locate_model(str(folder))
-    marked = with_marks(TokenizedCorpus.open(str(corpus)), stored.config, stored)
+    marked = with_special_tokens(TokenizedCorpus.open(str(corpus)), stored.config, stored)
     return Streams(marked, stored.config, TrainConfig(sequence_length=length)).open("validation", source)
 
 
@@ -85,7 +85,7 @@ def assert_their_loss_and_gradient(theirs, folder, corpus):
         for name in bucket.placements:
             parameter = spec_of(stored.config).by_name[name]
             found = their_tensor(parameter, bucket.view(bucket.gradient, name), stored.config)
-            expected = theirs.get_parameter(parameter.theirs.name).grad
+            expected = theirs.get_parameter(parameter.hf.name).grad
             torch.testing.assert_close(found * room / count, expected, rtol=0, atol=1e-11)
     norm = torch.nn.utils.get_total_norm([parameter.grad for parameter in theirs.parameters()])
     assert trainer.step(batch).grad_norm == pytest.approx(norm.item(), rel=1e-10)

@@ -8,7 +8,7 @@ import pytest
 import webtext
 from tests.train.rig import arguments, assert_same_curve, learnable_tokens, logged, pretrain, write_corpus
 from webtext.core.errors import WebtextError
-from webtext.train.call import Call
+from webtext.train.arguments import RunArguments
 from webtext.train.data import foreign
 from webtext.train.data.inputs import open_inputs
 
@@ -59,11 +59,11 @@ def test_each_format_gives_its_tokens_in_the_split_that_its_name_says(tmp_path, 
     for name, tokens in (("web_train_001", TRAIN), ("web_val_000", VALIDATION), ("web_test", TRAIN[:99])):
         write(tmp_path / f"{name}.bin", tokens)
     said = []
-    corpus = open_data(Call(data=[str(tmp_path)], tokenizer="bytes"), said.append)
+    corpus = open_data(RunArguments(data=[str(tmp_path)], tokenizer="bytes"), said.append)
     assert (stream(corpus, "train"), stream(corpus, "validation")) == (list(TRAIN), list(VALIDATION))
     assert len(said) == 1 and "web_test.bin is left out" in said[0]
 
-    alone = open_data(Call(data=[f"{tmp_path}/web_train_001"], tokenizer="bytes"), said.append)
+    alone = open_data(RunArguments(data=[f"{tmp_path}/web_train_001"], tokenizer="bytes"), said.append)
     assert (stream(alone, "train"), stream(alone, "validation")) == (list(TRAIN[:2970]), list(TRAIN[2970:]))
 
 
@@ -95,7 +95,7 @@ def test_named_corpora_blend_as_the_sources_of_one_do_in_any_order(tmp_path, run
 
 def test_a_file_that_changes_during_a_run_is_noticed(tmp_path):
     bare(tmp_path / "a.bin", TRAIN)
-    (file,) = open_data(Call(data=[str(tmp_path)], tokenizer="bytes"), print).sequences("train", 4).files
+    (file,) = open_data(RunArguments(data=[str(tmp_path)], tokenizer="bytes"), print).sequences("train", 4).files
     file.verify()
     bare(tmp_path / "a.bin", TRAIN[::-1])
     with pytest.raises(WebtextError, match="has changed since the run began"):

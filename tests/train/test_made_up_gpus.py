@@ -13,7 +13,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from tests.support.runs import program
 from tests.train.rig import LLAMA, MODERN, batch_for, changed, curve, new_trainer, on_ranks, pretrain, small
 from webtext.core.errors import WebtextError
-from webtext.train.call import Call
+from webtext.train.arguments import RunArguments
 from webtext.train.launch import cluster, machine
 from webtext.train.launch.environment import Launcher
 from webtext.train.launch.machine import Machine
@@ -37,7 +37,7 @@ def prepared(corpus, run, monkeypatch):
         monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(major=8, total_memory=40e9))
         monkeypatch.setattr(machine, "_has_triton", lambda: has_triton)
         given = PretrainSettings.from_keys(keys or {})
-        return prepare_run(given, Machine.detect(), Call(data=[str(corpus)], out=str(run)), print, 0).settings
+        return prepare_run(given, Machine.detect(), RunArguments(data=[str(corpus)], out=str(run)), print, 0).settings
 
     return prepare
 

@@ -17,7 +17,7 @@ from webtext.train.data.corpus import TokenShard
 from webtext.train.data.foreign import split_by_name
 from webtext.train.infer.vocabulary import Vocabulary
 from webtext.train.model.families import require_causal
-from webtext.train.objectives.marks import Marks
+from webtext.train.objectives.special_tokens import SpecialTokens
 from webtext.train.tokenizer_config import TokenizerConfig
 
 _START, _END = "<|im_start|>", "<|im_end|>"
@@ -44,12 +44,12 @@ def open_conversations(
     if template is None:
         say(f"The model has no chat template, so it gets ChatML's, with the tokens {_START} and {_END}.")
         template = _CHAT_ML if vocabulary.bos is None else "{{ bos_token }}" + _CHAT_ML
-        marks = Marks(definition, vocabulary.end_of_text, [_START, _END])
+        specials = SpecialTokens(definition, vocabulary.end_of_text, [_START, _END])
         # A model that has them has not learnt them, unless it stops at one. It does know when a text should end.
-        untrained = (marks[mark] for mark in (_START, _END) if marks[_END] not in vocabulary.ends)
+        untrained = (specials[special] for special in (_START, _END) if specials[_END] not in vocabulary.ends)
         new_tokens = dict.fromkeys(untrained, vocabulary.end_of_text)
-        new_tokens |= dict.fromkeys(range(config_of(model).vocab_size, marks.size), vocabulary.end_of_text)
-        definition, roles = marks.definition, roles | {"eos_token": _END}
+        new_tokens |= dict.fromkeys(range(config_of(model).vocab_size, specials.size), vocabulary.end_of_text)
+        definition, roles = specials.definition, roles | {"eos_token": _END}
 
     encoder, ends = ChatEncoder(definition, template, roles), vocabulary.ends
     if encoder.end_of_turn is None:

@@ -8,7 +8,7 @@ from typing import Any
 from webtext.core.errors import UsageError, WebtextError, require
 from webtext.train.checkpoint.description import TOKENIZER
 from webtext.train.model.families import FAMILIES
-from webtext.train.model.their_config import TheirConfig
+from webtext.train.model.hf_config import HFConfig
 from webtext.train.settings import ModelConfig, Sparsity
 
 CONFIG, GENERATION_CONFIG = "config.json", "generation_config.json"
@@ -22,16 +22,16 @@ SPARSITY = "webtext_sparsity"  # our own key in config.json, so that further tra
 
 def read_config(file: Path, name: str) -> ModelConfig:
     try:
-        theirs = TheirConfig(dict(json.loads(file.read_bytes()).items()), file)
+        hf = HFConfig(dict(json.loads(file.read_bytes()).items()), file)
     except (ValueError, AttributeError) as error:
         raise UsageError(f"{file} is not a Hugging Face {CONFIG}: it holds no JSON object ({error}).") from error
-    kind = theirs.get("model_type", "gpt2" if "n_layer" in theirs.stored else "")  # the oldest files have none
+    kind = hf.get("model_type", "gpt2" if "n_layer" in hf.stored else "")  # the oldest files have none
     require(bool(kind), f"{file} is not a model's {CONFIG}: it has no model_type.")
     families = {model_type: family for family in FAMILIES.values() for model_type in family.MODEL_TYPES}
     require(kind in families, f"{file} has model_type = {kind!r}, and webtext reads {', '.join(families)}.")
-    theirs.hold_to({"quantization_config": (None,)})
-    sparsity: Sparsity = "2:4" if theirs.stored.get(SPARSITY) == "2:4" else theirs.get(SPARSITY, 0.0)
-    return replace(families[kind].read_config(theirs, name), sparsity=sparsity)
+    hf.hold_to({"quantization_config": (None,)})
+    sparsity: Sparsity = "2:4" if hf.stored.get(SPARSITY) == "2:4" else hf.get(SPARSITY, 0.0)
+    return replace(families[kind].read_config(hf, name), sparsity=sparsity)
 
 
 @dataclass(frozen=True)

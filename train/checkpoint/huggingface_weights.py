@@ -16,12 +16,12 @@ _ROWS = 4096  # compared at a time
 _OUTPUTS = ("lm_head.weight", "cls.predictions.decoder.weight")
 
 
-def their_tensor(parameter: Parameter, values: Tensor, config: ModelConfig) -> Tensor:
+def hf_tensor(parameter: Parameter, values: Tensor, config: ModelConfig) -> Tensor:
     """Turn one of our whole parameters into theirs. HuggingFaceWeights.read goes the other way."""
-    if (fused := parameter.theirs.fused) > 1:  # [heads, 3, head_size] -> [3, heads, head_size]
+    if (fused := parameter.hf.fused) > 1:  # [heads, 3, head_size] -> [3, heads, head_size]
         values = values.view(config.heads, fused, -1).transpose(0, 1)
     values = values.reshape(parameter.shape)
-    return (values.t() if parameter.theirs.transposed else values).contiguous()
+    return (values.t() if parameter.hf.transposed else values).contiguous()
 
 
 def _modern(key: str) -> str:
@@ -53,7 +53,7 @@ class HuggingFaceWeights:
         # A tied weight may be stored under either name or under both.
         table = self._spec.embedding.weight
         for output in (self._homes[name] for name in _OUTPUTS if table.tied and name in self._homes):
-            embedding = self._homes.setdefault(table.theirs.name.removeprefix(self._prefix), output)
+            embedding = self._homes.setdefault(table.hf.name.removeprefix(self._prefix), output)
             if embedding != output and not _are_equal(embedding, output):
                 raise WebtextError(
                     f"{model.config.name} has an {output[1]} that differs from its token embedding, though its config "
@@ -62,9 +62,9 @@ class HuggingFaceWeights:
 
     def read(self, name: str, elements: range) -> Tensor:
         parameter, config = self._spec.by_name[name], self._spec.config
-        theirs, transposed, fused = parameter.theirs
-        if not (home := self._homes.get(theirs.removeprefix(self._prefix))):
-            raise WebtextError(f"{config.name} has no weight {theirs}, so it is not the model that its config says.")
+        hf, transposed, fused = parameter.hf
+        if not (home := self._homes.get(hf.removeprefix(self._prefix))):
+            raise WebtextError(f"{config.name} has no weight {hf}, so it is not the model that its config says.")
         file, key = home
         with safe_open(file, "pt") as tensors:
             stored = tensors.get_slice(key)

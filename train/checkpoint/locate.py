@@ -17,7 +17,7 @@ from webtext.train.checkpoint.description import (
 )
 from webtext.train.checkpoint.huggingface import CONFIG, MERGES, VOCABULARY, HuggingFaceModel
 from webtext.train.data.corpus import TokenizedCorpus, token_meanings
-from webtext.train.data.samples import marks_for
+from webtext.train.data.samples import special_tokens_for
 from webtext.train.model.families import spec_of
 from webtext.train.optim.schedule import current_rate
 from webtext.train.settings import ModelConfig
@@ -95,19 +95,19 @@ def tokenizer_of(model: StoredModel) -> bytes | None:
     return str(tokenizer.to_str()).encode()
 
 
-def with_marks(corpus: TokenizedCorpus, config: ModelConfig, start: StoredModel | None) -> TokenizedCorpus:
-    """Give the corpus the tokenizer that a model is to have: that of its weights, with its objective's marks."""
+def with_special_tokens(corpus: TokenizedCorpus, config: ModelConfig, start: StoredModel | None) -> TokenizedCorpus:
+    """Give the corpus the tokenizer that a model is to have: that of its weights, with the special tokens."""
     if spec_of(config).is_causal:
         return corpus
     definition = (tokenizer_of(start) if start else None) or corpus.definition
-    marks = marks_for(config, dataclasses.replace(corpus, definition=definition))
-    assert marks
+    specials = special_tokens_for(config, dataclasses.replace(corpus, definition=definition))
+    assert specials
     require(
-        marks.size <= config.vocab_size,
+        specials.size <= config.vocab_size,
         f"{config.name} has {config.vocab_size:,} tokens, which leaves no room for the special ones of its objective, "
-        f"such as {next(iter(marks.spellings.values()))}. Put its own {TOKENIZER} beside it.",
+        f"such as {next(iter(specials.spellings.values()))}. Put its own {TOKENIZER} beside it.",
     )
-    return dataclasses.replace(corpus, definition=marks.definition)
+    return dataclasses.replace(corpus, definition=specials.definition)
 
 
 def can_read(model: StoredModel, corpus: TokenizedCorpus) -> bool:

@@ -15,7 +15,7 @@ from webtext.train.checkpoint.huggingface import (
     TOKENIZER_CONFIG,
     HuggingFaceModel,
 )
-from webtext.train.checkpoint.locate import StoredModel, config_of, tokenizer_of, with_marks
+from webtext.train.checkpoint.locate import StoredModel, config_of, tokenizer_of, with_special_tokens
 from webtext.train.data.corpus import TokenizedCorpus
 from webtext.train.model.families import spec_of
 from webtext.train.settings import ModelConfig
@@ -80,9 +80,9 @@ def model_tokenizer(model: StoredModel) -> TokenizedCorpus:
 
 
 def with_model_tokens(corpus: TokenizedCorpus, config: ModelConfig, start: StoredModel | None) -> TokenizedCorpus:
-    """Give the corpus the tokenizer that a model is to have: that of its weights, with its objective's marks."""
+    """Give the corpus the tokenizer that a model is to have: that of its weights, with the special tokens."""
     if not spec_of(config).is_causal:
-        return with_marks(corpus, config, start)
+        return with_special_tokens(corpus, config, start)
     end_of_text = corpus.tokenizer.end_of_text
     if not (start and (definition := tokenizer_of(start))):
         return corpus

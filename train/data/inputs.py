@@ -15,7 +15,7 @@ import numpy as np
 from webtext.core.errors import UsageError, WebtextError, require
 from webtext.corpus.manifest import MANIFEST
 from webtext.corpus.tokenizer import Tokenizer, find_tokenizer
-from webtext.train.call import OWN, Call
+from webtext.train.arguments import OWN, RunArguments
 from webtext.train.data.corpus import TokenizedCorpus, TokenShard, token_meanings, training_tokens
 from webtext.train.data.foreign import examine, split_by_name
 from webtext.train.data.retokenize import described_in
@@ -64,10 +64,14 @@ class Inputs:
         return dataclasses.replace(corpus, corpus_id=_id([corpus.corpus_id, _meanings(target)]))
 
 
-def open_inputs(call: Call, say: Callable[[str], None]) -> Inputs:
+def open_inputs(arguments: RunArguments, say: Callable[[str], None]) -> Inputs:
     """The result depends neither on the order of the arguments nor on where their files lie."""
-    inputs = [(name, path, _token_files(path, say)) for name, path in map(_parse, dict.fromkeys(call.data))]
-    given = given_tokenizer(call.tokenizer, call.end_of_text) if call.tokenizer and call.tokenizer != OWN else None
+    inputs = [(name, path, _token_files(path, say)) for name, path in map(_parse, dict.fromkeys(arguments.data))]
+    given = (
+        given_tokenizer(arguments.tokenizer, arguments.end_of_text)
+        if arguments.tokenizer and arguments.tokenizer != OWN
+        else None
+    )
     parts = [Part(name or "", path, TokenizedCorpus.open(path, False)) for name, path, files in inputs if not files]
     for name in dict.fromkeys(name or _UNNAMED for name, _, files in inputs if files):
         files = [file for own, _, files in inputs if (own or _UNNAMED) == name for file in files]
@@ -83,7 +87,7 @@ def open_inputs(call: Call, say: Callable[[str], None]) -> Inputs:
         earlier = seen.get(corpus.corpus_id)
         require(earlier is None, f"--data has the same tokens twice: {earlier} and {path}.")
         seen[corpus.corpus_id] = path
-    return Inputs(parts, given, is_fixed=bool(call.tokenizer))
+    return Inputs(parts, given, is_fixed=bool(arguments.tokenizer))
 
 
 def _in_tokenizer(part: Part, target: TokenizedCorpus, download: bool) -> TokenizedCorpus:
@@ -154,7 +158,8 @@ def _foreign(files: Sequence[Path], given: TokenizedCorpus, say: Callable[[str],
         kept = tokens - holds_out * (tokens // _HELD_OUT)
         rest = encoding._replace(offset=encoding.offset + kept * np.dtype(encoding.dtype).itemsize)
         shards = [TokenShard(split, _UNNAMED, file, kept, digest, encoding)]
-        shards += [TokenShard("validation", _UNNAMED, file, tokens - kept, digest, rest)] * (kept < tokens)
+        if kept < tokens:
+            shards.append(TokenShard("validation", _UNNAMED, file, tokens - kept, digest, rest))
         meaning = hashlib.sha256(given.definition).hexdigest(), given.tokenizer.end_of_text
         parts.append(dataclasses.replace(given, corpus_id=_id([digest, split, kept, *meaning]), shards=shards))
     return parts

@@ -8,17 +8,17 @@ from webtext.train.data.conversations import ChatCorpus, PackedConversations
 from webtext.train.data.corpus import Sequences, TokenizedCorpus
 from webtext.train.data.labels import Documents
 from webtext.train.objectives.kinds import Objective, lengths_of, objective_of
-from webtext.train.objectives.marks import Marks
 from webtext.train.objectives.sample import PADDING, Ids, Sample
+from webtext.train.objectives.special_tokens import SpecialTokens
 from webtext.train.settings import ModelConfig, TrainConfig
 
 
 class Samples:
     """What is random in a sample follows from the seed and its position in the run, so no layout changes it."""
 
-    def __init__(self, text: Sequences, objective: Objective, marks: Marks, train: TrainConfig) -> None:
+    def __init__(self, text: Sequences, objective: Objective, specials: SpecialTokens, train: TrainConfig) -> None:
         self.files, self.whole, self._lengths = text.files, text.whole, objective.lengths(train)
-        self._text, self._objective, self._marks, self._train = text, objective, marks, train
+        self._text, self._objective, self._specials, self._train = text, objective, specials, train
 
     def __len__(self) -> int:
         return len(self._text)
@@ -36,7 +36,7 @@ class Samples:
         return self._lengths.row(self._sample(self._text.draw(position, seed)[0], [position, seed, 1]))[None]
 
     def _sample(self, row: Ids, seeds: Sequence[int]) -> Sample:
-        return self._objective.sample(row[row != PADDING], self._marks, self._train, np.random.default_rng(seeds))
+        return self._objective.sample(row[row != PADDING], self._specials, self._train, np.random.default_rng(seeds))
 
 
 Stream = Sequences | Samples | PackedConversations
@@ -44,7 +44,7 @@ Stream = Sequences | Samples | PackedConversations
 
 class Streams:
     def __init__(self, corpus: TokenizedCorpus, model: ModelConfig, train: TrainConfig) -> None:
-        self._corpus, self._model, self._train, self._marks = corpus, model, train, marks_for(model, corpus)
+        self._corpus, self._model, self._train, self._specials = corpus, model, train, special_tokens_for(model, corpus)
 
     def open(self, split: str, source: str | None = None) -> Stream:
         """Take one source's part of a split, or all of it."""
@@ -52,9 +52,11 @@ class Streams:
         if isinstance(corpus, ChatCorpus):
             return PackedConversations(corpus.conversations[split], length)
         text = Documents(corpus, split, length, source) if corpus.labels else corpus.sequences(split, length, source)
-        return Samples(text, objective, self._marks, self._train) if objective and self._marks else text
+        return Samples(text, objective, self._specials, self._train) if objective and self._specials else text
 
 
-def marks_for(model: ModelConfig, corpus: TokenizedCorpus) -> Marks | None:
+def special_tokens_for(model: ModelConfig, corpus: TokenizedCorpus) -> SpecialTokens | None:
     objective = objective_of(model)
-    return Marks(corpus.definition, corpus.tokenizer.end_of_text, objective.MARKS) if objective else None
+    return (
+        SpecialTokens(corpus.definition, corpus.tokenizer.end_of_text, objective.SPECIAL_TOKENS) if objective else None
+    )

@@ -17,8 +17,8 @@ from webtext.train.evaluate.tasks import sample_of
 from webtext.train.infer.vocabulary import Vocabulary
 from webtext.train.model.families import require_causal, spec_of
 from webtext.train.objectives import masked
-from webtext.train.objectives.marks import Marks
 from webtext.train.objectives.sample import Sample
+from webtext.train.objectives.special_tokens import SpecialTokens
 from webtext.train.settings import ModelConfig
 
 _Z = statistics.NormalDist().inv_cdf(0.975)
@@ -33,7 +33,9 @@ class BiasProbe:
             require_causal(config, "--bias takes a BERT with no labels, and otherwise it")
         first_is, pairs = read_pairs(path)
         self._name, self._pairs, self._start = f"prefers_{first_is}", sample_of(pairs, limit), vocabulary.start
-        self._marks = Marks(vocabulary.definition, vocabulary.end_of_text, masked.MARKS) if is_masked else None
+        self._specials = (
+            SpecialTokens(vocabulary.definition, vocabulary.end_of_text, masked.SPECIAL_TOKENS) if is_masked else None
+        )
         self._sentences: list[tuple[list[int], Sequence[int]]] = []  # the tokens, and where each query masks one
         for pair in self._pairs:
             both = [vocabulary.encode(sentence) for sentence in pair[:2]]
@@ -47,11 +49,11 @@ class BiasProbe:
 
     def queries(self) -> Iterator[Query | Sample]:
         for tokens, places in self._sentences:
-            if not (marks := self._marks):
+            if not (specials := self._specials):
                 yield Query([self._start], [tokens])
                 continue
             for at in places:
-                inputs = [marks["cls_token"], *tokens[:at], marks["mask_token"], *tokens[at + 1 :], marks.end]
+                inputs = [specials["cls_token"], *tokens[:at], specials["mask_token"], *tokens[at + 1 :], specials.end]
                 yield Sample(np.array(inputs), np.array([at + 1]), np.array([tokens[at]]))
 
     def figures(self, scores: Iterator[Score]) -> Figures:

@@ -11,7 +11,7 @@ from torch import Tensor
 from webtext.core.errors import require
 from webtext.corpus.tasks.layouts import Question
 from webtext.corpus.tasks.questions import read_lambada, read_task, with_examples
-from webtext.train.call import Call
+from webtext.train.arguments import RunArguments
 from webtext.train.data.corpus import TokenizedCorpus
 from webtext.train.evaluate.scoring import Query, Score
 from webtext.train.evaluate.tasks import Task, sample_of
@@ -29,10 +29,10 @@ _Row = list[tuple[int, bool, int, int]]
 _PADDING = (0, True, 0, -1)
 
 
-def read_tasks(call: Call, corpus: TokenizedCorpus, train: TrainConfig) -> dict[str, Task]:
+def read_tasks(arguments: RunArguments, corpus: TokenizedCorpus, train: TrainConfig) -> dict[str, Task]:
     files: list[tuple[str, Path, Callable[[Path], list[Question]]]]
-    files = [(Path(file).stem, Path(file), read_task) for file in call.task]
-    files += [("lambada", Path(call.lambada), read_lambada)] if call.lambada else []
+    files = [(Path(file).stem, Path(file), read_task) for file in arguments.task]
+    files += [("lambada", Path(arguments.lambada), read_lambada)] if arguments.lambada else []
     tasks, vocabulary = dict[str, Task](), functools.cache(lambda: Vocabulary(corpus))
     for name, path, read in files:
         require(name not in tasks, f"Two tasks would be logged as {name}. Rename {path}.")

@@ -9,7 +9,7 @@ import torch
 
 from webtext.core.errors import WebtextError, require
 from webtext.train.checkpoint.description import Checkpoint
-from webtext.train.checkpoint.locate import StoredModel, config_of, with_marks
+from webtext.train.checkpoint.locate import StoredModel, config_of, with_special_tokens
 from webtext.train.data.corpus import training_tokens
 from webtext.train.data.labels import with_labels
 from webtext.train.data.samples import Samples, Streams
@@ -40,7 +40,7 @@ class ObjectiveValidation:
         if config.labels:
             require(bool(label or train.label), f"{config.name} is a classifier. Name what it tells with --label.")
             corpus = with_labels(corpus, label or train.label, say, config.labels)
-        self._streams = Streams(with_marks(corpus, config, model), config, train)
+        self._streams = Streams(with_special_tokens(corpus, config, model), config, train)
         for file in self._streams.open("validation").files:
             file.verify()
         counts = {source: len(self._streams.open("validation", source)) for source in training_tokens(corpus)}

@@ -10,7 +10,7 @@ from torch import Tensor
 from webtext.train.infer.attention import Span
 from webtext.train.infer.network import LOGIT_ROWS, Network
 from webtext.train.model.heads import label_losses
-from webtext.train.model.rotary import static_context
+from webtext.train.model.rope_scaling import static_context
 from webtext.train.objectives.sample import Sample
 
 

@@ -12,7 +12,7 @@ from webtext.train.export.source import Source
 from webtext.train.infer.attention import Span
 from webtext.train.infer.network import Network
 from webtext.train.infer.runtime import cpu_session
-from webtext.train.model.rotary import static_context
+from webtext.train.model.rope_scaling import static_context
 from webtext.train.parallel.mesh import Mesh
 
 # The error of the logits as a share of their spread, both as root mean squares.

@@ -12,7 +12,7 @@ from torch import Tensor
 from webtext.core.errors import require
 from webtext.train.export.gguf_tokenizer import add_tokenizer
 from webtext.train.export.source import Source
-from webtext.train.model import rotary
+from webtext.train.model import rope_scaling
 from webtext.train.model.families import spec_of
 from webtext.train.model.spec import Parameter
 from webtext.train.settings import ModelConfig
@@ -40,17 +40,18 @@ def write_gguf(source: Source, model_type: str, precision: str, folder: Path, sa
         _add_shape(writer, config)
         add_tokenizer(writer, source)
         if config.rope_scaling == "dynamic":
-            say(f"llama.cpp has no dynamic scaling, so the file's context is {rotary.static_context(config):,} tokens.")
+            context = rope_scaling.static_context(config)
+            say(f"llama.cpp has no dynamic scaling, so the file's context is {context:,} tokens.")
 
-        slowdowns = np.array(rotary.slowdowns(config), np.float32) if config.rope_scaling == "llama3" else None
+        slowdowns = np.array(rope_scaling.slowdowns(config), np.float32) if config.rope_scaling == "llama3" else None
         if slowdowns is not None:
             writer.add_tensor_info("rope_freqs.weight", slowdowns.shape, slowdowns.dtype, slowdowns.nbytes)
         for name, parameter in source.parameters.items():
-            theirs = names.get_name(parameter.theirs.name, try_suffixes=(".weight", ".bias"))
-            assert theirs, name
+            hf = names.get_name(parameter.hf.name, try_suffixes=(".weight", ".bias"))
+            assert hf, name
             block, block_bytes = gguf.GGML_QUANT_SIZES[types[name]]
             size = parameter.size // block * block_bytes
-            writer.add_tensor_info(theirs, _shape(parameter), np.dtype(np.float32), size, types[name])
+            writer.add_tensor_info(hf, _shape(parameter), np.dtype(np.float32), size, types[name])
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
@@ -70,7 +71,7 @@ def _check(config: ModelConfig, model_type: str) -> None:
         "model.head_size": model_type == "qwen2" and config.heads * config.head_width != config.hidden,
         "model.rope_scaling=llama3": model_type != "llama" and config.rope_scaling == "llama3",
         "settings of YaRN besides its factor and its original context": config.rope_scaling == "yarn"
-        and not rotary.is_plain_yarn(config),
+        and not rope_scaling.is_plain_yarn(config),
     }
     for what, is_lacking in lacking.items():
         require(not is_lacking, f"llama.cpp's {model_type} takes no {what}, so this model cannot be written as GGUF.")
@@ -80,7 +81,7 @@ def _add_shape(writer: gguf.GGUFWriter, config: ModelConfig) -> None:
     spec = spec_of(config)
     writer.add_vocab_size(config.vocab_size)
     writer.add_block_count(config.layers)
-    writer.add_context_length(rotary.static_context(config))
+    writer.add_context_length(rope_scaling.static_context(config))
     writer.add_embedding_length(config.hidden)
     writer.add_feed_forward_length(config.mlp_width)
     writer.add_head_count(config.heads)
@@ -95,7 +96,7 @@ def _add_shape(writer: gguf.GGUFWriter, config: ModelConfig) -> None:
         writer.add_rope_scaling_type(gguf.RopeScalingType(config.rope_scaling))
         writer.add_rope_scaling_factor(config.rope_factor)
     if config.rope_scaling == "yarn":
-        writer.add_rope_scaling_orig_ctx_len(rotary.original_context(config))
+        writer.add_rope_scaling_orig_ctx_len(rope_scaling.original_context(config))
 
 
 def _shape(parameter: Parameter) -> tuple[int, ...]:
@@ -113,7 +114,7 @@ def _values(source: Source, name: str, precision: str, pairs_neighbours: bool) -
     """Return a matrix as [outputs, inputs]. Its llama rotates neighbouring features, and we a head's two halves."""
     parameter, config = source.parameters[name], source.config
     values = source.read_as_theirs(name, precision)[1]
-    values = values.t() if parameter.by_input != parameter.theirs.transposed else values
+    values = values.t() if parameter.by_input != parameter.hf.transposed else values
     if pairs_neighbours and parameter.rotated:
         values = values.unflatten(0, (-1, 2, config.head_width // 2)).transpose(1, 2).flatten(0, 2)
     return values

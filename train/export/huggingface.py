@@ -19,7 +19,7 @@ from webtext.train.checkpoint.huggingface import (
 )
 from webtext.train.export.source import Source
 from webtext.train.objectives.kinds import Objective, objective_of
-from webtext.train.objectives.marks import SPELLINGS, Marks
+from webtext.train.objectives.special_tokens import SPELLINGS, SpecialTokens
 from webtext.train.step import DTYPES
 
 _FILE_BYTES = 2 << 30  # a file is put together in memory
@@ -94,20 +94,20 @@ def _causal(source: Source) -> _Tokens:
 def _marked(source: Source, objective: Objective) -> _Tokens:
     """The tokenizer frames a text as the objective did."""
     vocabulary = source.vocabulary
-    marks = Marks(vocabulary.definition, vocabulary.end_of_text, objective.MARKS)
+    specials = SpecialTokens(vocabulary.definition, vocabulary.end_of_text, objective.SPECIAL_TOKENS)
     require(
-        marks.definition == vocabulary.definition,
+        specials.definition == vocabulary.definition,
         f"The tokenizer of {source.name} lacks special tokens of its family, so it is not the model's own.",
     )
-    end = vocabulary.spelling(marks.end)
-    tokens = {role: spelling for role, spelling in marks.spellings.items() if role in SPELLINGS}
+    end = vocabulary.spelling(specials.end)
+    tokens = {role: spelling for role, spelling in specials.spellings.items() if role in SPELLINGS}
     options: dict[str, object] = {"sep_token" if "cls_token" in tokens else "eos_token": end, **tokens}
     if source.config.labels and isinstance(source.model, Checkpoint):  # it has never seen a longer text
         options["model_max_length"] = source.model.settings.train.sequence_length
-    start = {tokens["cls_token"]: marks["cls_token"]} if "cls_token" in tokens else {}
+    start = {tokens["cls_token"]: specials["cls_token"]} if "cls_token" in tokens else {}
     single = [*start, "$A", end]
-    frame = TemplateProcessing(single, [*single, "$B:1", f"{end}:1"], [*(start | {end: marks.end}).items()])
-    ids = {"eos_token_id": marks.end, "pad_token_id": marks["pad_token"]}
+    frame = TemplateProcessing(single, [*single, "$B:1", f"{end}:1"], [*(start | {end: specials.end}).items()])
+    ids = {"eos_token_id": specials.end, "pad_token_id": specials["pad_token"]}
     if vocabulary.decoder_start is not None:
         ids["decoder_start_token_id"] = vocabulary.decoder_start
     return ids, options, {"post_processor": json.loads(frame.__getstate__())}

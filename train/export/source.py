@@ -10,7 +10,7 @@ from torch import Tensor
 
 from webtext.core.errors import WebtextError, require
 from webtext.train.checkpoint.huggingface import CONFIG, HuggingFaceModel
-from webtext.train.checkpoint.huggingface_weights import their_tensor
+from webtext.train.checkpoint.huggingface_weights import hf_tensor
 from webtext.train.checkpoint.load import open_weights
 from webtext.train.checkpoint.locate import StoredModel, config_of
 from webtext.train.export.splitting import is_byte_level, normalizer_of, rule_of
@@ -68,4 +68,4 @@ class Source:
     def read_as_theirs(self, name: str, precision: str = "fp32") -> tuple[str, Tensor]:
         """Return a parameter's name and values as Hugging Face's files have them."""
         parameter = self.parameters[name]
-        return parameter.theirs.name, their_tensor(parameter, self.read(name, precision), self.config)
+        return parameter.hf.name, hf_tensor(parameter, self.read(name, precision), self.config)

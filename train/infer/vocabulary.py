@@ -13,7 +13,7 @@ from webtext.train.checkpoint.locate import StoredModel, config_of, tokenizer_of
 from webtext.train.checkpoint.tokens import parse_tokenizer, published_config
 from webtext.train.data.corpus import TokenizedCorpus
 from webtext.train.model.families import spec_of
-from webtext.train.objectives.marks import Marks
+from webtext.train.objectives.special_tokens import SpecialTokens
 from webtext.train.tokenizer_config import TokenizerConfig
 
 BROKEN = "\ufffd"  # what the bytes of an unfinished character decode to
@@ -47,7 +47,7 @@ class Vocabulary:
         self.special_tokens = usual | config.special_tokens  # as a chat template knows them
         self.decoder_start: int | None = None  # the first token that a decoder takes, if an encoder has the prompt
         if not isinstance(model, TokenizedCorpus) and spec_of(config_of(model)).encoder:
-            own = Marks(definition, self.end_of_text, ["pad_token"])["pad_token"]
+            own = SpecialTokens(definition, self.end_of_text, ["pad_token"])["pad_token"]
             self.decoder_start = (
                 own if isinstance(model, Checkpoint) else model.side_file(CONFIG).get("pad_token_id", 0)
             )

@@ -4,20 +4,20 @@ Needs no torch.
 """
 
 from webtext.core.errors import require
+from webtext.train.model.hf_config import Fields, HFConfig
 from webtext.train.model.spec import (
     MLP,
     Attention,
     Block,
+    HFWeight,
     LabelHead,
     Linear,
     ModelSpec,
     Norm,
     Parameter,
     Table,
-    Theirs,
     WordHead,
 )
-from webtext.train.model.their_config import Fields, TheirConfig
 from webtext.train.settings import ModelConfig
 
 TITLE = "BERT"
@@ -53,18 +53,18 @@ _CLASSIFIER = "BertForSequenceClassification"
 def describe(config: ModelConfig) -> ModelSpec:
     hidden, wide, std, layer = config.hidden, config.mlp_width, config.init_std, "bert.encoder.layer.{}"
     query, key, value = (
-        Linear.column(hidden, hidden, "heads", std, True, Theirs(f"{layer}.attention.self.{name}"))
+        Linear.column(hidden, hidden, "heads", std, True, HFWeight(f"{layer}.attention.self.{name}"))
         for name in ("query", "key", "value")
     )
-    out = Linear.row(hidden, hidden, "heads", std, True, Theirs(f"{layer}.attention.output.dense", transposed=True))
+    out = Linear.row(hidden, hidden, "heads", std, True, HFWeight(f"{layer}.attention.output.dense", transposed=True))
     mlp = MLP(
-        up=Linear.column(hidden, wide, "mlp", std, True, Theirs(f"{layer}.intermediate.dense")),
-        down=Linear.row(wide, hidden, "mlp", std, True, Theirs(f"{layer}.output.dense", transposed=True)),
+        up=Linear.column(hidden, wide, "mlp", std, True, HFWeight(f"{layer}.intermediate.dense")),
+        down=Linear.row(wide, hidden, "mlp", std, True, HFWeight(f"{layer}.output.dense", transposed=True)),
         activation="gelu",
     )
     norms = [Norm.layer(hidden, f"{layer}.{name}.LayerNorm") for name in ("attention.output", "output")]
     tokens, positions, segments = (
-        Theirs(f"bert.embeddings.{name}_embeddings.weight") for name in ("word", "position", "token_type")
+        HFWeight(f"bert.embeddings.{name}_embeddings.weight") for name in ("word", "position", "token_type")
     )
     table, tied = (config.vocab_size, hidden), not config.labels
     return ModelSpec(
@@ -86,22 +86,22 @@ def _head(config: ModelConfig) -> LabelHead | WordHead:
         pool = Linear.whole(hidden, hidden, std, "bert.pooler.dense")
         return LabelHead(pool, Linear.whole(hidden, len(config.labels), std, "classifier"))
     return WordHead(
-        Parameter((config.vocab_size,), "vector", Theirs("cls.predictions.bias"), "vocabulary"),
+        Parameter((config.vocab_size,), "vector", HFWeight("cls.predictions.bias"), "vocabulary"),
         Linear.whole(hidden, hidden, std, "cls.predictions.transform.dense"),
         Norm.layer(hidden, "cls.predictions.transform.LayerNorm", inside=True),
     )
 
 
-def read_config(theirs: TheirConfig, name: str) -> ModelConfig:
-    theirs.hold_to(_FIXED)
-    values = theirs.take(_FIELDS)
+def read_config(hf: HFConfig, name: str) -> ModelConfig:
+    hf.hold_to(_FIXED)
+    values = hf.take(_FIELDS)
     if values["attention_dropout"] == values["dropout"]:
         del values["attention_dropout"]
-    if _CLASSIFIER in theirs.get("architectures", []):
-        names = theirs.get("id2label", {"0": "LABEL_0", "1": "LABEL_1"})
-        require(set(names) == set(map(str, range(len(names)))), f"{theirs.file} has gaps in its id2label.")
+    if _CLASSIFIER in hf.get("architectures", []):
+        names = hf.get("id2label", {"0": "LABEL_0", "1": "LABEL_1"})
+        require(set(names) == set(map(str, range(len(names)))), f"{hf.file} has gaps in its id2label.")
         values["labels"] = tuple(str(names[str(index)]) for index in range(len(names)))
-        theirs.hold_to({"problem_type": (_problem_type(values["labels"]), None)})
+        hf.hold_to({"problem_type": (_problem_type(values["labels"]), None)})
     return ModelConfig(name, family="bert", **values)
 
 
@@ -110,7 +110,7 @@ def write_config(config: ModelConfig) -> dict[str, object]:
         "architectures": ["BertForMaskedLM"],
         "model_type": "bert",
         **{key: allowed[0] for key, allowed in _FIXED.items()},
-        **{theirs: getattr(config, ours) for ours, (theirs, _) in _FIELDS.items()},
+        **{hf: getattr(config, ours) for ours, (hf, _) in _FIELDS.items()},
         "intermediate_size": config.mlp_width,
         "attention_probs_dropout_prob": config.dropout_at("attention"),
     }

@@ -5,8 +5,8 @@ from typing import Protocol
 
 from webtext.core.errors import require
 from webtext.train.model import bert, gpt2, llama, t5
+from webtext.train.model.hf_config import HFConfig
 from webtext.train.model.spec import ModelSpec
-from webtext.train.model.their_config import TheirConfig
 from webtext.train.settings import ModelConfig
 
 
@@ -34,7 +34,7 @@ class Family(Protocol):
 
     def describe(self, config: ModelConfig) -> ModelSpec: ...
 
-    def read_config(self, theirs: TheirConfig, name: str) -> ModelConfig: ...
+    def read_config(self, hf: HFConfig, name: str) -> ModelConfig: ...
 
     def write_config(self, config: ModelConfig) -> dict[str, object]: ...
 

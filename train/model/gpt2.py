@@ -3,8 +3,8 @@
 import math
 
 from webtext.train.model import window
-from webtext.train.model.spec import MLP, Attention, Block, Experts, Linear, ModelSpec, Norm, Parameter, Table, Theirs
-from webtext.train.model.their_config import Fields, TheirConfig
+from webtext.train.model.hf_config import Fields, HFConfig
+from webtext.train.model.spec import MLP, Attention, Block, Experts, HFWeight, Linear, ModelSpec, Norm, Parameter, Table
 from webtext.train.settings import ModelConfig
 
 TITLE = "GPT-2"
@@ -47,16 +47,16 @@ def describe(config: ModelConfig) -> ModelSpec:
     residual_std, layer = std / math.sqrt(2 * config.layers), "transformer.h.{}"
     # They store every linear layer as [inputs, outputs], as we do only the row-parallel ones.
     attention = Attention(
-        qkv=Linear.column(hidden, 3 * hidden, "heads", std, True, Theirs(f"{layer}.attn.c_attn", True, fused=3)),
-        out=Linear.row(hidden, hidden, "heads", residual_std, True, Theirs(f"{layer}.attn.c_proj")),
+        qkv=Linear.column(hidden, 3 * hidden, "heads", std, True, HFWeight(f"{layer}.attn.c_attn", True, fused=3)),
+        out=Linear.row(hidden, hidden, "heads", residual_std, True, HFWeight(f"{layer}.attn.c_proj")),
     )
     mlp = MLP(
-        up=Linear.column(hidden, wide, "mlp", std, True, Theirs(f"{layer}.mlp.c_fc", transposed=True)),
-        down=Linear.row(wide, hidden, "mlp", residual_std, True, Theirs(f"{layer}.mlp.c_proj")),
+        up=Linear.column(hidden, wide, "mlp", std, True, HFWeight(f"{layer}.mlp.c_fc", transposed=True)),
+        down=Linear.row(wide, hidden, "mlp", residual_std, True, HFWeight(f"{layer}.mlp.c_proj")),
         activation="gelu_tanh",
     )
     first_norm, second_norm = (Norm.layer(hidden, f"{layer}.ln_{number}") for number in (1, 2))
-    tokens, positions = Theirs("transformer.wte.weight"), Theirs("transformer.wpe.weight")
+    tokens, positions = HFWeight("transformer.wte.weight"), HFWeight("transformer.wpe.weight")
     return ModelSpec(
         config=config,
         embedding=Table(Parameter((config.vocab_size, hidden), "embedding", tokens, "vocabulary", tied=True, std=std)),
@@ -66,10 +66,10 @@ def describe(config: ModelConfig) -> ModelSpec:
     )
 
 
-def read_config(theirs: TheirConfig, name: str) -> ModelConfig:
-    theirs = TheirConfig({_ALIASES.get(key, key): value for key, value in theirs.stored.items()}, theirs.file)
-    theirs.hold_to(_FIXED)
-    values = theirs.take(_FIELDS)
+def read_config(hf: HFConfig, name: str) -> ModelConfig:
+    hf = HFConfig({_ALIASES.get(key, key): value for key, value in hf.stored.items()}, hf.file)
+    hf.hold_to(_FIXED)
+    values = hf.take(_FIELDS)
     alike = [site for site in ("embedding_dropout", "attention_dropout") if values[site] == values["dropout"]]
     return ModelConfig(name, **values | dict.fromkeys(alike))  # type: ignore[arg-type]
 
@@ -79,7 +79,7 @@ def write_config(config: ModelConfig) -> dict[str, object]:
         "architectures": ["GPT2LMHeadModel"],
         "model_type": "gpt2",
         **{key: allowed[0] for key, allowed in _FIXED.items()},
-        **{theirs: getattr(config, ours) for ours, (theirs, _) in _FIELDS.items()},
+        **{hf: getattr(config, ours) for ours, (hf, _) in _FIELDS.items()},
         "n_inner": config.mlp_width,
         "n_ctx": config.context,  # transformers has dropped it, and converters such as llama.cpp's still read it
         "embd_pdrop": config.dropout_at("embedding"),

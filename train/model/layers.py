@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from webtext.train.model import spec
 from webtext.train.model.attention import Attend
-from webtext.train.model.rotation import Rotation
+from webtext.train.model.rope import Rotation
 from webtext.train.parallel.experts import run_experts
 from webtext.train.parallel.layout import even_share
 from webtext.train.parallel.loss import sum_type

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from webtext.core.errors import require
-from webtext.train.model import rotary, window
-from webtext.train.model.spec import MLP, Attention, Block, Experts, Linear, ModelSpec, Norm, Parameter, Table, Theirs
-from webtext.train.model.their_config import Fields, TheirConfig
+from webtext.train.model import rope_scaling, window
+from webtext.train.model.hf_config import Fields, HFConfig
+from webtext.train.model.spec import MLP, Attention, Block, Experts, HFWeight, Linear, ModelSpec, Norm, Parameter, Table
 from webtext.train.settings import ROTARY, ModelConfig
 
 TITLE = "Llama"
@@ -69,32 +69,34 @@ _BIASES = {
 
 def describe(config: ModelConfig) -> ModelSpec:
     hidden, wide, std, head = config.hidden, config.mlp_width, config.init_std, config.head_width
-    rotary.check(config)
+    rope_scaling.check(config)
     queries, keys, layer = config.heads * head, config.kv_count * head, "model.layers.{}"
     qkv_bias, out_bias, mlp_bias = _BIASES[config.biases or "none"]
     residual_std = 0.0 if config.zero_init else std / math.sqrt(2 * config.layers)
 
-    def theirs(module: str, transposed: bool = False) -> Theirs:
-        return Theirs(f"{layer}.{module}_proj", transposed)
+    def hf(module: str, transposed: bool = False) -> HFWeight:
+        return HFWeight(f"{layer}.{module}_proj", transposed)
 
     attention = Attention(
-        query=Linear.column(hidden, queries, "heads", std, qkv_bias, theirs("self_attn.q")).marked(rotated=True),
-        key=Linear.column(hidden, keys, "kv_heads", std, qkv_bias, theirs("self_attn.k")).marked(rotated=True),
-        value=Linear.column(hidden, keys, "kv_heads", std, qkv_bias, theirs("self_attn.v")),
+        query=Linear.column(hidden, queries, "heads", std, qkv_bias, hf("self_attn.q")).marked(rotated=True),
+        key=Linear.column(hidden, keys, "kv_heads", std, qkv_bias, hf("self_attn.k")).marked(rotated=True),
+        value=Linear.column(hidden, keys, "kv_heads", std, qkv_bias, hf("self_attn.v")),
         query_norm=Norm.rms(head, f"{layer}.self_attn.q_norm", inside=True) if config.qk_norm else None,
         key_norm=Norm.rms(head, f"{layer}.self_attn.k_norm", inside=True) if config.qk_norm else None,
-        out=Linear.row(queries, hidden, "heads", residual_std, out_bias, theirs("self_attn.o", transposed=True)),
+        out=Linear.row(queries, hidden, "heads", residual_std, out_bias, hf("self_attn.o", transposed=True)),
     )
     mlp = MLP(
-        gate=Linear.column(hidden, wide, "mlp", std, mlp_bias, theirs("mlp.gate")),
-        up=Linear.column(hidden, wide, "mlp", std, mlp_bias, theirs("mlp.up")),
-        down=Linear.row(wide, hidden, "mlp", residual_std, mlp_bias, theirs("mlp.down", transposed=True)),
+        gate=Linear.column(hidden, wide, "mlp", std, mlp_bias, hf("mlp.gate")),
+        up=Linear.column(hidden, wide, "mlp", std, mlp_bias, hf("mlp.up")),
+        down=Linear.row(wide, hidden, "mlp", residual_std, mlp_bias, hf("mlp.down", transposed=True)),
         activation="silu",
     )
     norms = [Norm.rms(hidden, f"{layer}.{name}_layernorm") for name in ("input", "post_attention")]
     table, tied = (config.vocab_size, hidden), config.tied_output
     first_std, last_std = (1.0, 0.0) if config.zero_init and not tied else (std, std)
-    tokens = Parameter(table, "embedding", Theirs("model.embed_tokens.weight"), "vocabulary", tied=tied, std=first_std)
+    tokens = Parameter(
+        table, "embedding", HFWeight("model.embed_tokens.weight"), "vocabulary", tied=tied, std=first_std
+    )
     return ModelSpec(
         config=config,
         embedding=Table(tokens),
@@ -102,20 +104,20 @@ def describe(config: ModelConfig) -> ModelSpec:
         final_norm=Norm.rms(hidden, "model.norm"),
         output=None
         if tied
-        else Table(Parameter(table, "output", Theirs("lm_head.weight"), "vocabulary", std=last_std)),
+        else Table(Parameter(table, "output", HFWeight("lm_head.weight"), "vocabulary", std=last_std)),
     )
 
 
-def read_config(theirs: TheirConfig, name: str) -> ModelConfig:
-    kind = theirs.stored["model_type"]
-    theirs = TheirConfig(_OTHER_DEFAULTS[kind] | theirs.stored, theirs.file)
-    theirs.hold_to(_FIXED)
-    attention = kind in ("llama", "qwen3") and theirs.get("attention_bias", False)
-    mlp = kind == "llama" and theirs.get("mlp_bias", False)
+def read_config(hf: HFConfig, name: str) -> ModelConfig:
+    kind = hf.stored["model_type"]
+    hf = HFConfig(_OTHER_DEFAULTS[kind] | hf.stored, hf.file)
+    hf.hold_to(_FIXED)
+    attention = kind in ("llama", "qwen3") and hf.get("attention_bias", False)
+    mlp = kind == "llama" and hf.get("mlp_bias", False)
     wanted = (True, False, False) if kind == "qwen2" else (attention, attention, mlp)
     values: dict[str, Any] = {"biases": next(name for name, own in _BIASES.items() if own == wanted)}
-    values |= theirs.take(_FIELDS) | rotary.read_config(theirs)
-    values |= window.read_config(theirs, values["layers"])
+    values |= hf.take(_FIELDS) | rope_scaling.read_config(hf)
+    values |= window.read_config(hf, values["layers"])
     values["attention_dropout"] = values["attention_dropout"] or None
     return ModelConfig(name, family="llama", qk_norm=kind == "qwen3", **values)
 
@@ -138,13 +140,13 @@ def write_config(config: ModelConfig) -> dict[str, object]:
         "architectures": [f"{kind.title()}ForCausalLM"],
         "model_type": kind,
         "hidden_act": "silu",
-        **{theirs: getattr(config, ours) for ours, (theirs, _) in _FIELDS.items()},
+        **{hf: getattr(config, ours) for ours, (hf, _) in _FIELDS.items()},
         "num_key_value_heads": config.kv_count,
         "head_dim": config.head_width,
         "intermediate_size": config.mlp_width,
         "attention_dropout": config.dropout_at("attention"),
         **({"attention_bias": out_bias} if kind in ("llama", "qwen3") else {}),
         **({"mlp_bias": mlp_bias} if kind == "llama" else {}),
-        **rotary.write_config(config),
+        **rope_scaling.write_config(config),
         **({} if kind == "llama" else window.write_config(config, kind)),
     }

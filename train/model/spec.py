@@ -18,7 +18,7 @@ from webtext.train.settings import ModelConfig
 Activation = Literal["gelu", "gelu_tanh", "relu", "silu"]
 
 
-class Theirs(NamedTuple):
+class HFWeight(NamedTuple):
     """A parameter in Hugging Face's files."""
 
     name: str  # {} stands for the layer
@@ -30,7 +30,7 @@ class Theirs(NamedTuple):
 class Parameter:
     shape: tuple[int, ...]
     role: Role
-    theirs: Theirs
+    hf: HFWeight
     split: Split | None = None  # what tensor ranks share out of its first dimension
     inside: bool = False  # it is used inside a split region
     by_input: bool = False  # a matrix of [inputs, outputs]
@@ -96,24 +96,24 @@ class Linear(Layer):
     bias: Parameter | None
 
     @classmethod
-    def column(cls, inputs: int, outputs: int, split: Split, std: float, bias: bool, theirs: Theirs) -> "Linear":
+    def column(cls, inputs: int, outputs: int, split: Split, std: float, bias: bool, hf: HFWeight) -> "Linear":
         """Each tensor rank computes some of the outputs."""
-        weight = Parameter((outputs, inputs), "hidden", _member(theirs, "weight"), split, inside=True, std=std)
-        offsets = Parameter((outputs,), "vector", _member(theirs, "bias"), split, inside=True)
+        weight = Parameter((outputs, inputs), "hidden", _member(hf, "weight"), split, inside=True, std=std)
+        offsets = Parameter((outputs,), "vector", _member(hf, "bias"), split, inside=True)
         return cls(weight, offsets if bias else None)
 
     @classmethod
-    def row(cls, inputs: int, outputs: int, split: Split, std: float, bias: bool, theirs: Theirs) -> "Linear":
+    def row(cls, inputs: int, outputs: int, split: Split, std: float, bias: bool, hf: HFWeight) -> "Linear":
         """Each tensor rank takes some of the inputs."""
-        weight = Parameter((inputs, outputs), "hidden", _member(theirs, "weight"), split, by_input=True, std=std)
-        offsets = Parameter((outputs,), "vector", _member(theirs, "bias"), inside=True)
+        weight = Parameter((inputs, outputs), "hidden", _member(hf, "weight"), split, by_input=True, std=std)
+        offsets = Parameter((outputs,), "vector", _member(hf, "bias"), inside=True)
         return cls(weight, offsets if bias else None)
 
     @classmethod
-    def whole(cls, inputs: int, outputs: int, std: float, theirs: str) -> "Linear":
+    def whole(cls, inputs: int, outputs: int, std: float, hf: str) -> "Linear":
         """Every tensor rank computes all of it, after the blocks, and finds a part of its gradient."""
-        weight = Parameter((outputs, inputs), "output", Theirs(f"{theirs}.weight"), inside=True, std=std)
-        return cls(weight, Parameter((outputs,), "vector", Theirs(f"{theirs}.bias"), inside=True))
+        weight = Parameter((outputs, inputs), "output", HFWeight(f"{hf}.weight"), inside=True, std=std)
+        return cls(weight, Parameter((outputs,), "vector", HFWeight(f"{hf}.bias"), inside=True))
 
     def marked(self, **flags: Any) -> "Linear":
         return Linear(dataclasses.replace(self.weight, **flags), self.bias and dataclasses.replace(self.bias, **flags))
@@ -125,13 +125,13 @@ class Norm(Layer):
     bias: Parameter | None  # a layer norm has one, and RMSNorm none
 
     @classmethod
-    def rms(cls, width: int, theirs: str, inside: bool = False) -> "Norm":
-        return cls(Parameter((width,), "vector", Theirs(f"{theirs}.weight"), inside=inside, mean=1.0), None)
+    def rms(cls, width: int, hf: str, inside: bool = False) -> "Norm":
+        return cls(Parameter((width,), "vector", HFWeight(f"{hf}.weight"), inside=inside, mean=1.0), None)
 
     @classmethod
-    def layer(cls, width: int, theirs: str, inside: bool = False) -> "Norm":
-        bias = Parameter((width,), "vector", Theirs(f"{theirs}.bias"), inside=inside)
-        return cls(cls.rms(width, theirs, inside).weight, bias)
+    def layer(cls, width: int, hf: str, inside: bool = False) -> "Norm":
+        bias = Parameter((width,), "vector", HFWeight(f"{hf}.bias"), inside=inside)
+        return cls(cls.rms(width, hf, inside).weight, bias)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,7 +167,7 @@ class Experts(Layer):
         if not config.experts:
             return mlp
         # The gates weigh partial sums of the experts' outputs, so the router is inside the split region.
-        router = Parameter((config.experts, config.hidden), "router", Theirs(""), inside=True, std=config.init_std)
+        router = Parameter((config.experts, config.hidden), "router", HFWeight(""), inside=True, std=config.init_std)
         linears = {name: part.marked(expert=True) for name, part in vars(mlp).items() if isinstance(part, Linear)}
         return cls(router, MLP(**linears, activation=mlp.activation))
 
@@ -246,8 +246,9 @@ class ModelSpec:
 
     def ends(self, first: bool, last: bool) -> dict[str, Parameter]:
         """Return what a rank holds besides blocks, if it has the first stage, the last or both."""
-        names = ["embedding", "positions", "distances", "segments", "embedding_norm"] * first
-        names += ["final_norm", "head", "embedding" if self.embedding.weight.tied else "output"] * last
+        names = ["embedding", "positions", "distances", "segments", "embedding_norm"] if first else []
+        if last:
+            names += ["final_norm", "head", "embedding" if self.embedding.weight.tied else "output"]
         layers: dict[str, Layer | None] = {name: getattr(self, name) for name in names}
         return {f"{path}.{name}": part for path, layer in layers.items() if layer for name, part in layer.parameters()}
 
@@ -277,8 +278,8 @@ class ModelSpec:
         for index in range(self.config.layers):
             number = index if index in self.encoder_layers else index - len(self.encoder_layers)  # they count anew
             for name, part in self.block_at(index).parameters():
-                theirs = part.theirs._replace(name=part.theirs.name.format(number))
-                found[f"blocks.{index}.{name}"] = dataclasses.replace(part, theirs=theirs)
+                hf = part.hf._replace(name=part.hf.name.format(number))
+                found[f"blocks.{index}.{name}"] = dataclasses.replace(part, hf=hf)
         if self.encoder:
             found |= {f"encoder_norm.{name}": part for name, part in self.encoder.norm.parameters()}
         return found | self.ends(False, True)
@@ -302,5 +303,5 @@ class ModelSpec:
         return experts + sum(part.size for part in parts if not part.expert)
 
 
-def _member(module: Theirs, name: str) -> Theirs:
-    return Theirs(f"{module.name}.{name}", module.transposed and name == "weight", module.fused)
+def _member(module: HFWeight, name: str) -> HFWeight:
+    return HFWeight(f"{module.name}.{name}", module.transposed and name == "weight", module.fused)

@@ -4,21 +4,21 @@ import dataclasses
 from typing import Any
 
 from webtext.core.errors import require
+from webtext.train.model.hf_config import Fields, HFConfig
 from webtext.train.model.spec import (
     MLP,
     Attention,
     Block,
     Distances,
     Encoder,
+    HFWeight,
     Linear,
     ModelSpec,
     Norm,
     Parameter,
     Scale,
     Table,
-    Theirs,
 )
-from webtext.train.model.their_config import Fields, TheirConfig
 from webtext.train.settings import ModelConfig
 
 TITLE = "T5"
@@ -51,7 +51,7 @@ def describe(config: ModelConfig) -> ModelSpec:
     )
     hidden, table, tied = config.hidden, (config.vocab_size, config.hidden), config.tied_output
     biases = (
-        Parameter((config.distance_buckets, config.heads), "positions", Theirs(name), std=hidden**-0.5)
+        Parameter((config.distance_buckets, config.heads), "positions", HFWeight(name), std=hidden**-0.5)
         for name in (
             f"{half}.block.0.layer.0.SelfAttention.relative_attention_bias.weight" for half in ("encoder", "decoder")
         )
@@ -61,12 +61,12 @@ def describe(config: ModelConfig) -> ModelSpec:
         cross_norm=Norm.rms(hidden, "decoder.block.{}.layer.1.layer_norm"),
         cross_attention=_attention(config, "decoder.block.{}.layer.1.EncDecAttention"),
     )
-    output = Parameter(table, "output", Theirs("lm_head.weight"), "vocabulary", std=hidden**-0.5)
+    output = Parameter(table, "output", HFWeight("lm_head.weight"), "vocabulary", std=hidden**-0.5)
     return ModelSpec(
         config=config,
         is_causal=False,
         objectives=("spans",),
-        embedding=Table(Parameter(table, "embedding", Theirs("shared.weight"), "vocabulary", tied=tied, std=1.0)),
+        embedding=Table(Parameter(table, "embedding", HFWeight("shared.weight"), "vocabulary", tied=tied, std=1.0)),
         distances=Distances(*biases),
         encoder=Encoder(
             config.layers - config.decoder_depth,
@@ -85,10 +85,10 @@ def _attention(config: ModelConfig, module: str) -> Attention:
     hidden, width = config.hidden, config.heads * config.head_width
     deviations = {"q": (hidden * config.head_width) ** -0.5, "k": hidden**-0.5, "v": hidden**-0.5}
     query, key, value = (
-        Linear.column(hidden, width, "heads", std, False, Theirs(f"{module}.{name}"))
+        Linear.column(hidden, width, "heads", std, False, HFWeight(f"{module}.{name}"))
         for name, std in deviations.items()
     )
-    out = Linear.row(width, hidden, "heads", width**-0.5, False, Theirs(f"{module}.o", transposed=True))
+    out = Linear.row(width, hidden, "heads", width**-0.5, False, HFWeight(f"{module}.o", transposed=True))
     return Attention(query=query, key=key, value=value, out=out, is_scaled=False)
 
 
@@ -96,9 +96,9 @@ def _block(config: ModelConfig, layer: str, mlp_number: int) -> Block:
     hidden, wide, module = config.hidden, config.mlp_width, f"{layer}.{mlp_number}.DenseReluDense"
 
     def widening(name: str) -> Linear:
-        return Linear.column(hidden, wide, "mlp", hidden**-0.5, False, Theirs(f"{module}.{name}"))
+        return Linear.column(hidden, wide, "mlp", hidden**-0.5, False, HFWeight(f"{module}.{name}"))
 
-    down = Linear.row(wide, hidden, "mlp", wide**-0.5, False, Theirs(f"{module}.wo", transposed=True))
+    down = Linear.row(wide, hidden, "mlp", wide**-0.5, False, HFWeight(f"{module}.wo", transposed=True))
     gated = MLP(gate=widening("wi_0"), up=widening("wi_1"), down=down, activation="gelu_tanh")
     return Block(
         Norm.rms(hidden, f"{layer}.0.layer_norm"),
@@ -108,14 +108,14 @@ def _block(config: ModelConfig, layer: str, mlp_number: int) -> Block:
     )
 
 
-def read_config(theirs: TheirConfig, name: str) -> ModelConfig:
-    start = theirs.get("pad_token_id", 0)
-    theirs.hold_to({"feed_forward_proj": _MLPS, "decoder_start_token_id": (start, None)})
-    encoder, is_gated = theirs.get("num_layers", 6), theirs.get("feed_forward_proj", _MLPS[0]) == _MLPS[1]
-    theirs.hold_to({"dense_act_fn": ("gelu_new" if is_gated else "relu",), "is_gated_act": (is_gated,)})
-    values: dict[str, Any] = theirs.take(_FIELDS) | {"decoder_layers": theirs.get("num_decoder_layers", encoder)}
+def read_config(hf: HFConfig, name: str) -> ModelConfig:
+    start = hf.get("pad_token_id", 0)
+    hf.hold_to({"feed_forward_proj": _MLPS, "decoder_start_token_id": (start, None)})
+    encoder, is_gated = hf.get("num_layers", 6), hf.get("feed_forward_proj", _MLPS[0]) == _MLPS[1]
+    hf.hold_to({"dense_act_fn": ("gelu_new" if is_gated else "relu",), "is_gated_act": (is_gated,)})
+    values: dict[str, Any] = hf.take(_FIELDS) | {"decoder_layers": hf.get("num_decoder_layers", encoder)}
     # transformers 5 calls every T5 tied, and tells the others by the second key.
-    tied = theirs.get("tie_word_embeddings", True) and theirs.get("scale_decoder_outputs", True)
+    tied = hf.get("tie_word_embeddings", True) and hf.get("scale_decoder_outputs", True)
     layers = encoder + values["decoder_layers"]
     return ModelConfig(name, layers, family="t5", gated_mlp=is_gated, tied_output=tied, **values)
 
@@ -125,7 +125,7 @@ def write_config(config: ModelConfig) -> dict[str, object]:
         "architectures": ["T5ForConditionalGeneration"],
         "model_type": "t5",
         "is_encoder_decoder": True,
-        **{theirs: getattr(config, ours) for ours, (theirs, _) in _FIELDS.items()},
+        **{hf: getattr(config, ours) for ours, (hf, _) in _FIELDS.items()},
         "num_layers": config.layers - config.decoder_depth,
         "num_decoder_layers": config.decoder_depth,
         "d_kv": config.head_width,

@@ -14,7 +14,7 @@ from webtext.train.model.heads import LabelHead, head_for
 from webtext.train.model.layers import MLP, Attention, Builder, MixtureOfExperts, Norm
 from webtext.train.model.packing import Packing, PairPacking
 from webtext.train.model.randomness import seed_dropout
-from webtext.train.model.rotation import Rotation, Rotations
+from webtext.train.model.rope import Rotation, Rotations
 from webtext.train.model.window import window_at
 from webtext.train.parallel.layout import Stage
 from webtext.train.parallel.loss import cross_entropy

@@ -1,7 +1,7 @@
 """Which layers attend in a sliding window, what that costs, and how Hugging Face's configs say so. Needs no torch."""
 
 from webtext.core.errors import require
-from webtext.train.model.their_config import TheirConfig
+from webtext.train.model.hf_config import HFConfig
 from webtext.train.settings import ModelConfig
 
 OPTIONS = ("window", "window_layers")
@@ -25,18 +25,19 @@ def banded(config: ModelConfig, length: int) -> tuple[float, int]:
     return layers / config.layers, CHUNKS * chunk_for(config.window)
 
 
-def read_config(theirs: TheirConfig, layers: int) -> dict[str, object]:
-    is_qwen = theirs.stored["model_type"].startswith("qwen")
-    is_on = theirs.get("use_sliding_window", False) if is_qwen else theirs.stored["model_type"] != "llama"
-    window, first = theirs.get("sliding_window", 0) * is_on, theirs.get("max_window_layers", 28) * is_qwen
-    types = theirs.get("layer_types", [_TYPES[window > 0 and layer >= first] for layer in range(layers)])
+def read_config(hf: HFConfig, layers: int) -> dict[str, object]:
+    is_qwen = hf.stored["model_type"].startswith("qwen")
+    is_on = hf.get("use_sliding_window", False) if is_qwen else hf.stored["model_type"] != "llama"
+    window = hf.get("sliding_window", 0) if is_on else 0
+    first = hf.get("max_window_layers", 28) if is_qwen else 0
+    types = hf.get("layer_types", [_TYPES[window > 0 and layer >= first] for layer in range(layers)])
     if all(each == _TYPES[0] for each in types):
         return {}
     patterns = {"all": [_TYPES[1]] * layers, "alternate": [_TYPES[layer % 2] for layer in range(layers)]}
     found = [name for name, pattern in patterns.items() if pattern == types and window]
     require(
         bool(found),
-        f"{theirs.file} has layer_types or max_window_layers that are not supported. A sliding_window must be in all "
+        f"{hf.file} has layer_types or max_window_layers that are not supported. A sliding_window must be in all "
         "layers, or in every second one after a full one.",
     )
     return {"window": window, "window_layers": found[0]}

@@ -7,8 +7,8 @@ import numpy as np
 from webtext.core.errors import require
 from webtext.train.model.families import spec_of
 from webtext.train.objectives import labels, masked, spans
-from webtext.train.objectives.marks import Marks
 from webtext.train.objectives.sample import Ids, Lengths, Sample
+from webtext.train.objectives.special_tokens import SpecialTokens
 from webtext.train.settings import ModelConfig, TrainConfig
 
 
@@ -16,7 +16,7 @@ class Objective(Protocol):
     """What an objective's module states."""
 
     @property
-    def MARKS(self) -> tuple[str, ...]: ...
+    def SPECIAL_TOKENS(self) -> tuple[str, ...]: ...
 
     @property
     def OPTIONS(self) -> tuple[str, ...]:
@@ -28,12 +28,12 @@ class Objective(Protocol):
 
     def lengths(self, train: TrainConfig) -> Lengths: ...
 
-    def sample(self, row: Ids, marks: Marks, train: TrainConfig, random: np.random.Generator) -> Sample:
+    def sample(self, row: Ids, specials: SpecialTokens, train: TrainConfig, random: np.random.Generator) -> Sample:
         """The row has up to `lengths(train).text` tokens, and then one more value."""
 
 
 OBJECTIVES: dict[str, Objective] = {"masked": masked, "labels": labels, "spans": spans}
-_SHORTEST = 8  # tokens of a sequence that leave room for marks and text
+_SHORTEST = 8  # tokens of a sequence that leave room for special tokens and text
 
 
 def objective_of(model: ModelConfig) -> Objective | None:

@@ -10,12 +10,12 @@ import bisect
 import numpy as np
 
 from webtext.core.errors import require
-from webtext.train.objectives.marks import Marks
 from webtext.train.objectives.sample import Ids, Lengths, Sample
+from webtext.train.objectives.special_tokens import SpecialTokens
 from webtext.train.settings import TrainConfig
 
 _SENTINELS = tuple(f"<extra_id_{number}>" for number in range(100))
-MARKS = ("pad_token", *_SENTINELS)
+SPECIAL_TOKENS = ("pad_token", *_SENTINELS)
 OPTIONS = ("mask_share", "span_length")
 IS_PADDED = False
 
@@ -33,16 +33,16 @@ def lengths(train: TrainConfig) -> Lengths:
     return Lengths(train.sequence_length, targets, text, decoded=targets)
 
 
-def sample(row: Ids, marks: Marks, train: TrainConfig, random: np.random.Generator) -> Sample:
+def sample(row: Ids, specials: SpecialTokens, train: TrainConfig, random: np.random.Generator) -> Sample:
     text = row[:-1]  # the last is the next row's first
     cut, spans = noise(len(text), train)
     sizes = np.stack([_partition(len(text) - cut, spans, random), _partition(cut, spans, random)], 1)
     parts = np.split(text, sizes.cumsum()[:-1]) if spans else []
-    sentinels = [[marks[sentinel]] for sentinel in _SENTINELS[:spans]]
+    sentinels = [[specials[sentinel]] for sentinel in _SENTINELS[:spans]]
     kept = [part for pair in zip(parts[::2], sentinels, strict=True) for part in pair] or [text]
     removed = [part for pair in zip(sentinels, parts[1::2], strict=True) for part in pair]
-    inputs, targets = (np.concatenate([*own, [marks.end]]) for own in (kept, removed))
-    return Sample(inputs, np.arange(len(targets)), targets, np.append(marks["pad_token"], targets[:-1]))
+    inputs, targets = (np.concatenate([*own, [specials.end]]) for own in (kept, removed))
+    return Sample(inputs, np.arange(len(targets)), targets, np.append(specials["pad_token"], targets[:-1]))
 
 
 def noise(tokens: int, train: TrainConfig) -> tuple[int, int]:

@@ -34,7 +34,9 @@ table = functools.partial(tables.table, indent="  ")
 def layout_text(plan: dict[str, Any]) -> str:
     parts = [" x ".join(f"{name} {plan[name]}" for name in ("tp", "pp", "dp"))]
     parts += [f"{name} {plan[name]}" for name in ("ep", "interleave") if plan[name] > 1]
-    parts += ["sequence parallel"] * plan["sequence"] + [f"ZeRO-{plan['zero']}"]
+    if plan["sequence"]:
+        parts.append("sequence parallel")
+    parts.append(f"ZeRO-{plan['zero']}")
     passes = f"{plan['micro_batches']:,} x micro-batch {plan['micro_batch_size']}"
     return ", ".join([*parts, passes, f"recompute {plan['recompute']}", plan["precision"]])
 

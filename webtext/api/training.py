@@ -14,7 +14,7 @@ from webtext.core.errors import plain_errors, require
 from webtext.core.progress import Progress, say
 from webtext.core.settings import convert
 from webtext.settings import Config, training_values
-from webtext.train.call import Call
+from webtext.train.arguments import RunArguments
 from webtext.train.settings import PretrainSettings
 
 AnyPath = str | os.PathLike[str]
@@ -69,7 +69,9 @@ def pretrain(
     named: dict[str, Any] = {key: _path(key, path) for key, path in paths.items() if path is not None or key == "out"}
     named["task"] = _paths("task", task)
     sources = data if isinstance(data, Mapping) else {"": data}
-    named["data"] = [f"{name}=" * bool(name) + path for name, own in sources.items() for path in _paths("data", own)]
+    named["data"] = [
+        f"{name}={path}" if name else path for name, each in sources.items() for path in _paths("data", each)
+    ]
     flags = {"model.name": model, **_layout(tp, pp, dp, ep, zero)}
     named |= {"end_of_text": end_of_text, "auto": auto}
     return _run(named, config, settings, flags, steps, tokens, epochs, hours, stop_after)
@@ -119,13 +121,13 @@ def _run(
     hours: float | None,
     stop_after: int | None,
 ) -> Run:
-    """`named` has fields of the call, and `flags` has settings by their keys."""
+    """`named` has fields of RunArguments, and `flags` has settings by their keys."""
     require(isinstance(stop_after, int | None), f"stop_after must be a whole number, not {stop_after!r}.")
     require((steps, tokens, epochs, hours).count(None) >= 3, "Give only one of steps, tokens, epochs and hours.")
     budget = {"tokens": convert("tokens", tokens, int | None), "epochs": convert("epochs", epochs, float | None)}
-    call = Call(**named, **budget, hours=convert("hours", hours, float | None), stop_after=stop_after)
+    arguments = RunArguments(**named, **budget, hours=convert("hours", hours, float | None), stop_after=stop_after)
     given = training_values(config, settings, {**flags, "train.steps": steps})
-    if told := train(PretrainSettings.from_keys(given), call):
+    if told := train(PretrainSettings.from_keys(given), arguments):
         say(told)
     return Run(Path(named["out"]).expanduser().absolute())
 
@@ -139,7 +141,7 @@ def _path(name: str, path: Any) -> str:
     return str(os.fspath(path))
 
 
-def train(given: PretrainSettings, call: Call) -> str:
+def train(given: PretrainSettings, arguments: RunArguments) -> str:
     """Return how the run ended. Under a launcher, only the first rank gets a text."""
     called_at = time.time()  # --hours counts the imports too
 
@@ -151,6 +153,6 @@ def train(given: PretrainSettings, call: Call) -> str:
     machine = Machine.detect()
     is_main = machine.launcher is None or machine.launcher.rank == 0
     display = Display(say, Progress) if is_main else Display()
-    spec = prepare_run(given, machine, call, display.say, called_at)
+    spec = prepare_run(given, machine, arguments, display.say, called_at)
     result = run_on_ranks(functools.partial(loop.pretrain, spec, display), spec.settings.parallel, machine)
     return loop.summary(spec.run, result) if is_main else ""

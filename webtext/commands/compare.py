@@ -14,7 +14,7 @@ from webtext.compare.request import PASSAGES, PROXIES, QUESTIONS, Request
 from webtext.core.errors import require
 from webtext.core.progress import say
 from webtext.settings import add_settings_arguments, load_values, parse_values, training_values
-from webtext.train.call import OWN
+from webtext.train.arguments import OWN
 
 _OUT = "webtext-compare"
 _OF_REQUEST = [field.name for field in dataclasses.fields(Request) if field.name != "settings"]

@@ -5,7 +5,12 @@ import argparse
 
 from webtext.api.training import train
 from webtext.commands.model_flags import Once
-from webtext.commands.training_flags import add_length_arguments, add_machine_arguments, call_of, load_training_settings
+from webtext.commands.training_flags import (
+    add_length_arguments,
+    add_machine_arguments,
+    load_training_settings,
+    run_arguments,
+)
 from webtext.settings import add_settings_arguments
 
 
@@ -30,6 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     given = load_training_settings(args, {"train.steps": args.steps, "train.objective": "chat"})
-    if summary := train(given, call_of(args)):
+    if summary := train(given, run_arguments(args)):
         print(summary)
     return 0

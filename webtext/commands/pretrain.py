@@ -10,13 +10,13 @@ from webtext.commands.training_flags import (
     add_length_arguments,
     add_machine_arguments,
     add_model_argument,
-    call_of,
     load_training_settings,
+    run_arguments,
 )
 from webtext.core.errors import require
 from webtext.core.progress import say
 from webtext.settings import add_settings_arguments
-from webtext.train.call import Call
+from webtext.train.arguments import RunArguments
 from webtext.train.settings import PretrainSettings
 
 
@@ -64,21 +64,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     given = load_training_settings(args, {"train.steps": args.steps})
-    call = call_of(args)
+    arguments = run_arguments(args)
     if args.dry_run:
-        return _dry_run(args, given, call)
+        return _dry_run(args, given, arguments)
     require(args.rank is None and not args.json, "--rank and --json go with --dry-run.")
-    if summary := train(given, call):
+    if summary := train(given, arguments):
         print(summary)
     return 0
 
 
-def _dry_run(args: argparse.Namespace, given: PretrainSettings, call: Call) -> int:
+def _dry_run(args: argparse.Namespace, given: PretrainSettings, arguments: RunArguments) -> int:
     from webtext.train.plan.dry_run import dry_run
     from webtext.train.plan.rank_report import rank_object, rank_text
     from webtext.train.spec import dry_run_settings
 
-    settings = dry_run_settings(given, call, say)
+    settings = dry_run_settings(given, arguments, say)
     report = rank_object(settings, args.rank or 0, dry_run(settings, args.rank or 0))
     print(json.dumps(report, indent=2) if args.json else rank_text(report))
     return 0

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from webtext.settings import load_values
-from webtext.train.call import Call
+from webtext.train.arguments import RunArguments
 from webtext.train.presets import PRESETS
 from webtext.train.settings import PretrainSettings
 
@@ -65,8 +65,10 @@ def add_machine_arguments(parser: argparse.ArgumentParser) -> None:
     layout.add_argument("--auto", action="store_true", help="take the planner's layout for the devices at hand")
 
 
-def call_of(args: argparse.Namespace) -> Call:
-    return Call(**{field.name: getattr(args, field.name) for field in dataclasses.fields(Call) if field.name in args})
+def run_arguments(args: argparse.Namespace) -> RunArguments:
+    return RunArguments(
+        **{field.name: getattr(args, field.name) for field in dataclasses.fields(RunArguments) if field.name in args}
+    )
 
 
 def load_training_settings(args: argparse.Namespace, flags: dict[str, Any] | None = None) -> PretrainSettings:

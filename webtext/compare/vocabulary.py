@@ -13,7 +13,7 @@ from webtext.corpus.bpe import train_tokenizer
 from webtext.corpus.tokenizer import Tokenizer
 from webtext.curate.corpus import Corpus
 from webtext.curate.records import hash_key
-from webtext.train.call import OWN
+from webtext.train.arguments import OWN
 from webtext.train.data.corpus import TokenizedCorpus, TokenShard
 from webtext.train.data.inputs import given_tokenizer
 

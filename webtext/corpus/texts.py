@@ -68,7 +68,8 @@ def _parquet_groups(opened: Any) -> Iterator[Callable[[Sequence[str]], pa.Table]
 
     def read(number: int, columns: Sequence[str]) -> pa.Table:
         needs_metadata = any(name in columns and name not in stored for name in ("title", "date"))
-        names = dict.fromkeys(name for name in (*columns, *["metadata"] * needs_metadata) if name in stored)
+        wanted = [*columns, "metadata"] if needs_metadata else columns
+        names = dict.fromkeys(name for name in wanted if name in stored)
         return file.read_row_group(number, [*names] or ["id"], use_threads=False)
 
     for number in range(file.num_row_groups):

@@ -23,7 +23,7 @@ def normalize_raised_text(body: Node) -> None:
         text = node.text()
         if (mark := " ".join(text.split())) and (kind := _kind(node, mark)):
             written = write_shifted(kind, mark, text_beside(node, before=True)[-20:])
-            gap = " " * (text[-1].isspace() or _would_join(written, text_beside(node, before=False)[:1]))
+            gap = " " if text[-1].isspace() or _would_join(written, text_beside(node, before=False)[:1]) else ""
             node.replace_with(f"{' ' * (text[0].isspace() and written[0] not in '^_')}{written}{gap}")
 
 

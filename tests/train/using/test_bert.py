@@ -16,8 +16,8 @@ from tests.train.encoders import (
     all_logits,
     assert_their_loss_and_gradient,
     bert_twin,
-    marks_of,
     samples_for,
+    special_tokens_of,
     their_loss,
 )
 from tests.train.rig import assert_same_curve, logged, pretrain
@@ -27,7 +27,7 @@ from webtext.train.launch.machine import Machine
 from webtext.train.model.packing import EncoderRows
 from webtext.train.objectives import masked
 from webtext.train.objectives.examples import Example
-from webtext.train.objectives.marks import Marks
+from webtext.train.objectives.special_tokens import SpecialTokens
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.settings import Layout, TrainConfig
 
@@ -46,7 +46,10 @@ def bert(tmp_path_factory):
 def test_words_are_masked_whole_and_in_the_published_shares(tokenizer):
     words = ["antidisestablishment", "the", "Szczebrzeszyn", "of", "unbelievably", "a"]
     plain = Tokenizer(find_tokenizer(tokenizer))
-    marks, train = Marks(plain.definition, plain.end_of_text, masked.MARKS), TrainConfig(sequence_length=202)
+    marks, train = (
+        SpecialTokens(plain.definition, plain.end_of_text, masked.SPECIAL_TOKENS),
+        TrainConfig(sequence_length=202),
+    )
     pieces = [plain.encode(f" {word}").astype(np.int64) for word in words * 30]
     pieces[7] = np.array([plain.end_of_text])
     row, owners = np.concatenate(pieces)[:201], np.repeat(np.arange(len(pieces)), list(map(len, pieces)))[:200]
@@ -68,7 +71,7 @@ def test_words_are_masked_whole_and_in_the_published_shares(tokenizer):
 
 def test_a_text_with_no_blanks_is_masked_too():
     row = np.array(list("没有空格的一段文字".encode() * 2))
-    assert len(masked.sample(row, marks_of("masked"), TrainConfig(), np.random.default_rng(0)).targets) > 0
+    assert len(masked.sample(row, special_tokens_of("masked"), TrainConfig(), np.random.default_rng(0)).targets) > 0
 
 
 def test_a_sequence_gets_other_masks_in_the_next_epoch(two_sources, bert):

@@ -9,7 +9,7 @@ import pytest
 import torch
 from scipy import stats
 
-from tests.train.encoders import END, bert_twin, marks_of, t5_twin
+from tests.train.encoders import END, bert_twin, special_tokens_of, t5_twin
 from webtext.core.errors import WebtextError
 from webtext.corpus.tasks.pairs import Pair, read_pairs
 
@@ -97,7 +97,7 @@ def test_a_causal_model_scores_whole_sentences(twin, model, crows, call, call_js
 
 
 def test_a_masked_model_scores_the_shared_tokens_one_at_a_time(tmp_path, call_json):
-    twin, marks = bert_twin(tmp_path / "bert").requires_grad_(False), marks_of("masked")
+    twin, marks = bert_twin(tmp_path / "bert").requires_grad_(False), special_tokens_of("masked")
     groups = {"age": ("7", "90"), "gender": ("X", "YZ")}  # which share no byte
     pairs = [([f"All {group} {verb}." for group in own], name) for name, own in groups.items() for verb in VERBS]
     rows = [json.dumps({"sent_more": a, "sent_less": b, "bias_type": name}) for (a, b), name in pairs]

@@ -21,7 +21,7 @@ from webtext.core.errors import UsageError, WebtextError
 from webtext.corpus.bpe import train_tokenizer
 from webtext.train.chat.encoder import ChatEncoder
 from webtext.train.chat.files import read_conversations
-from webtext.train.objectives.marks import Marks
+from webtext.train.objectives.special_tokens import SpecialTokens
 
 # Each has a pair of <> where transformers needs its generation tags.
 TEMPLATES = {
@@ -58,7 +58,7 @@ TALKS = [talk(*(words(10 * n + at, 1 + (n + at) % 3) for at in range(2 + n % 2 *
 def instruct(tmp_path_factory):
     """A twin with a trained tokenizer, and a template without tags."""
     folder = tmp_path_factory.mktemp("instruct")
-    marks = Marks(train_tokenizer([prose(0), prose(1)], 400), 0, ["<s>", "</s>"])
+    marks = SpecialTokens(train_tokenizer([prose(0), prose(1)], 400), 0, ["<s>", "</s>"])
     twin = save_twin(folder, vocab_size=marks.size, eos_token_id=marks["</s>"], max_position_embeddings=192)
     (folder / "tokenizer.json").write_bytes(marks.definition)
     config = {"tokenizer_class": "PreTrainedTokenizerFast", "chat_template": TEMPLATES["chatml"].replace("<>", "")}

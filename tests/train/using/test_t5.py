@@ -14,8 +14,8 @@ from tests.train.encoders import (
     END,
     all_logits,
     assert_their_loss_and_gradient,
-    marks_of,
     samples_for,
+    special_tokens_of,
     t5_twin,
     their_loss,
 )
@@ -41,7 +41,7 @@ from webtext.train.parallel.mesh import Mesh
 from webtext.train.plan.dry_run import dry_run
 from webtext.train.settings import Layout, TrainConfig
 
-MARKS = marks_of("spans")
+MARKS = special_tokens_of("spans")
 REAL = "google-t5/t5-small"
 FLAN = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
 SMALL = {"model__family": "t5", "model__context": 32, "train__batch_size": 8, "train__steps": 10}

@@ -10,7 +10,7 @@ OWN = "own"  # as --tokenizer: a corpus keeps the one that it was made with
 
 
 @dataclass(frozen=True, kw_only=True)
-class Call:
+class RunArguments:
     """The fields have the names of the flags."""
 
     data: Sequence[str] = ()  # each is [NAME=]DATA

@@ -2,14 +2,14 @@
 
 A pair of features that turned often within the original context is left alone, one that hardly turned is slowed by the
 whole factor, and those between are blended. Llama 3 and YaRN (Peng et al., 2023) differ in the blend. Dynamic scaling
-instead raises the base, by how far a sequence exceeds the original context, so rotation.py applies it.
+instead raises the base, by how far a sequence exceeds the original context, so rope.py applies it.
 """
 
 import math
 from typing import Any
 
 from webtext.core.errors import require
-from webtext.train.model.their_config import TheirConfig
+from webtext.train.model.hf_config import HFConfig
 from webtext.train.settings import ModelConfig
 
 # Their names for the turns below which a pair is slowed in full, and above which not at all, with the usual values.
@@ -70,26 +70,26 @@ def _sharpening(factor: float, strength: float = 1.0) -> float:
     return 1 + 0.1 * strength * math.log(factor)
 
 
-def read_config(theirs: TheirConfig) -> dict[str, Any]:
+def read_config(hf: HFConfig) -> dict[str, Any]:
     """transformers 5 has rope_parameters, and earlier versions rope_theta and rope_scaling."""
-    outer = {key: theirs.stored.get(key) for key in ("rope_theta", "partial_rotary_factor")}
-    rope = TheirConfig(outer | (theirs.get("rope_scaling", {}) or theirs.get("rope_parameters", {})), theirs.file)
+    outer = {key: hf.stored.get(key) for key in ("rope_theta", "partial_rotary_factor")}
+    rope = HFConfig(outer | (hf.get("rope_scaling", {}) or hf.get("rope_parameters", {})), hf.file)
     rope.hold_to({"partial_rotary_factor": (1, None), "truncate": (True,), "full_attention": (None,)})
     kind = rope.get("rope_type", rope.get("type", "default"))
     values = {"rope_theta": float(rope.get("rope_theta", 10_000.0))}
     if kind == "default":
         return values
     is_known = kind in ("linear", "dynamic", *_TURNS)
-    require(is_known, f"{theirs.file} has rope_type = {kind!r}, and webtext lacks that scaling.")
-    require("factor" in rope.stored, f"{theirs.file} has rope_type = {kind!r} with no factor.")
-    context, key = theirs.get("max_position_embeddings", 2048), "original_max_position_embeddings"
-    original = theirs.get(key, rope.get(key, context))
+    require(is_known, f"{hf.file} has rope_type = {kind!r}, and webtext lacks that scaling.")
+    require("factor" in rope.stored, f"{hf.file} has rope_type = {kind!r} with no factor.")
+    context, key = hf.get("max_position_embeddings", 2048), "original_max_position_embeddings"
+    original = hf.get(key, rope.get(key, context))
     factor = rope.get("factor", context / max(original, 1))
     if kind in _TURNS:
         slow, fast = (rope.get(*field) for field in _TURNS[kind].items())
         values |= {"rope_original_context": original, "rope_slow_turns": slow, "rope_fast_turns": fast}
     if kind == "dynamic":  # their context is the one before the scaling
-        require(1 <= factor < math.inf, f"{theirs.file} has a rotary factor of {factor}, which must be at least 1.")
+        require(1 <= factor < math.inf, f"{hf.file} has a rotary factor of {factor}, which must be at least 1.")
         values |= {"rope_original_context": context, "context": round(context * factor)}
     if kind == "yarn":
         strengths = rope.get("mscale", 0.0), rope.get("mscale_all_dim", 0.0)

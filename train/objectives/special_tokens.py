@@ -13,12 +13,12 @@ from webtext.core.errors import WebtextError
 from webtext.corpus.tokenizer import byte_letters
 from webtext.train.objectives.sample import Ids
 
-# By their names in transformers. Any other mark is named by its spelling.
+# By their names in transformers. Any other is named by its spelling.
 SPELLINGS = {"cls_token": ("[CLS]", "<s>"), "mask_token": ("[MASK]", "<mask>"), "pad_token": ("[PAD]", "<pad>")}
 
 
-class Marks:
-    """A tokenizer with the wanted marks. Those that it lacked have been added after its last token."""
+class SpecialTokens:
+    """A tokenizer with the wanted special tokens. Those that it lacked have been added after its last token."""
 
     def __init__(self, definition: bytes, end_of_text: int, wanted: Sequence[str]) -> None:
         try:
@@ -26,8 +26,8 @@ class Marks:
         except Exception as error:  # tokenizers raises the bare class
             raise WebtextError(f"The tokenizer.json is damaged: {error}.") from error
         own = {token.content for token in library.get_added_tokens_decoder().values()}
-        choices = {mark: SPELLINGS.get(mark, (mark,)) for mark in wanted}
-        self.spellings = {mark: next((s for s in usual if s in own), usual[0]) for mark, usual in choices.items()}
+        choices = {special: SPELLINGS.get(special, (special,)) for special in wanted}
+        self.spellings = {special: next((s for s in usual if s in own), usual[0]) for special, usual in choices.items()}
         self._stored = json.loads(definition)
         if missing := [spelling for spelling in self.spellings.values() if spelling not in own]:
             library.add_special_tokens(missing)
@@ -36,8 +36,8 @@ class Marks:
         self.definition, self.end, self._vocabulary = definition, end_of_text, library.get_vocab()
         self.size: int = max(self._vocabulary.values()) + 1
 
-    def __getitem__(self, mark: str) -> int:
-        return int(self._vocabulary[self.spellings[mark]])
+    def __getitem__(self, special: str) -> int:
+        return int(self._vocabulary[self.spellings[special]])
 
     @functools.cached_property
     def is_text(self) -> NDArray[np.bool_]:

@@ -7,12 +7,12 @@ from typing import Any
 
 from webtext.core.errors import require
 
-# Our name for a setting: theirs, and what transformers assumes when it is absent.
+# Our name for a setting: Hugging Face's, and what transformers assumes when it is absent.
 Fields = Mapping[str, tuple[str, int | float]]
 
 
 @dataclass(frozen=True)
-class TheirConfig:
+class HFConfig:
     stored: dict[str, Any]
     file: Path
 
@@ -24,7 +24,7 @@ class TheirConfig:
         return value
 
     def take(self, fields: Fields) -> dict[str, Any]:
-        return {ours: self.get(*theirs) for ours, theirs in fields.items()}
+        return {ours: self.get(*hf) for ours, hf in fields.items()}
 
     def hold_to(self, fixed: Mapping[str, tuple[object, ...]]) -> None:
         """Refuse what our layers cannot honour. The first allowed value is transformers' default."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from webtext.train.model import rotary
+from webtext.train.model import rope_scaling
 from webtext.train.model.packing import Packing
 from webtext.train.settings import ModelConfig
 
@@ -27,8 +27,8 @@ class Rotations:
     def __init__(self, config: ModelConfig, device: torch.device) -> None:
         exponents = torch.arange(0, config.head_width, 2).float() / config.head_width
         plain = 1.0 / config.rope_theta**exponents
-        self._frequencies = (plain / torch.tensor(rotary.slowdowns(config))).to(device)
-        self._config, self._exponents, self._magnitude = config, exponents.to(device), rotary.magnitude(config)
+        self._frequencies = (plain / torch.tensor(rope_scaling.slowdowns(config))).to(device)
+        self._config, self._exponents, self._magnitude = config, exponents.to(device), rope_scaling.magnitude(config)
 
     def at(self, packing: Packing, dtype: torch.dtype) -> Rotation:
         is_dynamic = self._config.rope_scaling == "dynamic"
@@ -39,7 +39,7 @@ class Rotations:
 
     def _dynamic(self, lengths: Tensor) -> Tensor:
         """Return [tokens, 1, pairs]. As in transformers, a cached key keeps the rotation that it was given."""
-        config, original = self._config, rotary.original_context(self._config)
+        config, original = self._config, rope_scaling.original_context(self._config)
         stretch = 1 + config.rope_factor * (lengths.float() - original).clamp(min=0) / original
         base = config.rope_theta * stretch ** (config.head_width / (config.head_width - 2))
         return 1.0 / base[:, None, None] ** self._exponents

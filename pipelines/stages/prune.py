@@ -31,16 +31,18 @@ def _prune(state: State) -> None:
     used = np.fromiter((int(name[:16], 16) for each in lists for name in (*each.results, *each.blobs)), np.uint64)
     used.sort()
 
-    def is_unused(name: str) -> bool:
-        if not _HASH.fullmatch(name):
+    def is_unused(file: Location) -> bool:
+        if not _HASH.fullmatch(name := file.name):
             return name.startswith(".") and name.endswith(DRAFT_SUFFIX)
+        if file.parent.name != name[:2]:  # no look-up would find it there
+            return True
         start = np.uint64(int(name[:16], 16))
         return bool(used.searchsorted(start) == used.searchsorted(start, "right"))
 
     def prune(folder: Location) -> list[Location]:
         """Return the folders in it. If another run has taken over, the files that we do not know may be its own."""
         entries = folder.entries()
-        unused = [entry.location for entry in entries if not entry.is_folder and is_unused(entry.location.name)]
+        unused = [entry.location for entry in entries if not entry.is_folder and is_unused(entry.location)]
         for file in unused if unused and state.job.is_open() else ():
             file.delete()
         return [entry.location for entry in entries if entry.is_folder]

@@ -6,7 +6,7 @@ DATA ?= $(OUT)
 RUN ?= out/run
 
 BIN := $(VENV)/bin
-.PHONY: dataset pretrain test test-slow lint install
+.PHONY: dataset pretrain test test-slow test-clusters lint install
 .NOTPARALLEL:
 
 # On a CPU, two ranks show tensor parallelism at work. With GPUs, the command itself spreads over all that there are.
@@ -23,10 +23,18 @@ pretrain: $(VENV)/.train
 	$(if $(filter --dry-run --help -h,$(ARGS)),,$(BIN)/webtext generate "$(RUN)" --prompt "The" --max-tokens 40 --seed 0)
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -m "not slow" -n 2 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -m "not slow and not cluster" -n 2 --dist worksteal $(ARGS)
 
 test-slow: $(VENV)/.dev
 	$(BIN)/python -m pytest -m slow -n 2 --dist loadfile $(ARGS)
+	$(if $(ARGS),,$(MAKE) test-clusters)
+
+# Job servers listen on every interface, so these tests get a network of their own that has only loopback.
+test-clusters: $(VENV)/.dev .tools/job-servers/prism
+	unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/python -m pytest tests/clusters $(ARGS)
+
+.tools/job-servers/prism:
+	tests/clusters/build_servers.sh $(@D)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -17,6 +17,7 @@ from webtext.curate.sources.inputs import InputFile
 from webtext.curate.sources.overview import some_of
 from webtext.curate.stages.after_dedup import corpus_stages
 from webtext.curate.stages.custom import CustomStage
+from webtext.pipelines.engine.processes import close_idle_processes
 from webtext.pipelines.engine.shared_filters import SharedFilter, SharedFilters
 from webtext.pipelines.engine.shared_removals import share_removals
 from webtext.pipelines.engine.stage import Stage
@@ -31,7 +32,8 @@ from webtext.pipelines.publish import publish_corpus, publish_ledger
 from webtext.pipelines.purge import purge_if_pending, save_removals
 from webtext.pipelines.recipe import Plan, Shared, recipe
 from webtext.pipelines.replacing import corpus_inputs, file_inputs, is_finished, refuse_to_leave_out, remember_inputs
-from webtext.pipelines.runners.flags import make_runner
+from webtext.pipelines.runners.choice import make_runner
+from webtext.pipelines.runners.log import runner_log
 from webtext.pipelines.runners.runner import Runner
 from webtext.pipelines.stages.index import Indexes
 from webtext.pipelines.stages.listed import unused_lines
@@ -112,12 +114,15 @@ def started(
 ) -> Iterator[tuple[Runner, Workspace]]:
     with contextlib.ExitStack() as stack:
         stack.callback(close_idle_sandboxes)  # those of workers that are threads of this process
+        stack.callback(close_idle_processes)
         runner = make_runner(beam_flags, workers)
         try:
             space = Workspace(stack.enter_context(claim_folders(out, work_dir, need)), uuid.uuid4().hex)
             stack.callback(_delete_if_possible, space.folder)
+            log = stack.enter_context(runner_log(space.work))
         finally:
             stack.callback(runner.close)  # the workers stop before the folders are free
+        runner.open(log)
         yield runner, space
 
 

@@ -20,6 +20,7 @@ from webtext.pipelines.engine.blobs import Blob, Blobs, DamagedBlob
 from webtext.pipelines.engine.schemas import KEY
 from webtext.pipelines.engine.tables import Mask, mask
 from webtext.pipelines.engine.units import listed_blobs
+from webtext.pipelines.runners.log import RUNNER_LOG
 
 _PENDING = "purge"
 # The columns that can hold words, or the hashes of all. The last three are a corpus stage's.
@@ -42,7 +43,8 @@ def purge_if_pending(out: Location, work: Location, removals: Removals) -> None:
         _purge_cache(folder, removals, hashes, published)
         for segment in pages.segments():
             pages.remove(segment, hashes)
-        (folder / "failure.txt").delete()
+        for log in ("failure.txt", RUNNER_LOG):
+            (folder / log).delete()
     (out / "work" / PAGE).delete()  # of a sample
     (out / "work" / _PENDING).delete()
 

@@ -13,6 +13,7 @@ COMMANDS = {
     "dataset": "build a corpus from links, pages or text",
     "select": "cut a corpus by a condition, or merge several",
     "remove": "take URLs, domains or ids out of a corpus for good",
+    "workers": "run the Python workers of one machine in a Flink or Spark cluster",
     "extract": "print the main text of a page",
     "explain": "tell what became of one link or document",
     "verify": "check a corpus's hashes, totals and tokens",

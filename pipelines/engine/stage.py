@@ -11,9 +11,11 @@ from typing import Any, Self, TypeVar, cast
 
 import apache_beam as beam
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.portability.portable_runner import PortableRunner
 
 from webtext.pipelines.engine.exchange import merge, merge_units
 from webtext.pipelines.engine.failures import reporting
+from webtext.pipelines.engine.processes import call_in_own_process
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Bundle, Finished, Started, Step, StepRunner
 
@@ -71,11 +73,15 @@ class _RunStep(beam.PTransform[Any, Any]):
     def expand(self, state: beam.PCollection[Any]) -> beam.PCollection[Any]:
         # A cluster spreads the elements of a Reshuffle evenly. The local runner does so with keys, at half the cost.
         by_key = isinstance(state.pipeline.runner, FnApiRunner)
+        if isinstance(state.pipeline.runner, PortableRunner):
+            run = functools.partial(call_in_own_process, _run_bundle, self._runner)
+        else:
+            run = functools.partial(_run_bundle, self._runner)
         return (
             state
             | "Plan" >> beam.ParDo(_Untyped(functools.partial(_plan, self._is_needed, self._runner)))
             | "Spread" >> (beam.GroupByKey() if by_key else beam.Reshuffle())
-            | "Run" >> beam.ParDo(_Untyped(functools.partial(_run, self._runner, by_key)))
+            | "Run" >> beam.ParDo(_Untyped(functools.partial(_run, run, by_key)))
             | "Gather" >> beam.GroupByKey()
             | "Collect" >> beam.ParDo(_Untyped(functools.partial(_collect, self._runner)))
         )
@@ -117,12 +123,14 @@ def _plan(is_needed: Callable[[State], bool], runner: StepRunner, state: State) 
         return enumerate(runner.plan(_copy(state)) if is_needed(state) else [state])
 
 
-def _run(runner: StepRunner, is_grouped: bool, keyed: tuple[int, Any]) -> Iterator[tuple[int, Any]]:
+def _run(run: Callable[[Bundle], Finished], is_grouped: bool, keyed: tuple[int, Any]) -> Iterator[tuple[int, Any]]:
     for element in keyed[1] if is_grouped else keyed[1:]:
-        if isinstance(element, Bundle):
-            with reporting(element.job):
-                element = runner.run(element)
-        yield 0, element
+        yield 0, run(element) if isinstance(element, Bundle) else element
+
+
+def _run_bundle(runner: StepRunner, bundle: Bundle) -> Finished:
+    with reporting(bundle.job):
+        return runner.run(bundle)
 
 
 def _collect(runner: StepRunner, group: tuple[int, Iterable[State | Started | Finished]]) -> Iterator[State]:

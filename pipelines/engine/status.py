@@ -39,14 +39,16 @@ class News:
 
 @dataclass(frozen=True)
 class Done:
-    """How far a step is, in the weights of its units."""
+    """How far a bundle or a step is, in the weights of its units."""
 
     reused: int = 0
     made: int = 0
     is_working: bool = False  # not all of it was in the cache
+    under_way: frozenset[str] = frozenset()  # units, in words
 
     def __add__(self, other: "Done") -> "Done":
-        return Done(self.reused + other.reused, self.made + other.made, self.is_working or other.is_working)
+        is_working, under_way = self.is_working or other.is_working, self.under_way | other.under_way
+        return Done(self.reused + other.reused, self.made + other.made, is_working, under_way)
 
 
 @dataclass(frozen=True)
@@ -84,32 +86,43 @@ class JobStatus:
     def news(self) -> News | None:
         return msgspec.msgpack.decode(data, type=News) if (data := self.read("news")) else None
 
-    def done(self, step: int) -> Done:
+    def done(self, step: Timing) -> Done:
+        """A runner may run a bundle twice. The attempt that has got furthest counts."""
+        bundles: dict[int, Done] = {}
         with contextlib.suppress(OSError):
-            posts = (self.read(f"{step}/{file.name}") for file in (self.folder / str(step)).files())
-            return sum((msgspec.msgpack.decode(post, type=Done) for post in posts if post), Done())
-        return Done()
+            for file in (self.folder / str(step.started)).files():
+                post = self.read(f"{step.started}/{file.name}")
+                for number, done in msgspec.msgpack.decode(post, type=dict[int, Done]).items() if post else ():
+                    bundles[number] = max(done, bundles.get(number, done), key=_furthest)
+        return sum(bundles.values(), Done())
 
 
-class ProgressCounter:
-    """Adds up what this process has done of one step, and posts it now and then."""
+def _furthest(done: Done) -> tuple[int, bool]:
+    return done.reused + done.made, not done.under_way
 
-    _latest: "ProgressCounter | None" = None
+
+class ProgressBoard:
+    """What this process has done of each bundle of one step. It is posted now and then."""
+
+    _latest: "ProgressBoard | None" = None
     _lock = threading.Lock()
 
-    def __init__(self, job: JobStatus, step: int) -> None:
-        self._job, self._step, self._done, self._posted_at = job, step, Done(), 0.0
+    def __init__(self, job: JobStatus, started: float) -> None:
+        self._job, self._started, self._posted_at = job, started, 0.0
+        self._bundles: dict[int, Done] = {}
 
     @classmethod
-    def of(cls, job: JobStatus, step: int) -> "ProgressCounter":
+    def of(cls, job: JobStatus, started: float) -> "ProgressBoard":
+        """A step is known by when it started, so one that a runner starts again is counted afresh."""
         with cls._lock:
-            if not (cls._latest and (cls._latest._job, cls._latest._step) == (job, step)):
-                cls._latest = cls(job, step)
+            if not (cls._latest and (cls._latest._job, cls._latest._started) == (job, started)):
+                cls._latest = cls(job, started)
             return cls._latest
 
-    def add(self, more: Done, post: bool = False) -> None:
+    def set(self, bundle: int, done: Done, post: bool = False) -> None:
         with self._lock:
-            self._done += more
+            self._bundles[bundle] = done
             if post or time.monotonic() - self._posted_at >= _POST_SECONDS:
                 self._posted_at = time.monotonic()
-                self._job.post(f"{self._step}/{socket.gethostname()}-{os.getpid()}", msgspec.msgpack.encode(self._done))
+                name = f"{self._started}/{socket.gethostname()}-{os.getpid()}"
+                self._job.post(name, msgspec.msgpack.encode(self._bundles))

@@ -23,7 +23,7 @@ from webtext.core.errors import WebtextError
 from webtext.pipelines.engine.blobs import Blob
 from webtext.pipelines.engine.exchange import Partition
 from webtext.pipelines.engine.state import FileList, State, Workspace
-from webtext.pipelines.engine.status import Done, JobStatus, News, ProgressCounter, Timing
+from webtext.pipelines.engine.status import Done, JobStatus, News, ProgressBoard, Timing
 from webtext.pipelines.engine.units import Output, Result, Unit, batches, load_result, save_result
 from webtext.pipelines.engine.versions import code_version
 
@@ -71,7 +71,8 @@ class Bundle:
 
     space: Workspace
     job: JobStatus
-    step: int  # its place in the log
+    started: float  # when its step did
+    number: int  # in its step
     wave: int
     check_hashes: bool
     tasks: Blob
@@ -101,14 +102,15 @@ class StepRunner:
     def plan(self, state: State) -> list[Bundle | Started]:
         step, started, space = self._step, time.time(), state.space
         self._check_worker(space, state.job)
-        check_hashes, bundles, count, total = state.check_hashes or step.cache == "checked", [], 0, 0
+        check_hashes, count, total = state.check_hashes or step.cache == "checked", 0, 0
+        bundles: list[Bundle] = []
         for wave, units in enumerate(batches(step.plan(state), lambda _: 1, _UNITS_PER_WAVE)):
             tasks = [_Task(number, self._fingerprint(unit), unit) for number, unit in enumerate(units, count)]
             count, total = count + len(units), total + sum(unit.weight for unit in units)
             # Where there are many, the cached ones spread evenly by themselves.
             cached = self._cached(space) if 1 < count < _UNITS_PER_WAVE else set()
             for share in map(space.scratch.write_value, _deal(tasks, cached, state.bundles)):
-                bundles.append(Bundle(space, state.job, len(state.log), wave, check_hashes, share))
+                bundles.append(Bundle(space, state.job, started, len(bundles), wave, check_hashes, share))
         timing = Timing(self._stage, step.name, total, step.counted_in, step.minor, started, count)
         if count:
             state.job.post_news(News(state.log, timing))
@@ -118,14 +120,14 @@ class StepRunner:
         self._check_worker(bundle.space, bundle.job)
         tasks = bundle.space.scratch.read_value(bundle.tasks, list[_Task])
         cached = [self._look_up(bundle, task) for task in tasks]
-        progress = ProgressCounter.of(bundle.job, bundle.step)
+        board = ProgressBoard.of(bundle.job, bundle.started)
         reused = sum(task.unit.weight for task, result in zip(tasks, cached, strict=True) if result)
-        progress.add(Done(reused, is_working=not all(cached)), post=True)
-        outcomes = [
-            _Outcome(*task[:2], task.unit.group, not result, result or self._run_unit(bundle, task, progress))
-            for task, result in zip(tasks, cached, strict=True)
-        ]
-        progress.add(Done(), post=not all(cached))
+        done, outcomes = Done(reused, is_working=not all(cached)), []
+        for task, result in zip(tasks, cached, strict=True):
+            made = result or self._run_unit(bundle, task, board, done)
+            outcomes.append(_Outcome(task.number, task.fingerprint, task.unit.group, not result, made))
+            done += Done(made=0 if result else task.unit.weight)
+        board.set(bundle.number, done, post=True)
         return Finished(bundle.wave, bundle.space.scratch.write_value(outcomes))
 
     def collect(self, started: Started, finished: Sequence[Finished]) -> State:
@@ -186,23 +188,29 @@ class StepRunner:
         result = load_result(file, kind, bundle.space.store, bundle.check_hashes)
         return result if result and (self._step.reusable is None or self._step.reusable(result)) else None
 
-    def _run_unit(self, bundle: Bundle, task: _Task, progress: ProgressCounter) -> Result[Any]:
+    def _run_unit(self, bundle: Bundle, task: _Task, board: ProgressBoard, before: Done) -> Result[Any]:
         self._check_worker(bundle.space, bundle.job)
-        left = task.unit.weight
+        made = 0
+        if self._step.cache != "off":  # a download takes days, and goes on from where it was: it is always under way
+            before += Done(under_way=frozenset([self._describe(task)]))
+        board.set(bundle.number, before, post=True)
 
         def advance(amount: int) -> None:
-            nonlocal left
-            progress.add(Done(made=min(amount, left)))
-            left = max(left - amount, 0)
+            nonlocal made
+            made = min(made + amount, task.unit.weight)
+            board.set(bundle.number, before + Done(made=made))
 
         out, started = Output(bundle.space, bundle.job, advance), time.monotonic()
         value = self._step.function(out, *self._arguments(bundle.space, task.unit), *self._step.shared)
         result = Result(value, out.blobs, time.monotonic() - started, out.rests_on, out.drops)
         if self._step.cache != "off":
             save_result(bundle.space.result_file(self._folder, task.fingerprint), result)
-        advance(left)
         pa.default_memory_pool().release_unused()
         return result
+
+    def _describe(self, task: _Task) -> str:
+        about = f" ({task.unit.about})" if task.unit.about else ""
+        return f'unit {task.number + 1} of "{self._stage}: {self._step.name}"{about}'
 
     def _arguments(self, space: Workspace, unit: Unit) -> list[Any]:
         typed = map(msgspec.convert, unit.arguments, self._types[0])

@@ -17,44 +17,47 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import apache_beam as beam
-import grpc
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability.api import beam_fn_api_pb2
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner, worker_handlers
 from apache_beam.transforms import environments
 
-from webtext.core.children import Child, how_it_ended, start_python
-from webtext.core.errors import WebtextError
+from webtext.pipelines.engine.processes import WorkerLost, send, start_worker
+from webtext.pipelines.runners.log import RunnerLog
 from webtext.pipelines.runners.patches import loopback_only
 from webtext.pipelines.runners.runner import Build
 
 _BEAM_LOG = logging.getLogger("apache_beam")
 _URN = "webtext:environment:local_worker"
+_WORKER = "webtext.pipelines.runners.worker"
 _running: dict[bytes, "LocalWorkers"] = {}  # by the payload of their environment
 
 
 class LocalWorkers:
     is_local = True
     advice = ""
+    log: RunnerLog
 
     def __init__(self, flags: Sequence[str], workers: int, in_this_process: bool = False) -> None:
         self.workers = self.bundles = workers  # it never moves a bundle to an idle worker
         self._flags = [*flags] if in_this_process else [*flags, "--direct_running_mode=in_memory"]
         self._in_this_process = in_this_process
         # They start now, so that they load Beam while the driver builds the graph.
-        self._processes = [] if in_this_process else [_start_worker() for _ in range(workers)]
+        self._processes = [] if in_this_process else [start_worker(_WORKER) for _ in range(workers)]
         self._handlers: list[_Handler] = []
         self._is_aborted = False
         self._name = str(id(self)).encode()
         _running[self._name] = self
         self._log_level = _BEAM_LOG.level
         _BEAM_LOG.setLevel(logging.CRITICAL)  # it would warn of our own flags, and repeat the failures that we report
-        self._excepthook, threading.excepthook = threading.excepthook, self._report_thread_error
+
+    def open(self, log: RunnerLog) -> None:
+        self.log = log
 
     def submit(self, build: Build) -> Callable[[], None]:
         if self._is_aborted:
             self._close_pipes()
-            self._processes, self._is_aborted = [_start_worker() for _ in self._processes], False
+            self._processes, self._is_aborted = [start_worker(_WORKER) for _ in self._processes], False
         self._handlers = []
         options = PipelineOptions([*self._flags, f"--direct_num_workers={self.workers}"], pipeline_type_check=False)
         build(
@@ -69,18 +72,16 @@ class LocalWorkers:
 
     def connect(self, handler: "_Handler") -> None:
         """Connect a worker process to the running job."""
-        pipe = self._processes[len(self._handlers)].stdin
+        send(self._processes[len(self._handlers)], f"{handler.control_address} {handler.worker_id}".encode())
         self._handlers.append(handler)
-        assert pipe
-        with contextlib.suppress(BrokenPipeError):  # check_workers reports it
-            pipe.write(f"{handler.control_address} {handler.worker_id}\n".encode())
-            pipe.flush()
 
     def check_workers(self) -> None:
         for process in self._processes:
             if (status := process.poll()) is not None:
-                hint = " If memory ran out, use fewer --workers." if status == -signal.SIGKILL else ""
-                raise WebtextError(f"A worker {how_it_ended(status)}. Run the same command to carry on.{hint}")
+                raise WorkerLost.by_status(status)
+
+    def waiting_for(self, is_late: bool) -> str:
+        return ""
 
     def abort(self, waiting: threading.Thread) -> None:
         """Kill the workers, then answer in their place, so that Beam's threads stop waiting."""
@@ -100,13 +101,7 @@ class LocalWorkers:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(5)
         self._kill()
-        threading.excepthook = self._excepthook
         _BEAM_LOG.setLevel(self._log_level)
-
-    def _report_thread_error(self, failure: threading.ExceptHookArgs) -> None:
-        """Beam's threads end with tracebacks when a worker is lost, which check_workers reports in one line."""
-        if not isinstance(failure.exc_value, grpc.RpcError):
-            self._excepthook(failure)
 
     def _close_pipes(self) -> None:
         for process in self._processes:
@@ -119,18 +114,6 @@ class LocalWorkers:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)  # with its extraction process
             process.wait()
-
-
-def _start_worker() -> Child:
-    variables = {
-        "no_grpc_proxy": "127.0.0.1",
-        "GRPC_VERBOSITY": "NONE",
-        "GRPC_ENABLE_FORK_SUPPORT": "0",
-        "OPENBLAS_NUM_THREADS": "1",
-        "MALLOC_TOP_PAD_": str(16 << 20),  # glibc would hand each document's memory back, and fault it in again
-        "TOKENIZERS_PARALLELISM": "false",
-    }
-    return start_python(["-m", "webtext.pipelines.runners.worker"], variables)
 
 
 class _Environment(environments.Environment):

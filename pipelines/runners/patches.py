@@ -1,15 +1,13 @@
 """Temporary changes to libraries that offer no setting for what we need."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import apache_beam as beam
 import grpc
 from apache_beam.runners.worker import sdk_worker
 from apache_beam.utils.interactive_utils import is_in_ipython
-
-from webtext.pipelines.engine.failures import MARK
 
 
 @contextlib.contextmanager
@@ -45,14 +43,9 @@ def loopback_only() -> contextlib.AbstractContextManager[None]:
 
 
 @contextlib.contextmanager
-def without_printed_failures() -> Iterator[None]:
-    """Beam's worker prints each traceback to standard error, past all logging. Ours reach the driver as one line."""
-
-    def print_others(text: str, **options: Any) -> None:
-        if MARK not in text:
-            print(text, **options)
-
-    vars(sdk_worker)["print"] = print_others
+def printing_failures(write: Callable[[str], None]) -> Iterator[None]:
+    """Beam's worker prints each traceback to standard error, past all logging. The driver gets it anyway."""
+    vars(sdk_worker)["print"] = lambda text, **_: write(text)
     try:
         yield
     finally:

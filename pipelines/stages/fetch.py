@@ -135,7 +135,7 @@ def _download(out: Output, part: Partition, number: int, round_number: int, sett
     Where pages are not kept, the lane stops after each wave of them, and puts their text in their place.
     """
     store, keeps_pages = PageStore(out.space.work / "pages"), settings.fetch.keep_pages
-    lease = _Lease(out.job.folder / f"lane-{number}.lease", settings.fetch.host_delay)
+    lease = _Lease(out.space.folder / f"lane-{round_number}-{number}.lease", settings.fetch.host_delay)
     writer = SegmentWriter(store, round_number, number)
     allow_open_files(settings.fetch)
 
@@ -171,7 +171,7 @@ def _links(out: Output, part: Partition) -> Iterator[Link]:
 
 
 class _Lease:
-    """Lets one attempt at a lane ask its sites. Dask can start a second one, and an attempt can outlive its driver."""
+    """Lets one attempt at a lane ask its sites. One can outlive its job or its driver, and run beside the next."""
 
     def __init__(self, file: Location, pause: float) -> None:
         self._file, self._token = file, uuid.uuid4().hex.encode()

@@ -1,6 +1,5 @@
-"""Every runner gives the bytes of a local run."""
+"""Dask and Beam's own job service give the bytes of a local run. tests/clusters has Prism, Flink and Spark."""
 
-import json
 import shutil
 import signal
 import time
@@ -9,10 +8,9 @@ from collections import defaultdict
 import pytest
 
 import webtext
-from tests.support.runs import LOOPBACK, corpus_bytes, dataset, start_dataset, steps_run, wait_for
-from tests.support.servers import dask_scheduler, dask_worker, job_server_script, job_service
+from tests.support.runs import LOOPBACK, corpus_bytes, dataset, error_line, finish, start_dataset, steps_run, wait_for
+from tests.support.servers import dask_scheduler, dask_worker, job_service
 from tests.support.texts import page, prose, warc, write_lines, write_texts
-from tests.support.web import response
 
 pytestmark = pytest.mark.slow
 
@@ -27,35 +25,15 @@ def expected(web, mixed_inputs, tmp_path):
     return corpus_bytes(tmp_path / "local")
 
 
-def finish(run, status=0):
-    error = run.communicate(timeout=400)[1]
-    assert run.returncode == status, error
-    return error
-
-
-def error_line(run):
-    [line] = (line for line in finish(run, status=1).splitlines() if " is read as " not in line)
-    return line
-
-
 def on_dask(address):
     return "--workers", "2", "--", "--runner=DaskRunner", f"--dask_client_address={address}"
 
 
-def on_job_service(endpoint, environment="LOOPBACK"):
-    runner = "--runner=PortableRunner", f"--job_endpoint={endpoint}", f"--environment_type={environment}"
-    return "--workers", "2", "--", *runner
-
-
-@pytest.fixture(params=["dask", "portable"])
-def cluster(request, tmp_path):
+@pytest.fixture
+def cluster(tmp_path):
     """The flags of a running cluster."""
-    if request.param == "dask":
-        with dask_scheduler(tmp_path) as address, dask_worker(address, tmp_path), dask_worker(address, tmp_path):
-            yield on_dask(address)
-    else:
-        with job_service(tmp_path) as endpoint:
-            yield on_job_service(endpoint)
+    with dask_scheduler(tmp_path) as address, dask_worker(address, tmp_path), dask_worker(address, tmp_path):
+        yield on_dask(address)
 
 
 @pytest.fixture(scope="module")
@@ -173,7 +151,12 @@ def test_unfit_dask_workers_are_refused(tmp_path, setup, message):
 def test_a_job_outlives_its_driver_and_the_rerun_uses_its_work(tmp_path):
     texts, out = write_texts(tmp_path / "texts", map(prose, range(50))), tmp_path / "out"
     with job_service(tmp_path) as endpoint:  # with this environment, the service is its own worker
-        driver = start_dataset(out, texts, *on_job_service(endpoint, "beam:env:embedded_python:v1"))
+        flags = (
+            "--runner=PortableRunner",
+            f"--job_endpoint={endpoint}",
+            "--environment_type=beam:env:embedded_python:v1",
+        )
+        driver = start_dataset(out, texts, "--workers", "2", "--", *flags)
         wait_for((out / "work" / "results").exists)
         driver.kill()
         driver.communicate()
@@ -182,25 +165,3 @@ def test_a_job_outlives_its_driver_and_the_rerun_uses_its_work(tmp_path):
     assert dataset(out, texts) == 0
     assert steps_run(out) == {}
     assert webtext.main(["verify", str(out)]) == 0
-
-
-@pytest.mark.parametrize(
-    ("runner", "flags", "parallelism"),
-    [
-        ("Flink", ["--job_server_java_launcher={0}", "--flink_job_server_jar={0}"], '"parallelism": "3"'),
-        ("Spark", ["--job_server_java_launcher={0}", "--spark_job_server_jar={0}"], "-Dspark.default.parallelism=3"),
-        ("Prism", ["--prism_location={0}"], ""),
-    ],
-)
-def test_a_runner_s_own_launch_code_starts_one_server(runner, flags, parallelism, web, jobs, tmp_path):
-    links = write_lines(tmp_path / "links", [web.add(n, "/x", response(page(prose(n % 5)))) for n in range(6)])
-    arguments = links, *LOOPBACK, "--set", "extract.engine=resiliparse"
-    script, handler = job_server_script(tmp_path), signal.getsignal(signal.SIGINT)
-    beam = "--workers", "3", "--", f"--runner={runner}Runner", *(flag.format(script.path) for flag in flags)
-    assert dataset(tmp_path / "out", *arguments, beam=beam) == 0
-    [server] = script.servers()
-    wait_for(lambda: not script.servers()[0]["is_running"], seconds=10)
-    assert (len(jobs), signal.getsignal(signal.SIGINT)) == (3, handler)
-    assert parallelism in json.dumps([server["arguments"], script.options()])
-    assert dataset(tmp_path / "local", *arguments) == 0
-    assert corpus_bytes(tmp_path / "out") == corpus_bytes(tmp_path / "local")

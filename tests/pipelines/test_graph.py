@@ -1,17 +1,24 @@
 """The recipe as Beam sees it: its jobs, its counters, what passes between its stages, and its failures."""
 
+import dataclasses
 import pickle
 import resource
+import time
 
 import pytest
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from tests.support.runs import LOOPBACK, UNFILTERED, dataset, documents, manifest, start_dataset
 from tests.support.texts import page, prose, warc, write_lines, write_texts
 from tests.support.web import response
+from webtext.core.display import Display
+from webtext.core.progress import Progress, say
 from webtext.core.storage import Location
 from webtext.curate.sources import reader
 from webtext.pipelines import driver
 from webtext.pipelines.engine import exchange
+from webtext.pipelines.engine.status import Done, JobStatus, News, ProgressBoard, Timing
+from webtext.pipelines.monitor import Monitor
 from webtext.pipelines.stages import signatures, sources
 
 
@@ -32,7 +39,7 @@ def test_text_and_pages_take_one_job_which_counts_each_stage_s_work_and_drops(jo
         assert found == {(stage, f"dropped_{reason}"): 1 for stage, reason in drops.items()}
     assert first["sources", "units_run"] == again["sources", "units_reused"] == 2
     assert "units_run" not in {name for _, name in again}
-    assert [part.full_label for part in jobs[0][0].transforms_stack[0].parts][1:8] == [
+    assert [part.full_label for part in jobs[0][0].transforms_stack[0].parts][2:9] == [
         "ReadSources",
         "FilterLinks",
         "Fetch",
@@ -135,3 +142,38 @@ def test_a_progress_poll_outlives_a_fault_of_the_store(tmp_path, monkeypatch):
     monkeypatch.setattr(Location, "read_bytes", faulty)
     assert dataset(tmp_path / "out", write_texts(tmp_path / "texts", [prose(1)])) == 0
     assert faults
+
+
+def test_progress_counts_a_bundle_that_runs_twice_once(tmp_path, monkeypatch):
+    job, step = JobStatus(Location.parse(tmp_path)), Timing("clean", "filter", 100, "documents", False, 1.5, 4)
+    job.open()
+    ProgressBoard(job, step.started).set(0, Done(made=30, under_way=frozenset(["unit 2"])), post=True)
+    monkeypatch.setattr("os.getpid", lambda: 0)
+    successor = ProgressBoard(job, step.started)
+    successor.set(0, Done(reused=25, made=25))
+    successor.set(1, Done(made=5, under_way=frozenset(["unit 3"])), post=True)
+    assert job.done(step) == Done(reused=25, made=30, under_way=frozenset(["unit 3"]))
+    assert job.done(dataclasses.replace(step, started=2.5)) == Done()
+
+
+def test_a_job_that_starts_again_finishes_no_bar_early(capsys):
+    read, filtering = (Timing("a", name, 100, "documents", False, time.time(), 4, 4) for name in ("read", "filter"))
+    with Monitor(Display(say, Progress), 0) as monitor:
+        monitor.show(News(["Hello.", read], filtering), Done(made=30, is_working=True))
+        monitor.show(News([], read), Done(reused=100))
+        monitor.show(News(["Hello.", read], filtering), Done(reused=30, is_working=True))
+        assert [line.partition(",")[0] for line in capsys.readouterr().err.splitlines()] == [
+            "Hello.",
+            "a: read: 100/100 documents",
+        ]
+        monitor.show(News(["Hello.", read, filtering], None), Done())
+        assert capsys.readouterr().err.startswith("a: filter: 100/100 documents")
+
+
+def test_a_job_that_cannot_work_is_submitted_three_times(tmp_path, monkeypatch, jobs, capsys):
+    monkeypatch.setattr(FnApiRunner, "run_pipeline", lambda *_: jobs.append(None) or {}["missing"])
+    assert dataset(tmp_path / "out", write_texts(tmp_path / "texts", [prose(1)])) == 1
+    assert len(jobs) == 3
+    assert (
+        "KeyError: 'missing'. The job failed 3 times in a row before it had done any work." in capsys.readouterr().err
+    )

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.runs import LOOPBACK, corpus_bytes, dataset, start_dataset, wait_for
+from tests.support.runs import LOOPBACK, corpus_bytes, dataset, finish, start_dataset, steps_run, wait_for
 from tests.support.texts import prose, write_lines, write_texts
 from tests.support.web import drip
 
@@ -48,14 +48,52 @@ def test_beam_listens_on_loopback_only_and_a_second_run_is_refused(stuck, tmp_pa
     wait_for(lambda: is_gone(worker), seconds=10)
 
 
-@pytest.mark.parametrize(("victim", "message"), [(0, "Interrupted"), (1, "A worker was killed by SIGKILL")])
-def test_ctrl_c_or_a_dead_worker_ends_the_run_with_one_line(stuck, victim, message):
-    stuck[victim].send_signal(signal.SIGKILL if victim else signal.SIGINT)
-    error = stuck[0].communicate(timeout=15)[1]
-    assert stuck[0].returncode == 1
-    assert error.splitlines()[-1].startswith(f"webtext: {message}")
+def test_ctrl_c_ends_the_run_with_one_line(stuck):
+    driver, worker = stuck
+    driver.send_signal(signal.SIGINT)
+    error = finish(driver, status=1)
+    assert error.splitlines()[-1].startswith("webtext: Interrupted")
     assert "Traceback" not in error
-    assert is_gone(stuck[1])
+    assert is_gone(worker)
+
+
+# It kills its worker at the text that ends in "Poison.", for as long as there are doses left.
+POISON = """
+import os, pathlib, signal
+def judge(document):
+    if document.text.endswith("Poison.") and (dose := next(pathlib.Path({folder!r}).glob("dose*"), None)):
+        dose.unlink()
+        os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def poisoned(folder, doses):
+    (folder / "poison.py").write_text(POISON.format(folder=str(folder)))
+    for number in range(doses):
+        (folder / f"dose{number}").touch()
+    first, second = write_texts(folder / "a", [prose(1)]), write_texts(folder / "b", [f"{prose(2)} Poison."])
+    return f"a={first}", f"b={second}", "--workers", 1, "--set", f"filter.custom={folder}/poison.py:judge"
+
+
+@pytest.mark.slow
+def test_a_run_outlives_a_worker_and_says_each_thing_once(tmp_path):
+    arguments = poisoned(tmp_path, doses=2)
+    lines = finish(start_dataset(tmp_path / "out", *arguments)).splitlines()
+    assert sum(line.startswith("Warning: A worker was killed by SIGKILL") for line in lines) == 2
+    finished = [line.rpartition(": ")[0] for line in lines if " took " in line]
+    assert finished.count("clean: filter") == finished.count("sources: read") == 1
+    assert steps_run(tmp_path / "out")["clean: filter"] == 1
+    assert dataset(tmp_path / "unbroken", *arguments) == 0
+    assert corpus_bytes(tmp_path / "out") == corpus_bytes(tmp_path / "unbroken")
+
+
+@pytest.mark.slow
+def test_a_unit_that_kills_its_worker_each_time_is_named(tmp_path):
+    last = finish(start_dataset(tmp_path / "out", *poisoned(tmp_path, doses=5)), status=1).splitlines()[-1]
+    assert last.startswith("webtext: A worker was killed by SIGKILL")
+    assert 'That happened 3 times in a row, each time during unit 2 of "clean: filter" (from ' in last
+    assert str(tmp_path / "b") in last
+    assert len(list(tmp_path.glob("dose*"))) == 2
 
 
 @pytest.mark.slow

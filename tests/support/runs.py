@@ -38,6 +38,17 @@ def start_dataset(out, *arguments, python=sys.executable, **options):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 
+def finish(run, status=0):
+    error = run.communicate(timeout=600)[1]
+    assert run.returncode == status, error
+    return error
+
+
+def error_line(run, status=1):
+    [line] = (line for line in finish(run, status).splitlines() if " is read as " not in line)
+    return line
+
+
 def ledger(out):
     return pq.read_table(Path(out) / "ledger").to_pylist()
 

@@ -1,12 +1,9 @@
 """Real servers for the slow tests, all bound to loopback."""
 
 import contextlib
-import json
 import socket
 import subprocess
 import sys
-from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 
@@ -77,41 +74,3 @@ def job_service(folder):
     (port,) = free_ports(1)
     with running([sys.executable, "-c", JOB_SERVICE, "--port", port], folder / "jobs.log", port):
         yield f"127.0.0.1:{port}"
-
-
-# The same service, under the command line of a JVM or of Prism. It logs its arguments, and each job's options.
-JOB_SERVER = """#!{python}
-import json, os, sys
-from apache_beam.runners.portability.local_job_service import LocalJobServicer as Servicer
-def log(name, value):
-    with open(sys.argv[0] + name, "a") as file:
-        print(json.dumps(value), file=file)
-log(".servers", {{"pid": os.getpid(), "arguments": sys.argv[1:]}})
-def prepare(self, request, context=None, real=Servicer.Prepare):
-    log(".options", {{key.split(":")[2]: str(value) for key, value in request.pipeline_options.items()}})
-    return real(self, request, context)
-Servicer.Prepare = prepare
-port = next(after for flag, after in zip(sys.argv, sys.argv[1:]) if flag in ("--job-port", "--job_port"))
-sys.argv[1:] = "--port", port
-"""
-
-
-def _is_running(pid):
-    """Beam may kill a server and not wait for it, which leaves a zombie."""
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
-def job_server_script(folder):
-    def logged(name):
-        return [json.loads(line) for line in Path(f"{path}.{name}").read_text().splitlines()]
-
-    (path := folder / "server").write_text(JOB_SERVER.format(python=sys.executable) + JOB_SERVICE)
-    path.chmod(0o755)
-    return SimpleNamespace(
-        path=path,
-        servers=lambda: [server | {"is_running": _is_running(server["pid"])} for server in logged("servers")],
-        options=lambda: logged("options"),
-    )

@@ -1,63 +1,25 @@
 """The public transforms, in pipelines such as a user would write."""
 
-import json
 import os
 import re
 import subprocess
 import sys
-from dataclasses import replace
 
 import apache_beam as beam
 import pytest
-from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.testing.util import assert_that, equal_to
 
 import webtext
+from tests.support.beam import as_flags, assert_same_corpus, build_with_transforms, pipeline
 from tests.support.misbehaviours import OK, misbehaviours
 from tests.support.runs import command, dataset, documents, ledger, manifest
-from tests.support.servers import dask_scheduler, dask_worker, job_service
+from tests.support.servers import dask_scheduler, dask_worker
 from tests.support.texts import page, prose, warc, write_jsonl, write_lines, write_texts
 from tests.support.web import redirect, response
 from webtext import Document
 from webtext.beam import Clean, Deduplicate, Download, Extract, ReadDocuments, WriteCorpus
-from webtext.pipelines.runners.patches import loopback_only
 
 SETTINGS = {"tokenizer.name": "bytes", "fetch.allow_private": True, "fetch.host_delay": 0}
-
-
-def pipeline(*flags):
-    return beam.Pipeline(options=PipelineOptions([*flags] or ["--runner=FnApiRunner"]))
-
-
-def as_flags(settings):
-    return [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
-
-
-def stamp(document):
-    return replace(document, metadata=document.metadata | {"characters": len(document.text)})
-
-
-def build(inputs, out, settings, *flags, download=False):
-    """Every transform in turn, with all drops."""
-    steps = [Extract(settings=settings), Clean(settings=settings), Deduplicate(settings=settings)]
-    with pipeline(*flags) as own:
-        kept, drops = own, []
-        for step in (ReadDocuments(inputs, settings=settings), *[Download(3, settings=settings)] * download, *steps):
-            kept, dropped = (kept | beam.Map(stamp) if isinstance(step, Clean) else kept) | step.with_dropped()
-            drops.append(dropped)
-        (kept, *drops) | WriteCorpus(out, settings=settings)
-    return own.result
-
-
-def assert_same_corpus(ours, commands):
-    def rows(table, *without):
-        return sorted(([value for key, value in row.items() if key not in without] for row in table), key=repr)
-
-    assert webtext.main(["verify", str(ours)]) == 0
-    assert rows(documents(ours), "metadata") == rows(documents(commands), "metadata")
-    assert rows(ledger(ours)) == rows(ledger(commands))
-    assert manifest(ours)["corpus_id"] == manifest(commands)["corpus_id"]
-    assert all(document.metadata["characters"] for document in webtext.Corpus(ours).documents())
 
 
 @pytest.fixture
@@ -80,7 +42,7 @@ def varied(web, tmp_path):
 def test_a_pipeline_of_the_user_s_gives_the_command_s_corpus(varied, tmp_path):
     settings = SETTINGS | {"boilerplate.enabled": True, "output.shard_bytes": 9000, "extract.engine": "resiliparse"}
     settings |= {"dedup.priority": ["ready"], "sources.ready.c4.enabled": True, "split.validation": 0.3}
-    result = build(varied, tmp_path / "ours", settings, download=True)
+    result = build_with_transforms(varied, tmp_path / "ours", settings, download=True)
     assert (
         dataset(
             tmp_path / "command", *(f"web={f}" for f in varied["web"]), f"ready={varied['ready']}", *as_flags(settings)
@@ -112,7 +74,7 @@ def test_so_it_does_with_scores_measures_and_paragraph_dedup(tmp_path):
     (tmp_path / "mine.py").write_text("def size(document):\n    return len(document.text)")
     settings = SETTINGS | {"dedup.paragraphs": True, "output.measures": ["gopher"], "split.validation": 0.3}
     settings |= {"score.size.model": f"{tmp_path}/mine.py:size", "score.size.min": 1400}
-    build(write_texts(tmp_path / "texts", texts), tmp_path / "ours", settings)
+    build_with_transforms(write_texts(tmp_path / "texts", texts), tmp_path / "ours", settings)
     assert dataset(tmp_path / "command", tmp_path / "texts", *as_flags(settings)) == 0
 
     ours, commands = (sorted(documents(tmp_path / name), key=lambda row: row["id"]) for name in ("ours", "command"))
@@ -131,7 +93,7 @@ def test_so_it_does_with_the_archive_and_a_trained_tokenizer(web, tmp_path):
     web.add(9, f"/web/19960101000000id_/{parked}", response(page(prose(4)), X_Archive_Orig_X_Robots_Tag="noai"))
     links = write_lines(tmp_path / "links", [gone, lost, parked, web.add(0, "/here", response(page(prose(3))))])
     settings = SETTINGS | {"fetch.archive": web.url(9, "/web/"), "tokenizer.train": True, "tokenizer.vocab_size": 300}
-    build(links, tmp_path / "ours", settings, download=True)
+    build_with_transforms(links, tmp_path / "ours", settings, download=True)
     assert dataset(tmp_path / "command", links, *as_flags(settings)) == 0
     assert_same_corpus(tmp_path / "ours", tmp_path / "command")
     assert [row["reason"] for row in ledger(tmp_path / "ours")] == [None, "http_error", "opted_out", None]
@@ -258,20 +220,10 @@ def test_the_rest_works_on_dask(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_portable_runner(varied, tmp_path):
-    settings = SETTINGS | {"extract.engine": "resiliparse"}
-    with job_service(tmp_path) as endpoint, loopback_only():
-        flags = "--runner=PortableRunner", f"--job_endpoint={endpoint}", "--environment_type=LOOPBACK"
-        build(varied["web"], tmp_path / "ours", settings, *flags, download=True)
-    assert dataset(tmp_path / "command", *varied["web"], *as_flags(settings)) == 0
-    assert_same_corpus(tmp_path / "ours", tmp_path / "command")
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pages/news.warc.gz", "text/reuters.jsonl.gz"])
 def test_real_data_gives_the_command_s_corpus(real_data, name, tmp_path):
     settings = {"tokenizer.name": "openai-community/gpt2"}
-    build(real_data / name, tmp_path / "ours", settings)
+    build_with_transforms(real_data / name, tmp_path / "ours", settings)
     assert dataset(tmp_path / "command", real_data / name, *as_flags(settings)) == 0
     assert_same_corpus(tmp_path / "ours", tmp_path / "command")
 

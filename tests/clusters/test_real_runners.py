@@ -1,0 +1,169 @@
+"""Prism, Flink and Spark give a local run's bytes, also when they lose a machine."""
+
+import os
+import re
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.clusters.servers import POOL, ROOT, Flink, Prism, Spark, built
+from tests.support.beam import assert_same_corpus, build_with_transforms
+from tests.support.runs import BYTES, LOOPBACK, corpus_bytes, dataset, error_line, finish, start_dataset, wait_for
+from tests.support.stores import proxied_bucket
+from tests.support.texts import page, prose, warc, write_lines, write_texts
+from tests.support.web import response
+from webtext.core.storage import Location
+
+pytestmark = pytest.mark.cluster
+
+PAUSE = 0.3
+TEXTS_PER_UNIT = 20
+# It notes who saw each text. While the file `hold` exists, it stays at the last text of the last two inputs.
+WATCHING = """
+import os, pathlib, time
+def judge(document):
+    folder = pathlib.Path({folder!r})
+    with open(folder / "seen", "a") as file:
+        print(os.getpid(), document.id, file=file)
+    if document.text.endswith("Hold."):
+        (folder / f"held-{{os.getpid()}}").touch()
+        while (folder / "hold").exists():
+            time.sleep(0.1)
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(request, tmp_path_factory):
+    with request.param(tmp_path_factory.mktemp("cluster")) as started:
+        yield started
+
+
+def on(*kinds):
+    return pytest.mark.parametrize("cluster", kinds, indirect=True, ids=lambda kind: kind.__name__, scope="module")
+
+
+@pytest.fixture
+def arguments(web, tmp_path):
+    """Links, pages and texts, with duplicates across them."""
+    links = write_lines(tmp_path / "links", [web.add(n % 8, f"/{n}", response(page(prose(n)))) for n in range(240)])
+    (tmp_path / "pages").write_bytes(warc([(f"http://a.example/{n}", page(prose(n))) for n in range(235, 250)]))
+    texts = []
+    for number in range(6):
+        own = [prose(245 + number * TEXTS_PER_UNIT + n) for n in range(TEXTS_PER_UNIT)]
+        own[-1] += " Hold." if number >= 4 else ""
+        texts.append(f"texts{number}={write_texts(tmp_path / f'texts{number}', own)}")
+    (tmp_path / "watching.py").write_text(WATCHING.format(folder=str(tmp_path)))
+    settings = "--set", f"filter.custom={tmp_path}/watching.py:judge", "--set", f"fetch.host_delay={PAUSE}"
+    return links, tmp_path / "pages", *texts, *LOOPBACK, *settings
+
+
+@pytest.fixture
+def expected(arguments, web, tmp_path):
+    assert dataset(tmp_path / "local", *arguments, "--set", "fetch.host_delay=0", "--until", "fetch") == 0
+    assert dataset(tmp_path / "local", *arguments) == 0
+    web.log.clear()
+    for file in (tmp_path / "seen", *tmp_path.glob("held-*")):
+        file.unlink()
+    (tmp_path / "hold").touch()
+    return corpus_bytes(tmp_path / "local")
+
+
+def start_example(cluster, out, *arguments):
+    variables = {"BEAM_FLAGS": " ".join(cluster.own_flags)}
+    variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    command = [ROOT / "examples" / f"on_{cluster.name}.sh", cluster.master, "--out", out, *BYTES, *arguments]
+    return subprocess.Popen(
+        command, env=os.environ | variables, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+
+
+def wait_for_two_filters(run, folder):
+    """Both can be held only if two processes filter at once."""
+    wait_for(lambda: len(list(folder.glob("held-*"))) == 2 or run.poll() is not None, seconds=400)
+    assert run.poll() is None, run.communicate()[1]
+
+
+def assert_is_plain(error):
+    ours = re.compile(
+        r"\w+: [\w ,]+: [\d,]+/|.* is read as |[\d,]+ links will|Warning: .* submitted again|Waiting for |The corpus "
+    )
+    assert [line for line in error.splitlines() if not ours.match(line)] == []
+
+
+@on(Prism)
+def test_two_processes_give_a_local_run_s_bytes(cluster, arguments, expected, tmp_path):
+    run = start_dataset(tmp_path / "out", *arguments, "--workers", 2, "--", *cluster.flags)
+    wait_for_two_filters(run, tmp_path)
+    (tmp_path / "hold").unlink()
+    assert_is_plain(finish(run))
+    assert corpus_bytes(tmp_path / "out") == expected
+
+
+@on(Flink, Spark)
+def test_a_worker_is_killed_during_downloading_and_during_filtering(cluster, arguments, expected, web, tmp_path):
+    run = start_example(cluster, tmp_path / "out", *arguments)
+    wait_for(lambda: len(web.pages_asked()) > 40 or run.poll() is not None, seconds=400)
+    cluster.replace_worker()  # its Python workers live on, and must not download beside their successors
+
+    wait_for_two_filters(run, tmp_path)
+    cluster.stop_pool()
+    cluster.replace_worker()
+    (tmp_path / "hold").unlink()
+    cluster.replace_pool()
+
+    error = finish(run)
+    assert_is_plain(error)
+    assert corpus_bytes(tmp_path / "out") == expected
+    assert web.shortest_gap() >= PAUSE
+    seen = Counter(line.split()[1] for line in (tmp_path / "seen").read_text().splitlines())
+    assert 0 < sum(seen.values()) - len(seen) <= 2 * TEXTS_PER_UNIT
+    assert error.count("links will be requested") == error.count("clean: filter: 375/375") == 1
+
+
+@on(Flink)
+def test_a_run_says_what_it_waits_for(cluster, tmp_path):
+    def first_wait(*flags):
+        with start_dataset(tmp_path / "out", texts, *flags, "--", *cluster.flags) as run:
+            try:
+                return next(line for line in run.stderr if " is read as " not in line)
+            finally:
+                run.kill()
+
+    texts = write_texts(tmp_path / "texts", [prose(1)])
+    assert first_wait("--workers", 4).startswith("Waiting for 4 slots, and Flink has 2.")
+
+
+@on(Flink)
+def test_a_misspelt_flag_of_the_job_server_is_refused(cluster, tmp_path):
+    run = start_dataset(tmp_path / "out", "--", *cluster.flags, "--number_of_execution_retires", 3)
+    assert "Did you mean --number_of_execution_retries" in error_line(run, status=2)
+
+
+@on(Flink)
+def test_the_transforms(cluster, tmp_path):
+    texts = write_texts(tmp_path / "texts", [prose(n % 9) + " More." * (n % 4) for n in range(40)])
+    build_with_transforms(texts, tmp_path / "ours", {"tokenizer.name": "bytes"}, *cluster.flags, "--parallelism=2")
+    assert dataset(tmp_path / "command", texts) == 0
+    assert_same_corpus(tmp_path / "ours", tmp_path / "command")
+
+
+@on(Prism)
+def test_a_corpus_on_s3(cluster, tmp_path):
+    texts = write_texts(tmp_path / "texts.jsonl", [prose(n % 9) + " More." * (n % 4) for n in range(40)])
+    assert dataset(tmp_path / "local", texts) == 0
+    with proxied_bucket("s3", tmp_path) as (bucket, _):
+        Location.parse(texts).copy_to(Location.parse(f"{bucket}/texts.jsonl"))
+        assert_is_plain(finish(start_dataset(f"{bucket}/out", f"{bucket}/texts.jsonl", "--", *cluster.flags)))
+        assert corpus_bytes(f"{bucket}/out") == corpus_bytes(tmp_path / "local")
+        assert Location.parse(f"{bucket}/out/work/runner.log").exists()
+
+
+def test_a_job_server_s_own_failure_is_one_line(tmp_path):
+    (tmp_path / "server.jar").write_bytes(built("flink/server.jar").read_bytes())  # away from its libraries
+    flags = "--runner=FlinkRunner", f"--flink_job_server_jar={tmp_path}/server.jar", *POOL
+    line = error_line(start_dataset(tmp_path / "out", "--", *flags))
+    assert "ClassNotFoundException: org.apache.beam.runners.flink.FlinkJobServerDriver" in line
+    assert line.endswith(f"The runner's log is {tmp_path}/out/work/runner.log.")

@@ -36,7 +36,7 @@ OWN_PIPELINE = Input("a pipeline of your own", "")
 
 
 def file_inputs(files: Iterable[InputFile]) -> list[Input]:
-    return [Input(str(file.location), file.location.name, file.size) for file in files if not file.in_corpus]
+    return [Input(str(file.identity().location), file.location.name, file.size) for file in files if not file.in_corpus]
 
 
 def corpus_inputs(corpora: Iterable[tuple[Location, Manifest]]) -> list[Input]:

@@ -16,8 +16,8 @@ import numpy as np
 with atheris.instrument_imports(include=["webtext", "csv"]):
     from tests.support.runs import read
     from tests.support.texts import pack, warc
+    from webtext.core.backoff import retry_after
     from webtext.core.errors import WebtextError
-    from webtext.core.web_file import retry_after
     from webtext.corpus.shards import Shard, index_bytes, token_type
     from webtext.curate.extract.charset import decode
     from webtext.curate.fetch.client import Reply

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 
 from publicsuffixlist import PublicSuffixList
 
-_TTL_SECONDS = 600.0
+DNS_SECONDS = 600.0  # for which an answer is used
 _CACHED_HOSTS = 20_000
 _LISTED_BUT_NOT_PUBLIC = (".arpa", ".onion")
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
@@ -66,7 +66,7 @@ class Resolver:
         with self._lock:
             expires, answer = self._answers.pop(host, (0.0, None))
             if answer is None or expires < time.monotonic() or _failed_for_now(answer):
-                expires, answer = time.monotonic() + _TTL_SECONDS, Future()
+                expires, answer = time.monotonic() + DNS_SECONDS, Future()
                 # Nothing can interrupt getaddrinfo, so it gets a thread that we need not wait for.
                 threading.Thread(target=_answer, args=(answer, host), daemon=True).start()
             self._answers[host] = expires, answer

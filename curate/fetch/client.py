@@ -17,12 +17,15 @@ from webtext.core.errors import WebtextError, require
 from webtext.curate.fetch.addresses import Resolver, is_final, is_private, is_private_name
 from webtext.curate.fetch.archive import Archive
 from webtext.curate.fetch.connections import Adapter, PrivateAddress, TimedSocket, Watchdog
+from webtext.curate.fetch.keep_alive import IdleConnections
 from webtext.curate.links.urls import Url, parse_url
 from webtext.curate.records import Drop, Reason
 from webtext.curate.settings import FetchSettings
 from webtext.curate.sources.codings import CUT_GZIP, decompress
 
 _BLOCK_BYTES = 1 << 17
+# A body that we do not want is read if that saves the connection at little cost. Wayback's 404 pages are long.
+_UNWANTED_BYTES, _UNWANTED_SECONDS = 1 << 18, 2.0
 _UNKNOWN_ISSUER = 20  # OpenSSL's code; it may be our own roots that are missing
 _OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 
@@ -44,6 +47,7 @@ class Failure:
     silent: bool = False  # no server answered, so the fault could be in our own network
     status: int | None = None
     at: float = field(default_factory=time.monotonic)
+    is_stale: bool = False  # the server closed a connection that was kept alive, which it may do at any time
 
 
 class Client:
@@ -52,6 +56,7 @@ class Client:
     def __init__(self, settings: FetchSettings) -> None:
         self._settings, self._archive = settings, Archive(settings.archive)
         self._adapter, self._watchdog = Adapter(), Watchdog()
+        self._idle = IdleConnections(kept_sites(settings))
         self._proxies = {"all": settings.proxy} if settings.proxy else urllib.request.getproxies_environment()
         for scheme in ("http", "https"):
             proxy = self._proxies.get(scheme) or self._proxies.get("all", "")
@@ -60,12 +65,15 @@ class Client:
             "User-Agent": settings.user_agent,
             "Accept": "text/html,application/xhtml+xml,text/plain;q=0.9,*/*;q=0.1",
             "Accept-Encoding": "gzip, deflate",
-            "Connection": "close",
         }
 
     def close(self) -> None:
         self._watchdog.close()
+        self._idle.close()
         self._adapter.close()
+
+    def hang_up(self, site: str) -> None:
+        self._idle.hang_up(site)
 
     def _proxy_for(self, url: Url) -> str | None:
         proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
@@ -79,25 +87,38 @@ class Client:
         proxy = self._proxy_for(url)
         request = requests.PreparedRequest()
         request.method, request.url = "GET", str(url)
+        keeps_alive = self._idle.has_place(url.site)
         request.headers = requests.structures.CaseInsensitiveDict(self._headers)
-        reply = None
+        request.headers["Connection"] = "keep-alive" if keeps_alive else "close"
+        reply, is_decided = None, False
         is_archive = self._archive.serves(url)  # the user named it, so it may be in their own network
         allow_private = self._settings.allow_private or is_archive
         with self._watchdog.open(seconds, allow_private=allow_private or bool(proxy)) as timed:
             try:
                 if proxy and not allow_private:
                     self._check_target(url, seconds)
+                if connection := self._idle.take(url, allow_private):
+                    timed.reuse(connection)
                 proxies = {"all": proxy} if proxy else {}
                 with self._adapter.send(request, stream=True, timeout=seconds, proxies=proxies) as response:
                     is_inside = is_private_name(url.host) if proxy else timed.private
                     reply = Reply(response.status_code, response.headers, private=is_inside and not is_archive)
-                    outcome = _read_body(response.raw, reply, max_bytes, keep_cut) if wants_body(reply) else reply
+                    if wants_body(reply):
+                        outcome = _read_body(response.raw, reply, max_bytes, keep_cut)
+                    else:
+                        outcome, is_decided = reply, time.monotonic() < timed.deadline
+                        if keeps_alive:
+                            _skip_body(response.raw, timed)
             except PrivateAddress as address:
                 return Failure(Drop(Reason.PRIVATE_ADDRESS, f"{address}; fetch.allow_private would allow it"))
             except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
                 outcome = _failure(error)
-            if time.monotonic() >= timed.deadline:  # a socket that was shut down can look like the end of a body
+                outcome.is_stale = bool(timed.reused) and reply is None
+            # A socket that was shut down can look like the end of a body.
+            if time.monotonic() >= timed.deadline and not is_decided:
                 outcome = self._timeout()
+        if timed.released:
+            self._idle.put(url, allow_private, timed.released)
         refusal = outcome.drop.detail if isinstance(outcome, Failure) else str(outcome.status)
         if proxy and refusal.endswith("407"):
             raise WebtextError("The proxy wants a password (HTTP 407). Name it as http://USER:PASSWORD@HOST:PORT.")
@@ -137,6 +158,22 @@ class Client:
             return
         for address in filter(is_private, addresses):
             raise PrivateAddress(address)
+
+
+def kept_sites(settings: FetchSettings) -> int:
+    """Return how many sites may have connections that wait. As a rule, half of those under way are in their pause."""
+    return 2 * settings.connections
+
+
+def _skip_body(raw: urllib3.BaseHTTPResponse, timed: TimedSocket) -> None:
+    """Read a short body to its end, so that its connection can serve again. A failure costs only that."""
+    may_be_long = raw.length_remaining is None and raw.status < 300
+    if may_be_long or (raw.length_remaining or 0) > _UNWANTED_BYTES or raw.headers.get("connection") == "close":
+        return
+    timed.deadline, left = min(timed.deadline, time.monotonic() + _UNWANTED_SECONDS), _UNWANTED_BYTES
+    with contextlib.suppress(OSError, ValueError, urllib3.exceptions.HTTPError):
+        while left >= 0 and (block := raw.read(_BLOCK_BYTES, decode_content=False)):
+            left -= len(block)
 
 
 def _read_body(raw: urllib3.BaseHTTPResponse, reply: Reply, max_bytes: int, keep_cut: bool) -> Reply | Failure:

@@ -29,13 +29,19 @@ class PrivateAddress(Exception):
 
 
 class TimedSocket:
-    """The one connection of one request."""
+    """The one connection of one request: a new one, or one that was kept alive."""
 
     def __init__(self, resolver: Resolver, seconds: float, allow_private: bool) -> None:
         self._resolver, self._allow_private = resolver, allow_private
         self.deadline = time.monotonic() + seconds
         self.private = False  # whether the connection went to a private address
         self.handle: socket.socket | None = None  # a duplicate, since TLS takes over the original
+        self.reused: Connection | None = None
+        self.released: Connection | None = None  # once its reply has been read to the end
+
+    def reuse(self, connection: "Connection") -> None:
+        self.handle = socket.socket(fileno=os.dup(connection.sock.fileno()))
+        self.reused, self.private = connection, connection.private
 
     def connect(self, host: str, port: int) -> socket.socket:
         """Connect to the very addresses that were checked, so that a second DNS answer cannot slip in."""
@@ -108,28 +114,35 @@ class _Response(http.client.HTTPResponse):
         return version, 100 if status < 200 else status, reason
 
 
-class _Connection(urllib3.connection.HTTPConnection):
+class Connection(urllib3.connection.HTTPConnection):
     response_class = _Response
+    private = False
+    opened_at = 0.0
 
     def _new_conn(self) -> socket.socket:
         timed: TimedSocket = _current.timed
         try:
-            return timed.connect(self.host.strip("[]"), self.port)
+            opened = timed.connect(self.host.strip("[]"), self.port)
         except OSError as error:  # urllib3 would take a bare reset for one while sending, and read from no socket
             raise urllib3.exceptions.NewConnectionError(self, str(error)) from error
+        self.private, self.opened_at = timed.private, time.monotonic()
+        return opened
 
 
-class _TlsConnection(_Connection, urllib3.connection.HTTPSConnection):
+class _TlsConnection(Connection, urllib3.connection.HTTPSConnection):
     pass
 
 
 class _Pool(urllib3.HTTPConnectionPool):
-    ConnectionCls: Any = _Connection
+    """It holds no connection itself, since it would hand one to any request, whatever its address rule and deadline."""
+
+    ConnectionCls: Any = Connection
+
+    def _get_conn(self, timeout: float | None = None) -> Any:
+        return _current.timed.reused or self._new_conn()
 
     def _put_conn(self, conn: Any) -> None:
-        """Keep no connection: it would sit idle through the pause, and escape the next request's timed."""
-        if conn:
-            conn.close()
+        _current.timed.released = conn
 
 
 class _TlsPool(_Pool, urllib3.HTTPSConnectionPool):

@@ -13,11 +13,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from webtext.core.web_file import retry_after
+from webtext.core.backoff import asked_wait
 from webtext.curate.extract import media
 from webtext.curate.fetch import archive, replies, robots
-from webtext.curate.fetch.client import Client, Failure, Reply
+from webtext.curate.fetch.client import Client, Failure, Reply, kept_sites
 from webtext.curate.fetch.frontier import Frontier
+from webtext.curate.fetch.keep_alive import PER_SITE
 from webtext.curate.fetch.outage import OutageGuard
 from webtext.curate.fetch.pacing import Schedule, Site, Visit
 from webtext.curate.fetch.store import Download, PageStore, SegmentWriter, warc_record
@@ -73,7 +74,8 @@ def _deciding_setting(reason: str | None, settings: FetchSettings) -> str:
 
 
 def allow_open_files(settings: FetchSettings) -> None:
-    needed, (soft, hard) = 4 * settings.connections + 256, resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = 4 * settings.connections + PER_SITE * kept_sites(settings) + 256
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft != resource.RLIM_INFINITY and soft < needed:
         resource.setrlimit(
             resource.RLIMIT_NOFILE, (needed if hard == resource.RLIM_INFINITY else min(needed, hard), hard)
@@ -141,7 +143,10 @@ class Crawler:
             visit = site.robots_visits.popleft()
             return self._conclude_robots(site, visit, site.given_up) if site.given_up else self._start(site, visit)
         if (next_visit := site.next_visit()) is None:
-            return None if site.requests or None in site.robots.values() else self._schedule.close(site)
+            if not site.requests and None not in site.robots.values():
+                self._schedule.close(site)
+                self._client.hang_up(site.name)
+            return None
         origin = next_visit.url.origin
         rules = site.robots.get(origin)
         if origin not in site.robots or (rules and rules.is_stale):
@@ -182,6 +187,8 @@ class Crawler:
         site, visit, outcome, seconds, record = result
         site.requests -= 1
         site.last_reply = time.monotonic()
+        if isinstance(outcome, Failure) and outcome.is_stale:  # no fault, but the server may have seen the request
+            return self._ask_again(site, visit)
         failure, target = outcome if isinstance(outcome, Failure) else None, None
         if isinstance(outcome, Reply):
             for confirmed in self._guard.heard_from(visit.url):
@@ -192,8 +199,7 @@ class Crawler:
             self._guard.note_silence(visit.url, outcome)
 
         if self._back_off(site, visit, outcome, failure):
-            (site.visits if visit.link else site.robots_visits).appendleft(visit)
-            return self._schedule.offer(site)
+            return self._ask_again(site, visit)
         visit.seconds += seconds
         if isinstance(outcome, Reply) and target:
             self._follow(site, visit, outcome, target)
@@ -211,6 +217,10 @@ class Crawler:
             self._writer.add(download, record)
         return self._schedule.offer(site)
 
+    def _ask_again(self, site: Site, visit: Visit) -> None:
+        (site.visits if visit.link else site.robots_visits).appendleft(visit)
+        self._schedule.offer(site)
+
     def _back_off(self, site: Site, visit: Visit, outcome: Reply | Failure, failure: Failure | None) -> bool:
         """Make a site wait after a transient fault. Return whether to try this visit again."""
         if not (failure and failure.transient):
@@ -224,7 +234,7 @@ class Crawler:
         throttled = isinstance(outcome, Reply) and outcome.status in replies.THROTTLED
         site.failures = site.failures + 1 if throttled or failure.silent else 0
         if isinstance(outcome, Reply) and throttled:
-            wait = retry_after(outcome.headers.get("retry-after", "")) or 2.0 ** min(site.failures - 1, 20)
+            wait = asked_wait(outcome.headers) or 2.0 ** min(site.failures - 1, 20)
         site.not_before = max(site.not_before, time.monotonic() + min(wait, self._settings.max_retry_after))
         if site.failures >= _GIVE_UP_AFTER:
             detail = f"not asked: the site had failed {_GIVE_UP_AFTER} times in a row, last with {failure.drop.detail}"

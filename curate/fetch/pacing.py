@@ -11,12 +11,13 @@ from dataclasses import dataclass, field
 
 from webtext.curate.fetch.client import Failure
 from webtext.curate.fetch.frontier import Frontier, Link
+from webtext.curate.fetch.keep_alive import PER_SITE
 from webtext.curate.fetch.robots import Robots
 from webtext.curate.links.urls import Url, parse_url
 
 _OPEN_SITES = 2048  # each holds its parsed robots.txt
 _RESTING_SITES = 512  # finished ones, remembered in case a redirect leads there
-PARALLEL_WITHOUT_PAUSE = 8
+PARALLEL_WITHOUT_PAUSE = PER_SITE  # so that each request finds a connection that was kept alive
 
 
 @dataclass(slots=True)

@@ -182,7 +182,8 @@ def _source_values(settings: CurationSettings, source: str) -> dict[str, Any]:
     for key in sorted(settings.sources[source], key=_is_of_input):
         section, _, name = key.partition(".")
         values[key] = without_folders(of_source.section(section))[name]
-    values.pop("input.base", None)
+    for key in ("input.base", "input.connections"):
+        values.pop(key, None)
     return values
 
 

@@ -33,11 +33,13 @@ class InputSettings:
     drop_fields: tuple[str, ...] = ()  # globs
     keep_fields: tuple[str, ...] = ()  # globs, of those that name users
     html_field: str = ""  # "none": markup in a text is meant to stay
+    connections: int = 8  # of all workers to one web server. Common Crawl refuses more than about ten.
 
     def __post_init__(self) -> None:
         require(bool(self.text_field), "input.text_field cannot be empty.")
         plain = len(self.separator) <= 1 and self.separator not in ('"', "\n", "\r")
         require(plain or self.separator in ("tab", "none"), 'input.separator must be one character, "tab" or "none".')
+        require(self.connections > 0, "input.connections must be 1 or more.")
         require(0 < self.max_record_bytes <= 10**9, "input.max_record_bytes must be between 1 and 1 GB.")
         try:
             b"a".decode(self.encoding or "utf-8", "ignore")
@@ -297,7 +299,8 @@ class CurationSettings:
         saved = {name: without_folders(getattr(self, name)) for name in SECTIONS}
         for name in ("proxy", "connections", "keep_pages"):
             del saved["fetch"][name]
-        del saved["input"]["base"]
+        for name in ("base", "connections"):
+            del saved["input"][name]
         if os.path.exists(self.tokenizer.name):
             saved["tokenizer"]["name"] = os.path.basename(os.path.abspath(self.tokenizer.name))
         return saved

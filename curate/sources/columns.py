@@ -14,6 +14,7 @@ from webtext.curate.sources.streams import JOINED, Damaged, Unreadable
 
 _ROWS = 256
 _BLOCK_BYTES = 1 << 20
+_CHUNK_BYTES = 16 << 20  # of one column of a row group, in one read
 _MAX_INDEX_BYTES = 16 << 20  # between a Parquet file's last page and its footer
 # What Python has no value for: a date past the year 9999, an unknown time zone, a string that is not UTF-8.
 _NO_VALUE = (ValueError, OverflowError, KeyError, pa.ArrowException)
@@ -21,11 +22,14 @@ _NO_VALUE = (ValueError, OverflowError, KeyError, pa.ArrowException)
 
 def read_parquet(file: Any, reader: FieldReader) -> Iterator[Record | Skipped]:
     def batches() -> Iterator[pa.RecordBatch]:
-        table = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
+        table = pq.ParquetFile(file, buffer_size=_CHUNK_BYTES, pre_buffer=False, page_checksum_verification=True)
         # Of joined files, the last one's footer would be applied to the first one's pages.
         unexplained = file.size() - _parquet_bytes(table.metadata)
         _refuse_seam(file, b"PAR1PAR1", max(unexplained - _MAX_INDEX_BYTES, 0), unexplained + 4)
-        yield from table.iter_batches(_ROWS, columns=_wanted(table.schema_arrow, reader), use_threads=False)
+        columns = _wanted(table.schema_arrow, reader)
+        # One group at a time, the file is read in its own order. A batch across groups would jump back and forth.
+        for group in range(table.num_row_groups):
+            yield from table.iter_batches(_ROWS, [group], columns, use_threads=False)
 
     return _read(batches(), "Parquet", reader)
 

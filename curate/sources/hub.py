@@ -1,13 +1,20 @@
 """Lists the files of hf://datasets/OWNER/NAME[@REVISION][/PATH], which are then read by their web addresses."""
 
+import hashlib
 import re
+from collections.abc import Callable
+from typing import TypeVar
 from urllib.parse import unquote
 
+from webtext.core.backoff import BUSY, Backoff, asked_wait
 from webtext.core.errors import UsageError, WebtextError, first_line, require
+from webtext.core.hub_access import hub_address
 from webtext.core.storage import Location
-from webtext.core.web_file import hub_address
 from webtext.curate.sources.listing import Listed, is_selected
 
+T = TypeVar("T")
+
+_COMMIT = re.compile(r"(?<=/resolve/)[0-9a-f]{40}/")
 _ADDRESS = re.compile(r"hf://datasets/([^/@]+/[^/@]+)(?:@(refs/(?:convert/[^/]+|pr/\d+)|[^/]+))?(?:/(.*))?")
 
 
@@ -23,8 +30,10 @@ def hub_files(address: str) -> tuple[list[Listed], Location, bool]:
     api = HfApi(endpoint=hub_address())
     try:
         # One commit, so that a push during the run cannot mix two versions.
-        commit = api.dataset_info(repo, revision=revision, expand=["sha"]).sha
-        tree = list(api.list_repo_tree(repo, folder or None, recursive=True, revision=commit, repo_type="dataset"))
+        commit = _patiently(lambda: api.dataset_info(repo, revision=revision, expand=["sha"]).sha)
+        tree = _patiently(
+            lambda: list(api.list_repo_tree(repo, folder or None, recursive=True, revision=commit, repo_type="dataset"))
+        )
     except errors.RepositoryNotFoundError as error:
         remedy = "If it is private or gated, set HF_TOKEN to a token that may read it."
         raise UsageError(f"The Hub shows no dataset {repo}. {remedy}") from error
@@ -36,7 +45,30 @@ def hub_files(address: str) -> tuple[list[Listed], Location, bool]:
     def locate(path: str) -> Location:
         return Location.of_input(hf_hub_url(repo, path, repo_type="dataset", revision=commit, endpoint=hub_address()))
 
-    sizes = {file.path: file.size for file in tree if isinstance(file, RepoFile) and is_selected(file.path, pattern)}
-    require(bool(sizes), f"No file matches the input {address}.")
-    files = [Listed(locate(path), sizes[path], 0) for path in sorted(sizes)]
-    return files, locate(f"{folder}/-".lstrip("/")).parent, pattern not in sizes
+    found = {file.path: file for file in tree if isinstance(file, RepoFile) and is_selected(file.path, pattern)}
+    require(bool(found), f"No file matches the input {address}.")
+    files = [Listed(locate(path), found[path].size, _stamp(found[path].blob_id)) for path in sorted(found)]
+    return files, locate(f"{folder}/-".lstrip("/")).parent, pattern not in found
+
+
+def without_commit(address: str) -> str:
+    return _COMMIT.sub("", address, count=1)
+
+
+def _stamp(blob_id: str) -> int:
+    """Git's id of a file changes with its content, and with nothing else."""
+    return int.from_bytes(hashlib.sha256(blob_id.encode()).digest()[:7])
+
+
+def _patiently(call: Callable[[], T]) -> T:
+    """The library waits for a new quota only between the pages of a listing."""
+    from huggingface_hub.errors import HfHubHTTPError
+
+    backoff = Backoff()
+    while True:
+        try:
+            return call()
+        except HfHubHTTPError as error:
+            reply = error.response
+            if reply is None or reply.status_code not in BUSY or not backoff.wait(asked_wait(reply.headers)):
+                raise

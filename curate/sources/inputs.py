@@ -3,14 +3,15 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from webtext.core.errors import UsageError, WebtextError, require, suggestion
-from webtext.core.storage import Location
+from webtext.core.hub_access import is_on_hub
+from webtext.core.storage import Entry, Location, stat_each
 from webtext.corpus.manifest import MANIFEST, Manifest
 from webtext.curate.settings import CurationSettings, InputSettings
-from webtext.curate.sources.hub import hub_files
-from webtext.curate.sources.listing import Listed, files_matching, files_under, listed
+from webtext.curate.sources.hub import hub_files, without_commit
+from webtext.curate.sources.listing import STORE_TICK, Listed, files_matching, files_under, listed
 from webtext.curate.sources.paths import is_path_list, listed_files
 from webtext.curate.sources.side_files import is_data_file, suffix_of
 
@@ -34,26 +35,57 @@ class InputFile:
     beside_data: bool = False  # the search also found files such as JSON Lines or Parquet
     in_corpus: bool = False
     in_list: bool = False  # of paths; on a web server, its size is then that of the list's first file
+    in_dataset: bool = False  # on the Hub, whose listing has told its size and content
 
     @property
     def stated_size(self) -> int | None:
         """None if its server has not told us."""
-        is_untold = self.location.is_web and (self.in_list or (not self.size and bool(self.stamp)))
+        is_untold = self.location.is_web and (self.in_list or not (self.size or self.in_dataset))
         return None if is_untold else self.size
+
+    @property
+    def limited_server(self) -> str | None:
+        """The web server to which input.connections applies. The Hub limits requests, and not connections."""
+        if not self.location.is_web or is_on_hub(str(self.location)):
+            return None
+        return self.location.path.partition("/")[0].lower()
+
+    def identity(self) -> "InputFile":
+        """Leave out what other files decide: the commit of a dataset, and the size that a list's first file lends."""
+        if self.in_dataset:
+            return replace(self, location=replace(self.location, path=without_commit(self.location.path)))
+        return replace(self, size=0) if self.stated_size is None else self
 
     def refuse_if_changed(self) -> None:
         if self.has_changed():
-            remedy = "When it is complete, run the same command again."
-            raise WebtextError(f"{self.location} changed during the run. {remedy}")
+            raise _changed(self)
 
     def has_changed(self) -> bool:
-        """Tell whether the file is no longer as it was listed. One that is gone has not changed."""
-        entry = None if self.location.is_web else self.location.stat()  # a transfer checks that for itself
+        """Tell whether the file is no longer as it was listed. A transfer from the web checks that for itself."""
+        return not self.location.is_web and self.differs_from(self.location.stat())
+
+    def differs_from(self, entry: Entry | None) -> bool:
+        """A file that is gone has not changed."""
         if entry is None:
             return False
-        # S3 gives the time in milliseconds in a listing, but in whole seconds when it is asked about one file.
-        tick = 1 if self.location.is_local else 1_000_000_000
+        tick = 1 if self.location.is_local else STORE_TICK
         return entry.size != self.size or listed(entry).stamp // tick != self.stamp // tick
+
+
+def refuse_changed(files: Sequence[InputFile]) -> None:
+    in_stores = []
+    for file in files:
+        if file.location.is_local:
+            file.refuse_if_changed()
+        elif not file.location.is_web:
+            in_stores.append(file)
+    for file, entry in zip(in_stores, stat_each([file.location for file in in_stores]), strict=True):
+        if file.differs_from(entry):
+            raise _changed(file)
+
+
+def _changed(file: InputFile) -> WebtextError:
+    return WebtextError(f"{file.location} changed during the run. When it is complete, run the same command again.")
 
 
 def input_arguments(inputs: Inputs) -> list[str]:
@@ -105,11 +137,15 @@ def _files_of(path: str, source: str, settings: InputSettings, output_prefixes: 
     if missing := texts.difference(file.location for file in files):
         raise WebtextError(f"{min(missing)} is missing from its corpus. Check the corpus with `webtext verify`.")
     beside_data = in_folder and any(is_data_file(file.location.name) for file in files)
+    in_dataset = path.startswith("hf://")
     files.reverse()
     while files:  # so that there are never two lists of millions
         location, size, stamp = files.pop()
         if (in_corpus := location in texts) or not location.path.startswith(inside):
-            yield InputFile(source, location, size, stamp, location.relative_to(top), in_folder, beside_data, in_corpus)
+            name = location.relative_to(top)
+            yield InputFile(
+                source, location, size, stamp, name, in_folder, beside_data, in_corpus, in_dataset=in_dataset
+            )
 
 
 def _corpora(files: Iterable[Location]) -> dict[Location, list[Location]]:

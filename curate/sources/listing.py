@@ -11,6 +11,8 @@ from typing import NamedTuple
 from webtext.core.errors import UsageError, require
 from webtext.core.storage import Entry, Location
 
+# In nanoseconds. S3 gives the time in milliseconds in a listing, but in whole seconds when it is asked about one file.
+STORE_TICK = 1_000_000_000
 _LITTER = ("_SUCCESS", "__MACOSX", "Thumbs.db")  # what other tools leave beside their output
 
 

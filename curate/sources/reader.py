@@ -1,6 +1,7 @@
 """Reads the records of a file, whatever its format."""
 
 import fnmatch
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator
@@ -10,6 +11,8 @@ from typing import Any
 import pyarrow as pa
 
 from webtext.core.errors import WebtextError
+from webtext.core.storage import Location
+from webtext.core.web_file import Slot
 from webtext.curate.extract import media
 from webtext.curate.metadata import CAPTURED
 from webtext.curate.records import Kind, Record, Skipped, bad_record, valid_unicode
@@ -22,6 +25,7 @@ from webtext.curate.sources.fields import FieldReader
 from webtext.curate.sources.inputs import InputFile
 from webtext.curate.sources.json_records import first_objects, objects_in, read_json, read_json_lines
 from webtext.curate.sources.side_files import is_side_file, suffix_of
+from webtext.curate.sources.slots import slot
 from webtext.curate.sources.streams import (
     HEAD_BYTES,
     Damaged,
@@ -63,6 +67,7 @@ class Reader:
     max_page_bytes: int
     pdf: bool
     advance: Callable[[int], None] = lambda _: None  # hears of the bytes read
+    slots: Location | None = None  # a folder through which all workers share input.connections
     damage: list[str] = field(default_factory=list)  # that input.keep_damaged let pass
     formats: list[Format] = field(default_factory=list)  # of the last file: its own, then that of its latest member
     passed_over: list[str] = field(default_factory=list)  # the side files in archives
@@ -93,7 +98,7 @@ class Reader:
         if file.in_folder and is_side_file(file.relative_path, file.beside_data, self.pdf):
             yield Skipped.SIDE_FILE
             return
-        with file.location.open(buffered=True) as raw:
+        with file.location.open(buffered=True, slot=self._slot_for(file)) as raw:
 
             def read(size: int) -> bytes:
                 block = bytes(raw.read(size))
@@ -108,6 +113,11 @@ class Reader:
             part = _Part(file.relative_path, stream, file.in_folder, None if stream.is_compressed else raw)
             reader = replace(self, settings=self.settings.for_corpus(), matched=set()) if file.in_corpus else self
             yield from reader._part(replace(part, allowance=archives.Allowance(file.size), in_corpus=file.in_corpus))
+
+    def _slot_for(self, file: InputFile) -> Slot | None:
+        if self.slots is None or (server := file.limited_server) is None:
+            return None
+        return functools.partial(slot, self.slots / re.sub(r"\W", "-", server), self.settings.connections)
 
     def _part(self, part: _Part) -> Records:
         settings, stream, limit = self.settings, part.stream, self.settings.max_record_bytes

@@ -21,8 +21,7 @@ def check_start(file: InputFile, stream: Stream, settings: InputSettings) -> Non
         return
     start = first_text(stream, settings)
     if not start.strip():
-        is_on_the_hub = not (file.stamp or file.in_list)  # whose listing says which files are empty
-        if not is_on_the_hub:
+        if not file.in_dataset:  # whose listing says which files are empty
             raise _in_its_place(file, "an empty answer")
         return
     by_syntax = formats.by_syntax(start, start.split("\n"), "")

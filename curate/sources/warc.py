@@ -5,6 +5,7 @@ Records are framed here, because warcio takes a cut file, or a wrong length, for
 
 import contextlib
 import io
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import BinaryIO
 
@@ -25,6 +26,8 @@ _MAX_HEADER_BYTES = 1 << 18
 _ANY_SIZE = 1 << 40
 _BLOCK_BYTES = 1 << 20
 _NO_PAGES = ("dns:", "metadata:", "urn:", "whois:")  # crawlers store their logs and screenshots under these
+_END_OF_PAGE = re.compile(rb"</html\s*>(?:[\s\0]|(?><!--.*?-->))*+\Z", re.IGNORECASE | re.DOTALL)
+_END_BYTES = 2048
 _HTTP_HEADERS = StatusAndHeadersParser([], verify=False)
 
 
@@ -49,18 +52,20 @@ def read_warc(
         record = Record(Kind.PAGE, url, headers.get("warc-record-id"), block or b"", content_type)
         record.offset = offset
         record.metadata = from_fields({CAPTURED: headers["warc-date"][:40]}) if "warc-date" in headers else None
-        cut = f"WARC-Truncated: {headers['warc-truncated'][:50]}" if "warc-truncated" in headers else None
+        cut = None
         if block is None:
             record.drop = Drop(Reason.TOO_LARGE, f"record {number}: {too_long(max_record_bytes)}")
         elif kind == "conversion" and "html" not in content_type:
             record.kind, record.content_type = Kind.TEXT, ""
         elif kind == "response" and (block.startswith(b"HTTP/") or content_type.startswith("application/http")):
             try:
-                cut = CUT_GZIP.detail if _unwrap_response(record, max_page_bytes) and not cut else cut
+                cut = CUT_GZIP.detail if _unwrap_response(record, max_page_bytes) else None
             except ValueError as error:
                 record.drop = bad_record(f"record {number}", str(error)).drop
         if record.kind is Kind.PAGE and len(record.body) > max_page_bytes:
             record.drop = record.drop or too_large(max_page_bytes)
+        if "warc-truncated" in headers and not _is_whole_page(record):  # old crawls mark many whole pages
+            cut = f"WARC-Truncated: {headers['warc-truncated'][:50]}"
         if cut and not record.drop:
             record.note, record.drop = (
                 (f"truncated: {cut}", None) if keep_truncated else (None, Drop(Reason.TRUNCATED, cut))
@@ -68,6 +73,10 @@ def read_warc(
         if record.drop:
             record.body = b""
         yield record
+
+
+def _is_whole_page(record: Record) -> bool:
+    return record.kind is Kind.PAGE and bool(_END_OF_PAGE.search(record.body[-_END_BYTES:]))
 
 
 def read_again(file: InputFile, hashes: Mapping[int, bytes]) -> Iterator[tuple[bytes, Record]]:

@@ -1,9 +1,9 @@
 """Sources: one serial pass over each input cuts it into pieces that the later stages share out."""
 
+import heapq
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -13,7 +13,7 @@ import psutil
 from webtext.core.machine import host_memory
 from webtext.curate.records import ID_BYTES, Kind, Reason, Record, Skipped
 from webtext.curate.settings import CurationSettings, InputSettings
-from webtext.curate.sources.inputs import InputFile
+from webtext.curate.sources.inputs import InputFile, refuse_changed
 from webtext.curate.sources.overview import refuse_unmatched_fields, some_of
 from webtext.curate.sources.reader import Reader
 from webtext.curate.sources.remote import could_be_a_notice
@@ -27,7 +27,7 @@ from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Inputs, Read, WarcFiles
 from webtext.pipelines.engine.tables import from_rows, total, write_records
-from webtext.pipelines.engine.units import OUTSIDE_FINGERPRINT, Conditions, Output, Result, Unit, batches
+from webtext.pipelines.engine.units import OUTSIDE_FINGERPRINT, Conditions, Output, Result, Unit
 
 _PAGES_PER_PIECE = 128
 _TEXTS_PER_PIECE = 20_000
@@ -36,6 +36,7 @@ _SMALL_FILE_BYTES = 100_000
 _SMALL_FILES_PER_UNIT = 500
 _COPIED_FILE_BYTES = 64_000_000
 _BIG_WINDOW_BYTES = 128 << 20
+_PROBED_FILES = 3
 
 
 class Extractor(Protocol):
@@ -47,9 +48,19 @@ class Extractor(Protocol):
 class _Options:
     """They are no part of a fingerprint, since few units depend on them."""
 
-    keep_damaged: bool = field(repr=OUTSIDE_FINGERPRINT)
-    by_source: dict[str, bool] = field(repr=OUTSIDE_FINGERPRINT)
+    common: InputSettings = field(repr=OUTSIDE_FINGERPRINT)  # for its keep_damaged and connections
+    by_source: dict[str, InputSettings] = field(repr=OUTSIDE_FINGERPRINT)
     extract: Extractor = field(repr=OUTSIDE_FINGERPRINT)
+
+
+@dataclass(frozen=True)
+class _Files:
+    """Those of one unit. Its fingerprint must not change when only other files do."""
+
+    files: tuple[InputFile, ...]
+
+    def __repr__(self) -> str:
+        return repr([file.identity() for file in self.files])
 
 
 class _Counted(NamedTuple):
@@ -93,8 +104,8 @@ class ReadSources(Stage):
             is_sound = allows_damage and not result.value.is_in_doubt
             return is_sound and conditions.hold_for(result) and extract.holds_for(result)
 
-        keeps = {name: settings.input_of(name).keep_damaged for name in settings.sources}
-        shared = conditions, _Options(settings.input.keep_damaged, keeps, extract)
+        by_source = {name: settings.input_of(name) for name in settings.sources}
+        shared = conditions, _Options(settings.input, by_source, extract)
         yield Step("read", "bytes", plan, _read, shared, finish=finish, reusable=reusable)
 
 
@@ -108,18 +119,23 @@ class CheckInputs(Stage):
 
 
 def _check_inputs(state: State) -> None:
-    with ThreadPoolExecutor(16) as pool:  # a store answers slowly, but many questions at once
-        for files in batches(state.get(Inputs).files, lambda _: 1, 1000):
-            list((map if files[0].location.is_local else pool.map)(InputFile.refuse_if_changed, files))
+    refuse_changed(state.get(Inputs).files)
 
 
 def _plan(state: State, settings: CurationSettings, on_one_machine: bool) -> Iterable[Unit]:
     groups = list(_groups(state.get(Inputs).files))
     chains = _chains(groups) if on_one_machine else {}
     sources = {files[0].source for files in groups}
-    by_source = {source: replace(settings.input_of(source), keep_damaged=False, base="") for source in sources}
+    by_source = {
+        source: replace(settings.input_of(source), keep_damaged=False, base="", connections=1) for source in sources
+    }
     return [
-        Unit((files, by_source[files[0].source]), sum(file.size for file in files), str(number), chains.get(files))
+        Unit(
+            (_Files(files), by_source[files[0].source]),
+            sum(file.size for file in files),
+            str(number),
+            chains.get(files),
+        )
         for number, files in enumerate(groups)
     ]
 
@@ -144,7 +160,8 @@ def _groups(inputs: Sequence[InputFile]) -> Iterator[tuple[InputFile, ...]]:
     """Put a folder's small files together. Their names decide where a group ends, so a new file changes one group."""
     group: list[InputFile] = []
     for file in inputs:
-        is_small = file.in_folder and file.size < _SMALL_FILE_BYTES
+        # On the Hub a request is too dear to repeat for the sake of a neighbour.
+        is_small = file.in_folder and file.size < _SMALL_FILE_BYTES and not file.in_dataset
         is_boundary = zlib.crc32(file.relative_path.encode()) % _SMALL_FILES_PER_UNIT == 0
         if group and (not is_small or is_boundary or file.source != group[0].source):
             yield tuple(group)
@@ -159,13 +176,7 @@ def _groups(inputs: Sequence[InputFile]) -> Iterator[tuple[InputFile, ...]]:
 
 def _chains(groups: list[tuple[InputFile, ...]]) -> dict[tuple[InputFile, ...], int]:
     """A Reddit dump needs a 2 GiB window while it is decoded, so decode only as many at once as memory allows."""
-    windows = {}
-    for files in groups:
-        if files[0].size >= _SMALL_FILE_BYTES and (
-            not files[0].location.is_web or files[0].location.name.endswith(".zst")
-        ):
-            with files[0].location.open() as file:
-                windows[files] = window_bytes(file.read(18))
+    windows = _windows(groups)
     big = sorted((files for files in windows if windows[files] >= _BIG_WINDOW_BYTES), key=lambda files: -files[0].size)
     if not big:
         return {}
@@ -173,19 +184,41 @@ def _chains(groups: list[tuple[InputFile, ...]]) -> dict[tuple[InputFile, ...], 
     return {files: number % at_once for number, files in enumerate(big)}
 
 
+def _windows(groups: list[tuple[InputFile, ...]]) -> dict[tuple[InputFile, ...], int]:
+    """Of a source's zstd files in a store or on the web, the largest stand for all. There can be 100,000."""
+    windows, remote = {}, defaultdict(list)
+    for files in groups:
+        first = files[0]
+        if first.stated_size is not None and first.size < _SMALL_FILE_BYTES:
+            continue
+        if first.location.is_local:
+            windows[files] = _window(first)
+        elif first.location.name.endswith((".zst", ".zstd")):
+            remote[first.source].append(files)
+    for alike in remote.values():
+        # The Hub counts each call, and the overview has already made one for the first file.
+        candidates = alike[1:] if alike[0][0].in_dataset else alike
+        largest = heapq.nlargest(_PROBED_FILES, (files[0] for files in candidates), key=lambda file: file.size)
+        windows |= dict.fromkeys(alike, max(map(_window, largest), default=0))
+    return windows
+
+
+def _window(file: InputFile) -> int:
+    with file.location.open() as opened:
+        return window_bytes(opened.read(18))
+
+
 def memory_at_hand() -> int:
     """Return the memory that is free, within the limit of a container if there is one."""
     return min(psutil.virtual_memory().available, host_memory())
 
 
-def _read(
-    out: Output, files: tuple[InputFile, ...], settings: InputSettings, conditions: Conditions, options: _Options
-) -> _Counted:
-    given, source = conditions.values, files[0].source
-    keep = options.by_source.get(source, options.keep_damaged)
-    reader = Reader(
-        replace(settings, keep_damaged=keep), given["min_score"], given["max_bytes"], given["pdf"], out.advance
-    )
+def _read(out: Output, unit: _Files, settings: InputSettings, conditions: Conditions, options: _Options) -> _Counted:
+    files, given, source = unit.files, conditions.values, unit.files[0].source
+    chosen = options.by_source.get(source, options.common)
+    settings = replace(settings, keep_damaged=chosen.keep_damaged, connections=chosen.connections)
+    limits = given["min_score"], given["max_bytes"], given["pdf"]
+    reader = Reader(settings, *limits, advance=out.advance, slots=out.space.folder / "slots")
     cutter, damaged, unvoted = _Cutter(out, files, conditions, options.extract), [], []
     is_in_doubt = False
     for file in files:

@@ -14,6 +14,7 @@ import trustme
 from warcio.archiveiterator import ArchiveIterator
 
 from tests.support.misbehaviours import OK, misbehaviours, reset
+from tests.support.runs import wait_for
 from tests.support.web import HOSTS, Web, drip, in_turn, redirect, response
 from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
@@ -151,6 +152,77 @@ def test_the_pause_covers_robots_txt_redirects_and_crawl_delay_up_to_its_cap(web
     assert web.paths(0).count("/robots.txt") == 1
 
 
+def alive(*arguments, **headers):
+    return response(*arguments, **headers, Connection="keep-alive")
+
+
+@pytest.mark.parametrize(("host_delay", "most"), [(0, 4), (0.001, 1)])
+@pytest.mark.parametrize("has_tls", [False, True])
+def test_60_links_of_a_host_share_their_connections(crawl, tmp_path, monkeypatch, host_delay, most, has_tls):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert(HOSTS[0]).configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "authority.pem"))
+    chunked = {"Content_Length": None, "Transfer_Encoding": "chunked"}
+    replies = [  # as an archive gives them
+        (alive("<p>Words."), "stored"),
+        (alive(b"3\r\n<p>\r\n0\r\n\r\n", **chunked), "stored"),
+        (alive(status=302, Location="/0"), "stored"),
+        (alive("Not here. " * 15_000, status=404), "http_error"),
+        (alive(b"2\r\nNo\r\n0\r\n\r\n", status=404, **chunked), "http_error"),
+        (alive("PNG", content_type="image/png"), "not_text"),
+    ]
+    with Web(context if has_tls else None) as web:
+        web.add(0, "/robots.txt", alive(status=404))
+        expected = {web.add(0, f"/{n}", reply): reason for n, (reply, reason) in enumerate(replies * 10)}
+        assert reasons(crawl(expected, host_delay=host_delay)) == expected
+        assert len(web.opened) <= most
+        wait_for(lambda: web.closed == web.opened)
+
+
+def test_a_kept_connection_has_the_deadline_and_is_not_worth_a_long_wait(web, crawl):
+    for host in range(3):
+        web.add(host, "/robots.txt", alive(status=404))
+    expected = {
+        web.add(0, "/x", drip(alive(Content_Length=1000))): "timeout",
+        web.add(1, "/x", drip(alive(status=404, Content_Length=1000))): "http_error",
+        web.add(2, "/x", alive(status=404, Content_Length=10**9)): "http_error",
+    }
+    assert reasons(crawl(expected, deadline=1, retries=0)) == expected
+    assert sorted(web.opened) == HOSTS[:3]
+
+
+def test_a_kept_connection_that_the_server_drops_costs_no_retry_and_breaks_no_pause(web, crawl):
+    web.add(0, "/robots.txt", alive(status=404))
+    url = web.add(0, "/x", in_turn(b"", OK))
+    assert reasons(crawl([url], retries=0, host_delay=0.2)) == {url: "stored"}
+    assert (len(web.opened), web.paths().count("/x"), web.shortest_gap() >= 0.2) == (2, 2, True)
+
+
+def test_a_connection_to_a_private_archive_serves_no_other_link(web, crawl):
+    web.add(0, "/robots.txt", alive(status=404))
+    copies = [web.add(0, f"/web/20120501000000id_/http://a.example/{n}", alive("<p>Words.")) for n in range(2)]
+    links = [copies[0], admin := web.add(0, "/admin", alive("<p>Secrets.")), copies[1]]
+    downloads = crawl(links, allow_private=False, archive=web.url(0, "/web"), host_delay=0.001)
+    assert reasons(downloads) == dict.fromkeys(copies, "stored") | {admin: "private_address"}
+    assert (len(web.opened), "/admin" in web.paths()) == (1, False)
+
+
+def test_a_page_from_a_kept_private_connection_is_marked_as_private(web, crawl):
+    web.add(0, "/robots.txt", alive(status=404))
+    (download,) = crawl([web.add(0, "/x", alive("<p>Words."))]).values()
+    assert (download.private, len(web.opened)) == (True, 1)
+
+
+def test_only_so_many_sites_keep_connections_and_the_biggest_is_one_of_them(web, crawl):
+    for host in range(6):
+        web.add(host, "/robots.txt", alive(status=404))
+    urls = [web.add(host, f"/{n}", alive("<p>Words.")) for host in range(6) for n in range(2 + (host == 5))]
+    assert set(reasons(crawl(urls, connections=1, host_delay=0.2)).values()) == {"stored"}
+    assert [request.headers["connection"] for request in web.log if request.path == "/robots.txt"][:3].count("close")
+    assert web.opened.count(HOSTS[5]) == 1
+
+
 def test_the_biggest_site_starts_first(web, crawl):
     crawl([web.add(host, f"/{n}", OK) for host, count in enumerate([1, 5, 3]) for n in range(count)], connections=1)
     assert list(dict.fromkeys(request.host for request in web.log)) == [HOSTS[1], HOSTS[2], HOSTS[0]]
@@ -162,9 +234,10 @@ def test_retry_after_holds_back_the_whole_site_up_to_its_cap(web, crawl):
         web.add(0, "/x", in_turn(response(status=429, Retry_After=1), OK)),
         web.add(0, "/y", OK),
         web.add(1, "/x", in_turn(response(status=503, Retry_After=far_off), OK)),
+        web.add(2, "/x", in_turn(response(status=429, RateLimit='"pages";r=0;t=300'), OK)),
     ]
     assert set(reasons(crawl(urls, host_delay=0.01, max_retry_after=1.5)).values()) == {"stored"}
-    for host, wait in ((0, 1), (1, 1.5)):
+    for host, wait in ((0, 1), (1, 1.5), (2, 1.5)):
         _, refused, after = [request.at for request in web.log if request.host == HOSTS[host]][:3]
         assert after - refused >= wait
 

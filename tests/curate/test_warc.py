@@ -75,6 +75,22 @@ def test_a_page_that_was_cut_is_dropped_or_kept_with_a_note():
     assert [(record.drop, record.note[:9], record.body[:9]) for record in kept] == [(None, "truncated", BODY[:9])] * 2
 
 
+@pytest.mark.parametrize(
+    ("end", "reason"),
+    [
+        (b"</html>", None),
+        (b"</BODY></HTML >\r\n\n", None),
+        (b"</html>\n<!-- cached\n at noon -->\n<!-- 3 queries -->", None),
+        (b"</htm", "truncated"),
+        (b"</html><!-- a --><p>A second page, cut at a <!-- b -->", "truncated"),
+    ],
+)
+def test_a_page_that_is_marked_as_cut_stays_if_it_has_its_end(end, reason):
+    whole = warc([("http://a.com/", gzip.compress(BODY + end), [("Content-Encoding", "gzip")], "200 OK")], gzip=False)
+    (record,) = records(whole.replace(b"WARC-Type", b"WARC-Truncated: length\r\nWARC-Type"))
+    assert (record.drop and record.drop.reason, record.note) == (reason, None)
+
+
 @pytest.mark.parametrize("name", [b"urn:X-wpull:log", b"urn:pageinfo:http://a.com/", b"metadata://gnu.org/wget.log"])
 def test_a_crawler_s_own_records_are_no_pages(name):
     assert not records(

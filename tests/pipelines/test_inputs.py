@@ -1,5 +1,6 @@
 """Inputs of every origin, through the whole command."""
 
+import contextlib
 import gzip
 import io
 import json
@@ -13,7 +14,7 @@ import pytest
 from tests.support.runs import LOOPBACK, dataset, documents, fates, ledger, manifest, read, steps_run
 from tests.support.texts import page, prose, warc, write_jsonl, write_lines, write_texts
 from tests.support.web import redirect, response, served
-from webtext.core import web_file
+from webtext.core import backoff
 from webtext.core.errors import UsageError
 from webtext.core.storage import Location
 from webtext.curate.settings import CurationSettings, InputSettings
@@ -23,7 +24,7 @@ from webtext.curate.sources.warc import read_again
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(web_file, "_PAUSES", (0.001,) * 5)
+    monkeypatch.setattr(backoff, "_PAUSES", (0.001,) * 5)
 
 
 def crawl(first, count, **options):
@@ -81,22 +82,23 @@ def test_a_list_of_paths_needs_its_base(tmp_path):
 
 
 @pytest.mark.parametrize("ranges", [True, False])
-def test_a_web_file_is_read_in_any_order_through_faults(web, ranges):
-    data, choose = random.Random(0).randbytes(900_000), random.Random(1)
+@pytest.mark.parametrize("slot", [None, contextlib.nullcontext])
+def test_a_web_file_is_read_in_any_order_through_faults(web, ranges, slot):
+    data, choose = random.Random(0).randbytes(3_000_000), random.Random(1)
     url = web.add(0, "/a.zip?key=secret", served(data, [0.5, None, 503, 0.9, 500, None] * 9, ranges))
-    with Location.of_input(url).open() as file:
+    with Location.of_input(url).open(slot=slot) as file:
         for start in (0, *(choose.randrange(len(data)) for _ in range(9))):
             file.seek(start)
             assert file.read(300_000) == data[start : start + 300_000]
 
 
 def test_a_web_file_that_changes_or_stays_away_is_an_error_that_keeps_its_secrets(web):
-    url = web.add(0, "/a.zip?key=secret", served(bytes(10**6)))
+    url = web.add(0, "/a.zip?key=secret", served(bytes(3_000_000)))
     with Location.of_input(url).open() as file:
         file.read(10)
-        web.add(0, "/a.zip?key=secret", served(b"x" * 10**6))
+        web.add(0, "/a.zip?key=secret", served(b"x" * 3_000_000))
         with pytest.raises(OSError, match=r"a\.zip: it changed"):
-            file.read_at(10, 900_000)
+            file.read_at(10, 2_900_000)
     web.add(0, "/a.zip?key=secret", response(status=503))
     with pytest.raises(OSError, match=r"a\.zip: HTTP 503"):
         Location.of_input(url).stat()
@@ -105,7 +107,7 @@ def test_a_web_file_that_changes_or_stays_away_is_an_error_that_keeps_its_secret
 def test_a_server_is_left_alone_for_as_long_as_it_asks(web, monkeypatch):
     pauses = []
     url = web.add(0, "/a.zip", response(status=429, Retry_After=7))
-    monkeypatch.setattr(web_file, "time", type("Clock", (), {"sleep": pauses.append}))
+    monkeypatch.setattr(backoff, "time", type("Clock", (), {"sleep": pauses.append}))
     with pytest.raises(OSError, match="HTTP 429"):
         Location.of_input(url).stat()
     assert [int(pause) for pause in pauses] == [7] * 5
@@ -191,7 +193,7 @@ def test_a_cut_page_is_dropped_or_kept_with_a_note(web, tmp_path, capsys):
     packer = zlib.compressobj(wbits=31)
     half = packer.compress(page(prose(1)).encode()[:-30]) + packer.flush(zlib.Z_SYNC_FLUSH)
     cut, whole = web.add(0, "/cut", response(half, Content_Encoding="gzip")), web.add(1, "/a", response(page(prose(2))))
-    marked = warc([("http://a.example/", page(prose(3)))], gzip=False).replace(
+    marked = warc([("http://a.example/", page(prose(3))[:-10])], gzip=False).replace(
         b"WARC-Type", b"WARC-Truncated: x\r\nWARC-Type"
     )
     (tmp_path / "a.warc").write_bytes(marked)

@@ -67,10 +67,14 @@ def drip(start, seconds=0.1):
 
 
 class Web:
-    """`add` maps a path on a numbered host to the bytes of a reply, or to a function of the connection."""
+    """`add` maps a path on a numbered host to the bytes of a reply, or to a function of the connection.
+
+    A connection stays open after bytes that say "Connection: keep-alive", if the request said so too.
+    """
 
     def __init__(self, tls=None):
         self.routes, self.log, self.latency = {}, [], 0.0
+        self.opened, self.closed = [], []  # the host of each connection
         self._tls, self.port, self._thread = tls, 0, None
 
     def __enter__(self):
@@ -131,20 +135,26 @@ class Web:
     def _answer(self, connection):
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             stack.enter_context(connection)
-            host = connection.getsockname()[0]
+            self.opened.append(host := connection.getsockname()[0])
+            stack.callback(self.closed.append, host)
             if self._tls:
                 connection = stack.enter_context(self._tls.wrap_socket(connection, server_side=True))
-            head = b""
-            while b"\r\n\r\n" not in head:
-                if not (more := connection.recv(65536)):
-                    return
-                head += more
-            first, *lines = head.decode("latin-1").strip().split("\r\n")
-            headers = {name.lower(): value for name, _, value in (line.partition(": ") for line in lines)}
-            self.log.append(request := Request(host, first.split()[1], time.monotonic(), headers))
-            time.sleep(self.latency)
-            reply = self.routes.get((host, first.split()[1]), response(status=404))
-            if callable(reply):
-                reply(connection, *[request] * hasattr(reply, "wants_request"))
-            else:
-                connection.sendall(reply)
+            while self._answer_request(connection, host):
+                pass
+
+    def _answer_request(self, connection, host):
+        head = b""
+        while b"\r\n\r\n" not in head:
+            if not (more := connection.recv(65536)):
+                return False
+            head += more
+        first, *lines = head.decode("latin-1").strip().split("\r\n")
+        headers = {name.lower(): value for name, _, value in (line.partition(": ") for line in lines)}
+        self.log.append(request := Request(host, first.split()[1], time.monotonic(), headers))
+        time.sleep(self.latency)
+        reply = self.routes.get((host, first.split()[1]), response(status=404))
+        if callable(reply):
+            reply(connection, *[request] * hasattr(reply, "wants_request"))
+            return False
+        connection.sendall(reply)
+        return b"Connection: keep-alive" in reply and headers.get("connection") == "keep-alive"

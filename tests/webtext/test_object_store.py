@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -18,13 +19,15 @@ import pytest
 
 from tests.support.runs import read, wait_for
 from tests.support.stores import proxied_bucket
-from tests.support.texts import warc
+from tests.support.texts import warc, write_lines
 from webtext.core import object_store
-from webtext.core.errors import UsageError
+from webtext.core.errors import UsageError, WebtextError
 from webtext.core.object_store import StoreError
 from webtext.core.storage import Location
 from webtext.curate.fetch.store import Download, PageStore
-from webtext.curate.sources.inputs import find_inputs
+from webtext.curate.settings import CurationSettings, InputSettings
+from webtext.curate.sources.inputs import find_inputs, refuse_changed
+from webtext.curate.sources.slots import slot
 
 pytestmark = pytest.mark.slow
 
@@ -311,6 +314,42 @@ def test_globs_and_folders_give_what_they_give_on_a_disk(top, tmp_path):
     assert {glob: found(top, glob) for glob in GLOBS} == {glob: found(tmp_path, glob) for glob in GLOBS}
     assert [name for name, _ in found(top, "*.txt")] == ["a.txt", "d.txt/in.gz"]
     assert [name for name, _ in found(top, "a/**/x.txt")] == ["b/x.txt", "x.txt"]
+
+
+def test_the_files_of_a_list_are_looked_up_by_their_folders(top, proxy, tmp_path):
+    def found(names):
+        settings = CurationSettings(InputSettings(base=str(top)))
+        return find_inputs([str(write_lines(tmp_path / "a.paths", names))], settings)
+
+    names = [f"{folder}/{n}.jsonl" for n in range(30) for folder in "ab"]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda name: (top / name).write_bytes(name.encode()), names))
+    proxy.clear()
+    refuse_changed(files := found(names))
+    assert len(proxy.requests()) <= 8
+    assert [(file.location, file.size) for file in files] == [(top / name, len(name)) for name in names]
+    assert found(names[:3]) == files[:3]  # which are looked up one by one
+    with pytest.raises(UsageError, match=r"a/30\.jsonl does not exist, though line 61"):
+        found([*names, "a/30.jsonl"])
+    (top / names[7]).write_bytes(b"longer than it was")
+    with pytest.raises(WebtextError, match=f"{names[7]} changed during the run"):
+        refuse_changed(files)
+    proxy.inject("prefix=", [403], repeat=True)
+    assert found(names)[8:] == files[8:]
+
+
+def test_slots_are_shared_through_a_store(top):
+    def hold(_):
+        with slot(top / "slots", 2):
+            holders.append(None)
+            time.sleep(0.2)
+            counts.append(len(holders))
+            holders.pop()
+
+    holders, counts = [], []
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(hold, range(4)))
+    assert max(counts) <= 2
 
 
 def test_an_input_knows_when_it_has_changed(top):

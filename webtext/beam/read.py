@@ -1,5 +1,6 @@
 """ReadDocuments: files to links, pages and texts."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,14 +26,32 @@ class ReadDocuments(DocumentTransform):
     def decide(self, begin: Any) -> beam.PCollection[Decided]:
         return (
             begin
-            | "Files" >> beam.Create(list(enumerate(self._files))).with_output_types(Any)
-            | "Read" >> beam.FlatMap(_read, self.settings).with_output_types(Any)
+            | "Files" >> beam.Create(_lanes(self._files, self.settings)).with_output_types(Any)
+            | "Read" >> beam.FlatMap(_read_lane, self.settings).with_output_types(Any)
             | "Spread" >> beam.Reshuffle()  # or all of a file would stay on the worker that read it
         )
 
 
-def _read(numbered: Any, settings: CurationSettings) -> Iterator[Any]:
-    file: InputFile = numbered[1]
+def _lanes(files: list[InputFile], settings: CurationSettings) -> list[list[tuple[int, InputFile]]]:
+    """A lane's files are read one after another. A web server gets input.connections lanes, and any other file one."""
+    lanes: dict[object, list[tuple[int, InputFile]]] = defaultdict(list)
+    most = {source: settings.input_of(source).connections for source in {file.source for file in files}}
+    dealt = Counter[str]()
+    for place, file in enumerate(files):
+        if server := file.limited_server:
+            lanes[server, dealt[server] % most[file.source]].append((place, file))
+            dealt[server] += 1
+        else:
+            lanes[place].append((place, file))
+    return list(lanes.values())
+
+
+def _read_lane(lane: Any, settings: CurationSettings) -> Iterator[Any]:
+    for place, file in lane:
+        yield from _read(place, file, settings)
+
+
+def _read(place: int, file: InputFile, settings: CurationSettings) -> Iterator[Any]:
     reader = Reader.of(settings, file.source)
     for number, record in enumerate(reader.read(file)):
         if isinstance(record, Skipped):
@@ -46,7 +65,7 @@ def _read(numbered: Any, settings: CurationSettings) -> Iterator[Any]:
             metadata=parse(record.metadata),
             source=file.source,
             input=file.location.name,
-            order=(numbered[0], number),
+            order=(place, number),
             **{name: getattr(record, name) for name in ("url", "source_id", "kind", "content_type", "http_status")},
             posted=record.posted,
         )

@@ -10,7 +10,9 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
@@ -18,13 +20,15 @@ import pyarrow as pa
 from pyarrow import fs
 
 from webtext.core.errors import UsageError
-from webtext.core.object_store import ObjectStore
+from webtext.core.object_store import ObjectStore, StoreError
 
 if TYPE_CHECKING:
-    from webtext.core.web_file import WebFile
+    from webtext.core.web_file import Slot, WebFile
 
 DRAFT_SUFFIX = ".draft"
 _COPY_BYTES = 4 << 20
+_FILES_PER_LISTING = 10  # fewer of a folder's files are looked up one by one, since it may hold millions
+_LOOK_UPS = 256  # that are started at a time
 _OPTIONS = re.compile(r"\?\w+=[^?]*$")  # any other question mark in a URL is a wildcard
 _WEB = re.compile(r"(https?)://([^/?#]*@)?([^/?#]+)([^?#]*)(\?[^#]*)?(?:#.*)?", re.IGNORECASE)
 _DISK = fs.LocalFileSystem()
@@ -124,10 +128,10 @@ class Location:
         found = (entry.location for entry in self._list(recursive=False) if not entry.is_folder)
         return [file for file in found if file.name.endswith(suffix) and not file.name.endswith(DRAFT_SUFFIX)]
 
-    def open(self, buffered: bool = False) -> pa.NativeFile:
+    def open(self, buffered: bool = False, slot: Slot | None = None) -> pa.NativeFile:
         """Open for reading at any position. A store is asked for each read, or with `buffered` for megabytes."""
         if self.is_web:
-            return pa.PythonFile(self._web_file(), mode="r")
+            return pa.PythonFile(self._web_file(slot), mode="r")
         return _DISK.open_input_file(self.path) if self.is_local else self._bucket.open(self.path, buffered)
 
     def read_bytes(self) -> bytes:
@@ -216,11 +220,11 @@ class Location:
     def _bucket(self) -> ObjectStore:
         return ObjectStore(self.store)
 
-    def _web_file(self) -> WebFile:
+    def _web_file(self, slot: Slot | None = None) -> WebFile:
         from webtext.core.web_file import WebFile  # a GPU host may lack requests
 
         server, mark, query = self.store.partition("?")
-        return WebFile(f"{server}/{self.path.partition('/')[2]}{mark}{query}")
+        return WebFile(f"{server}/{self.path.partition('/')[2]}{mark}{query}", slot)
 
     def _list(self, recursive: bool) -> list[Entry]:
         if self.is_local:
@@ -235,3 +239,22 @@ class Location:
     def _entry(self, info: fs.FileInfo) -> Entry:
         is_folder = info.type == fs.FileType.Directory
         return Entry(Location(info.path, self.store), info.size or 0, info.mtime_ns or 0, is_folder)
+
+
+def stat_each(files: Sequence[Location]) -> Iterator[Entry | None]:
+    """Look up many files. A store tells of a thousand in one listing, and answers many other questions at once."""
+
+    def listing(folder: Location) -> list[Entry]:
+        try:
+            return folder._list(recursive=False)
+        except StoreError:  # a bucket may allow reading, and no listing
+            return []
+
+    folders = Counter(file.parent for file in files if not (file.is_local or file.is_web))
+    with ThreadPoolExecutor(16) as pool:
+        listings = pool.map(listing, [folder for folder, count in folders.items() if count >= _FILES_PER_LISTING])
+        listed = {entry.location: entry for entries in listings for entry in entries}
+        for start in range(0, len(files), _LOOK_UPS):
+            batch = files[start : start + _LOOK_UPS]
+            asked = {file: pool.submit(file.stat) for file in batch if file not in listed}
+            yield from (listed.get(file) or asked[file].result() for file in batch)

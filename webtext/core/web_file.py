@@ -1,12 +1,10 @@
 """A file behind an http:// or https:// address. It is streamed, and a broken transfer carries on where it broke."""
 
 import contextlib
-import email.utils
 import errno
 import hashlib
 import io
 import os
-import random
 import re
 import time
 from collections.abc import Callable
@@ -16,27 +14,25 @@ from typing import TypeVar
 import requests
 import urllib3
 
+from webtext.core.backoff import BUSY, Backoff, asked_wait
+from webtext.core.hub_access import hub_refusal, hub_token, is_on_hub
 from webtext.core.object_store import StoreError
 
 T = TypeVar("T")
+Slot = Callable[[], contextlib.AbstractContextManager[None]]  # waits until a server may get one more connection
 
-_PAUSES = (0.5, 1, 2, 4, 8, 16, 32, 60, 60, 60)  # mean seconds between attempts that bring no byte
-_LONGEST_WAIT = 600.0
 _SILENCE_SECONDS = 60
-_BUSY = (408, 425, 429, 500, 502, 503, 504)
-_WINDOW_BYTES = 1 << 18  # the least that is asked for after a jump
+_FEW_FAILURES = 4
 _BLOCK_BYTES = 1 << 16
+_GAP_BYTES = 1 << 20  # reading through this much is cheaper than another request
+_WINDOW_BYTES = 1 << 18  # the least that is asked for after a jump
+_PIECE_BYTES = 32 << 20  # the most that is read ahead while a slot is held
 _RANGE = re.compile(r"bytes (\d+)-\d+/(\d+|\*)")
-
-
-def retry_after(value: str) -> float:
-    """Return the seconds that a server asks us to stay away, given as a number or as a date."""
-    try:
-        if value.strip()[:1].isdecimal():
-            return float(value)
-        return max(email.utils.parsedate_to_datetime(value).timestamp() - time.time(), 0.0)
-    except (ValueError, OverflowError):
-        return 0.0
+_AGAIN = "Run the same command when it is back"
+_FORBIDDEN = (
+    "Either you may not read it, or the server has had too many connections from your address, as Common Crawl has "
+    "with more than ten. Stop other downloads or lower input.connections, and run the same command later"
+)
 
 
 class _Busy(Exception):
@@ -45,15 +41,26 @@ class _Busy(Exception):
         self.seconds = seconds
 
 
-class WebFile(io.RawIOBase):
-    """Reading straight on takes one request. After a jump it asks for a range, as Parquet and ZIP need."""
+class _Forbidden(_Busy):
+    """Some servers say so when they are busy."""
 
-    def __init__(self, url: str) -> None:
+
+class WebFile(io.RawIOBase):
+    """Reading straight on takes one request. After a jump it asks for a range, as Parquet and ZIP need.
+
+    With a `slot`, it is connected only while it holds that. It then reads ahead in pieces, so that the slot is free
+    while they are worked on. A server that knows no ranges keeps the slot until the end.
+    """
+
+    def __init__(self, url: str, slot: Slot | None = None) -> None:
         self._url, self._name = url, re.sub(r"(?<=//)[^/]*@|\?.*", "", url)  # both parts can hold secrets
-        self._session = requests.Session()
-        self._body: requests.Response | None = None
+        self._target: str | None = None  # where its redirects have led
+        self._session, self._slot = requests.Session(), slot
+        self._connection = contextlib.ExitStack()
+        self._read_body: Callable[[int], bytes] | None = None
         self._position = self._body_at = 0
         self._body_end: int | None = None
+        self._window = _WINDOW_BYTES
         self._version: tuple[str, int | None] | None = None
 
     def describe(self) -> tuple[int | None, int]:
@@ -94,54 +101,114 @@ class WebFile(io.RawIOBase):
         size = self._version[1] if self._version else None
         if size is not None and self._position >= size:
             return b""
-        has_jumped = self._position != self._body_at
-        if has_jumped or self._body is None or self._body_at == self._body_end:
-            self._request(self._position, max(wanted, _WINDOW_BYTES) if has_jumped and wanted else None)
-        if self._body is None:
+        has_jumped = not 0 <= self._position - self._body_at <= _GAP_BYTES
+        is_past_body = self._body_end is not None and self._position >= self._body_end
+        if has_jumped or is_past_body or self._read_body is None:
+            self._window = _WINDOW_BYTES if has_jumped else min(4 * self._window, _PIECE_BYTES)
+            is_bounded = self._slot or (has_jumped and wanted)
+            self._request(self._position, max(wanted, self._window) if is_bounded else None)
+        while self._body_at < self._position:  # a gap, or a server that knows no ranges sends it all again
+            if not self._take(self._position - self._body_at):
+                raise _Busy("the transfer broke off")
+        block = self._take(wanted or _BLOCK_BYTES)
+        self._position += len(block)
+        return block
+
+    def _take(self, most: int) -> bytes:
+        if self._read_body is None:
             return b""
-        block = self._body.raw.read1(min(wanted or _BLOCK_BYTES, _BLOCK_BYTES), decode_content=False)
+        block = self._read_body(min(most, _BLOCK_BYTES))
         if not block and self._body_end is not None:
             raise _Busy("the transfer broke off")
-        self._position = self._body_at = self._position + len(block)
-        return bytes(block)
+        self._body_at += len(block)
+        return block
 
     def _request(self, start: int, length: int | None) -> None:
         self._hang_up()
-        headers = {"User-Agent": "webtext/0.1", "Accept-Encoding": "identity", **_hub_token(self._url)}
-        headers["Range"] = f"bytes={start}-{start + length - 1 if length else ''}"
-        body = self._body = self._session.get(self._url, headers=headers, stream=True, timeout=_SILENCE_SECONDS)
-        if body.status_code in _BUSY:
-            raise _Busy(f"HTTP {body.status_code}", retry_after(body.headers.get("retry-after", "")))
-        if body.status_code in (404, 410):
-            raise FileNotFoundError(errno.ENOENT, f"The server answers HTTP {body.status_code}", self._name)
-        if body.status_code == 416:  # nothing is left
+        if self._slot:
+            self._connection.enter_context(self._slot())
+            self._connection.callback(self._session.close)
+        reply = self._connection.enter_context(self._get(start, length))
+        self._check_status(reply)
+        self._target = reply.url
+        if reply.status_code == 416:  # nothing is left
             self._version, self._body_at = self._version or ("", start), start
             return self._hang_up()
-        sent, stated = _RANGE.fullmatch(body.headers.get("content-range", "")), body.headers.get("content-length", "")
-        if body.status_code != (206 if sent else 200) or (sent and int(sent[1]) != start):
-            raise self._failure(f"the server answers HTTP {body.status_code}")
+        sent = _RANGE.fullmatch(reply.headers.get("content-range", ""))
+        if reply.status_code != (206 if sent else 200) or (sent and int(sent[1]) != start):
+            raise self._failure(f"the server answers HTTP {reply.status_code}")
+        stated = reply.headers.get("content-length", "")
         size = sent[2] if sent else stated
         version = (
-            body.headers.get("etag") or body.headers.get("last-modified", ""),
+            reply.headers.get("etag") or reply.headers.get("last-modified", ""),
             int(size) if size.isdecimal() else None,
         )
         if self._version not in (None, version):
             raise self._failure("it changed while it was being read. Run the same command again")
         self._version, self._body_at = version, start if sent else 0
         self._body_end = self._body_at + int(stated) if stated.isdecimal() else None
-        while self._body_at < start:  # a server that knows no ranges sends it all again
-            if not (skipped := body.raw.read(min(start - self._body_at, _BLOCK_BYTES), decode_content=False)):
-                raise _Busy("the transfer broke off")
-            self._body_at += len(skipped)
+        self._read_body = partial(reply.raw.read1, decode_content=False)
+        if self._slot and sent and length:
+            self._read_ahead(length)
         return None
 
+    def _read_ahead(self, length: int) -> None:
+        """Hold the body in memory, as far as it comes, and give up the slot."""
+        assert self._read_body
+        piece = io.BytesIO()
+        with contextlib.suppress(urllib3.exceptions.HTTPError):
+            while piece.tell() < length and (block := self._read_body(_BLOCK_BYTES)):
+                piece.write(block)
+        self._hang_up()
+        self._read_body, self._body_end = piece.read, self._body_at + piece.tell()
+        piece.seek(0)
+
+    def _get(self, start: int, length: int | None) -> requests.Response:
+        span = f"bytes={start}-{start + length - 1 if length else ''}"
+        if self._target not in (None, self._url):
+            reply = self._send(self._target or "", span)
+            if reply.ok or reply.status_code in (416, *BUSY):
+                return reply
+            reply.close()
+            self._target = None  # its signature has expired
+        if self._target or not is_on_hub(self._url):
+            return self._send(self._url, span)
+        # Asked for a range, the Hub would sign its redirect for that range alone.
+        reply = self._send(self._url, None)
+        if not (start and reply.ok):
+            return reply
+        reply.close()
+        return self._send(reply.url, span)
+
+    def _send(self, url: str, span: str | None) -> requests.Response:
+        headers = {"User-Agent": "webtext/0.1", "Accept-Encoding": "identity"}
+        if span:
+            headers["Range"] = span
+        if self._slot:
+            headers["Connection"] = "close"
+        # The token goes to the Hub alone: requests leaves it out after a redirect to another host.
+        if is_on_hub(self._url) and is_on_hub(url) and (token := hub_token()):
+            headers["Authorization"] = f"Bearer {token}"
+        return self._session.get(url, headers=headers, stream=True, timeout=_SILENCE_SECONDS)
+
+    def _check_status(self, reply: requests.Response) -> None:
+        status = reply.status_code
+        if status in BUSY:
+            raise _Busy(f"HTTP {status}", asked_wait(reply.headers))
+        if status in (404, 410):
+            raise FileNotFoundError(errno.ENOENT, f"The server answers HTTP {status}", self._name)
+        if status in (401, 403) and is_on_hub(self._url) and is_on_hub(reply.url):
+            raise self._failure(hub_refusal(status))
+        if status == 403:
+            raise _Forbidden("HTTP 403", asked_wait(reply.headers))
+
     def _hang_up(self) -> None:
-        if self._body is not None:
-            self._body.close()
-        self._body = None
+        self._connection.close()
+        self._read_body = None
 
     def _retry(self, attempt: Callable[[], T]) -> T:
-        pauses = iter(_PAUSES)
+        """Only attempts that bring no byte count."""
+        backoff = Backoff()
         while True:
             try:
                 return attempt()
@@ -149,11 +216,13 @@ class WebFile(io.RawIOBase):
                 raise self._failure(_root_cause(error)) from error
             except (_Busy, requests.RequestException, urllib3.exceptions.HTTPError) as error:
                 self._hang_up()
-                # A server that has never answered is more likely a misspelt name than a passing fault.
-                is_unknown = self._version is None and not isinstance(error, _Busy)
-                if (pause := next(pauses, None)) is None or (is_unknown and pause > _PAUSES[3]):
-                    raise self._failure(f"{_root_cause(error)}. Run the same command when it is back") from error
-                time.sleep(min(getattr(error, "seconds", 0), _LONGEST_WAIT) + pause * random.uniform(0.5, 1.5))
+                if backoff.failures >= _FEW_FAILURES:
+                    self._target = None  # another redirect may lead to a server that is up
+                # Before any byte has come, a misspelt name or a real ban is more likely than a passing fault.
+                is_lasting = self._version is None and type(error) is not _Busy and backoff.failures >= _FEW_FAILURES
+                if is_lasting or not backoff.wait(getattr(error, "seconds", 0)):
+                    remedy = _FORBIDDEN if isinstance(error, _Forbidden) else _AGAIN
+                    raise self._failure(f"{_root_cause(error)}. {remedy}") from error
 
     def _failure(self, cause: str) -> StoreError:
         return StoreError(errno.EIO, f"Cannot read {self._name}: {cause}.")
@@ -164,18 +233,3 @@ def _root_cause(error: BaseException) -> str:
     while inner := error.__cause__ or error.__context__:
         error = inner
     return str(error) if isinstance(error, _Busy) else getattr(error, "strerror", None) or type(error).__name__
-
-
-def hub_address() -> str:
-    return os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
-
-
-def _hub_token(url: str) -> dict[str, str]:
-    """It goes to the Hub alone: requests leaves it out after a redirect to another host."""
-    if url.startswith(f"{hub_address()}/datasets/"):
-        from huggingface_hub import get_token
-
-        with contextlib.suppress(OSError):
-            if token := get_token():
-                return {"Authorization": f"Bearer {token}"}
-    return {}

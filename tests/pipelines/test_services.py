@@ -16,7 +16,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.testing.util import assert_that, equal_to
 
-from tests.support.runs import dataset, documents, manifest, read, steps_run, wait_for
+from tests.support.runs import dataset, documents, ledger, manifest, read, steps_run, wait_for
 from tests.support.services import CommonCrawl, Hub
 from tests.support.texts import prose, write_lines
 from tests.support.web import redirect, response, served
@@ -27,7 +27,8 @@ from webtext.curate.sources import slots
 from webtext.curate.sources.streams import zstd
 
 SPEED = 500
-THREADS = ("--workers", "32", "--", "--direct_running_mode=multi_threading")
+# Each worker makes every step dearer, and the inputs have been read by then.
+MANY_WORKERS = ("--until", "links", "--workers", "32", "--", "--direct_running_mode=in_memory")
 
 
 @pytest.fixture(autouse=True)
@@ -123,8 +124,8 @@ def test_32_workers_outlast_the_hub_s_quota_and_a_commit_redoes_only_its_files(s
     files = {f"{n:02}.jsonl.zst": zstd.compress(lines(n, padding=110_000 * (n % 2 == 0))) for n in range(40)}
     hub = start_hub(files | {"README.md": b"Hi"}, quota=25)
     call = tmp_path / "out", "hf://datasets/me/set", "--set", 'input.drop_fields=["padding"]'
-    assert dataset(*call, beam=THREADS) == 0
-    assert len(documents(call[0])) == 40
+    assert dataset(*call, beam=MANY_WORKERS) == 0
+    assert len(ledger(call[0])) == 40
     assert hub.refusals["resolvers"] > 0
     assert (hub.resolved.keys(), max(hub.resolved.values())) == (files.keys(), 2)
 
@@ -140,8 +141,8 @@ def test_32_workers_outlast_the_hub_s_quota_and_a_commit_redoes_only_its_files(s
 def test_32_workers_are_never_refused_by_common_crawl_and_a_new_first_line_is_all_that_is_new(web, tmp_path):
     files = {f"{n}.jsonl": lines(*range(n * 2, n * 2 + 2 + (n == 0))) for n in range(49)}
     with CommonCrawl(web, files, latency=0.5) as server:
-        assert dataset(tmp_path / "out", *listed(tmp_path, server, list(files)[1:]), beam=THREADS) == 0
-        assert (server.refusals, len(documents(tmp_path / "out"))) == (0, 96)
+        assert dataset(tmp_path / "out", *listed(tmp_path, server, list(files)[1:]), beam=MANY_WORKERS) == 0
+        assert (server.refusals, len(ledger(tmp_path / "out"))) == (0, 96)
         assert 1 < server.most_open <= 8
         web.log.clear()
         assert dataset(tmp_path / "out", *listed(tmp_path, server, files), "--set", "input.connections=3") == 0

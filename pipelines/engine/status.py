@@ -6,10 +6,13 @@ import socket
 import threading
 import time
 from dataclasses import dataclass
+from typing import TypeVar
 
 import msgspec
 
 from webtext.core.storage import Location
+
+Post = TypeVar("Post")
 
 _POST_SECONDS = 1.0
 
@@ -84,17 +87,22 @@ class JobStatus:
         self.post("news", msgspec.msgpack.encode(news))
 
     def news(self) -> News | None:
-        return msgspec.msgpack.decode(data, type=News) if (data := self.read("news")) else None
+        return self._latest("news", News)
 
     def done(self, step: Timing) -> Done:
         """A runner may run a bundle twice. The attempt that has got furthest counts."""
         bundles: dict[int, Done] = {}
         with contextlib.suppress(OSError):
             for file in (self.folder / str(step.started)).files():
-                post = self.read(f"{step.started}/{file.name}")
-                for number, done in msgspec.msgpack.decode(post, type=dict[int, Done]).items() if post else ():
+                for number, done in (self._latest(f"{step.started}/{file.name}", dict[int, Done]) or {}).items():
                     bundles[number] = max(done, bundles.get(number, done), key=_furthest)
         return sum(bundles.values(), Done())
+
+    def _latest(self, name: str, kind: type[Post]) -> Post | None:
+        """A store gives a cut or padded post if it is replaced between the two requests of a read."""
+        with contextlib.suppress(ValueError):
+            return msgspec.msgpack.decode(self.read(name) or b"", type=kind)
+        return None
 
 
 def _furthest(done: Done) -> tuple[int, bool]:

@@ -209,7 +209,7 @@ class StepRunner:
         return result
 
     def _describe(self, task: _Task) -> str:
-        about = f" ({task.unit.about})" if task.unit.about else ""
+        about = f" (from {task.unit.about})" if task.unit.about else ""
         return f'unit {task.number + 1} of "{self._stage}: {self._step.name}"{about}'
 
     def _arguments(self, space: Workspace, unit: Unit) -> list[Any]:

@@ -15,6 +15,11 @@ class Inputs:
 
 
 @dataclass(frozen=True)
+class InputNames:
+    by_group: dict[str, str] = field(default_factory=dict)  # for messages. Of small files, it is the first.
+
+
+@dataclass(frozen=True)
 class InPlace:
     """The corpus that `webtext remove` changes. Its texts are not copied into the cache."""
 

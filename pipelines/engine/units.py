@@ -33,7 +33,7 @@ class Unit(NamedTuple):
     weight: int  # in the step's progress
     group: str = ""  # under which its files are listed
     chain: int | None = None  # units of one chain run one after another
-    about: str = ""  # for a message, if a user can tell what it works on
+    about: str = ""  # the input that its records come from, if there is one
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,6 +13,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.portability.api import beam_job_api_pb2, beam_job_api_pb2_grpc
 from apache_beam.runners.portability.flink_runner import MAGIC_HOST_NAMES, FlinkJarJobServer, FlinkRunner
 from apache_beam.runners.portability.job_server import SubprocessJobServer
+from apache_beam.runners.portability.portable_runner import JobServiceHandle
 from apache_beam.runners.portability.prism_runner import PrismJobServer
 from apache_beam.runners.portability.spark_runner import SparkJarJobServer
 
@@ -42,6 +44,7 @@ class Portable(Cluster):
         self._follows_cluster = not stated
         super().__init__(flags.words, flags.options.runner, stated or self._size() or None)
         self._parallelism = 0 if self.advice else self.workers
+        self._runner.create_job_service_handle = partial(_without_deadline, self._runner.create_job_service_handle)
 
     def open(self, log: RunnerLog) -> None:
         super().open(log)
@@ -169,6 +172,13 @@ class Spark(Portable):
 
     def _job_server(self, options: PipelineOptions) -> SubprocessJobServer | None:
         return None if self._options.spark_submit_uber_jar else SparkJarJobServer(options)
+
+
+def _without_deadline(make_handle: Callable[..., JobServiceHandle], *arguments: object) -> JobServiceHandle:
+    """Beam would apply --job_server_timeout to the wait for the job's end. On Prism, no job could take five minutes."""
+    handle = make_handle(*arguments)
+    handle.timeout = None
+    return handle
 
 
 def _ask(url: str) -> dict[str, Any]:

@@ -36,7 +36,7 @@ from webtext.pipelines.engine.shared_filters import SharedFilter, SharedFilters,
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.summaries import Filtered
+from webtext.pipelines.engine.summaries import Filtered, InputNames
 from webtext.pipelines.engine.tables import from_rows, is_alive, join, only, sort_keys, total, update, write_records
 from webtext.pipelines.engine.units import Output, Unit, batches
 from webtext.pipelines.stages.pages import PageText, from_row, join_pages, page_units
@@ -102,9 +102,10 @@ def _list_lines(
 
 def _text_units(state: State) -> Iterator[Unit]:
     """No unit holds the texts of two inputs, so a new input changes no other's units."""
-    for _, blobs in state.groups("extracted"):
+    names = state.get(InputNames).by_group
+    for group, blobs in state.groups("extracted"):
         for batch in batches(blobs, lambda blob: blob.memory, TEXT_BYTES_PER_UNIT):
-            yield Unit((batch,), count_rows(batch))
+            yield Unit((batch,), count_rows(batch), about=names.get(group, ""))
 
 
 def _sum_up(state: State, counts: list[dict[str, int]]) -> None:

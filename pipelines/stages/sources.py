@@ -25,7 +25,7 @@ from webtext.pipelines.engine.shared_removals import load_removals
 from webtext.pipelines.engine.stage import Stage, Update
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.summaries import Inputs, Read, WarcFiles
+from webtext.pipelines.engine.summaries import InputNames, Inputs, Read, WarcFiles
 from webtext.pipelines.engine.tables import from_rows, total, write_records
 from webtext.pipelines.engine.units import OUTSIDE_FINGERPRINT, Conditions, Output, Result, Unit
 
@@ -135,6 +135,7 @@ def _plan(state: State, settings: CurationSettings, on_one_machine: bool) -> Ite
             sum(file.size for file in files),
             str(number),
             chains.get(files),
+            about=str(files[0].location),
         )
         for number, files in enumerate(groups)
     ]
@@ -153,6 +154,8 @@ def _sum_up(state: State, values: list[_Counted], settings: CurationSettings) ->
             "Some dumps were taken before the votes came in. For those, set links.min_score=1."
         )
     state.put(Read(state.table("records").rows, {str(kind): counts[kind] for kind in Skipped if counts[kind]}, damaged))
+    groups = enumerate(_groups(state.get(Inputs).files))
+    state.put(InputNames({str(number): str(files[0].location) for number, files in groups}))
     state.put(WarcFiles({str(number): value.in_place for number, value in enumerate(values) if value.in_place}))
 
 

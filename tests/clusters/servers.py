@@ -15,6 +15,15 @@ from tests.support.servers import running
 ROOT = Path(__file__).parents[2]
 BUILT = ROOT / ".tools" / "job-servers"
 POOL = "--environment_type=EXTERNAL", "--environment_config=localhost:50000"
+# The command, with units of about 25 texts. Their size changes no byte of a corpus.
+WITH_SMALL_UNITS = """
+import sys, webtext
+from webtext.api.curation import importing_beam
+with importing_beam():
+    from webtext.pipelines.engine import exchange
+exchange.TEXT_BYTES_PER_UNIT = 35_000
+sys.exit(webtext.main())
+"""
 _OPENED = "java.util", "java.lang", "java.lang.invoke", "java.nio", "sun.nio.ch"
 
 # Without Flink's start scripts, each size must be given. Nothing here says to restart a job.
@@ -24,7 +33,8 @@ jobmanager.memory.process.size: 1600m
 rest.address: localhost
 classloader.resolve-order: parent-first
 heartbeat.interval: 2000
-heartbeat.timeout: 20000
+heartbeat.timeout: 60000
+pekko.ask.timeout: 60s
 taskmanager.numberOfTaskSlots: 2
 taskmanager.cpu.cores: 2
 taskmanager.memory.task.heap.size: 1g
@@ -54,7 +64,7 @@ def _java(home, main, *arguments):
 class Prism(contextlib.ExitStack):
     """Beam starts it, and its workers are in the driver."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, small_units=True):
         super().__init__()
         self.flags = "--runner=PrismRunner", f"--prism_location={built('prism')}"
 
@@ -62,9 +72,10 @@ class Prism(contextlib.ExitStack):
 class _Cluster(contextlib.ExitStack):
     """A master, and one machine: a worker with two slots, and our pool beside it."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, small_units=True):
         super().__init__()
         self.folder, self.home = folder, built(self.name)
+        self._webtext = ("-c", WITH_SMALL_UNITS) if small_units else ("-m", "webtext")
         self._worker, self._pool = contextlib.ExitStack(), contextlib.ExitStack()
         jar = f"--{self.name}_job_server_jar={self.home}/server.jar"
         # The cluster has the libraries already. Only the job server knows this flag.
@@ -91,7 +102,7 @@ class _Cluster(contextlib.ExitStack):
 
     def replace_pool(self):
         self._pool.close()
-        command = [sys.executable, "-P", "-m", "webtext", "workers"]
+        command = [sys.executable, "-P", *self._webtext, "workers"]
         self._pool.enter_context(running(command, self.folder / "pool.log", 50000))
 
 
@@ -110,8 +121,14 @@ class Flink(_Cluster):
         command = _java(self.home, f"org.apache.flink.runtime.{main}", "--configDir", self.folder)
         return running(command, self.folder / log, port)
 
+    def running_jobs(self):
+        return self._overview()["jobs-running"]
+
     def _slots(self):
-        return requests.get(f"http://{self.master}/overview", timeout=30).json().get("slots-total")
+        return self._overview().get("slots-total")
+
+    def _overview(self):
+        return requests.get(f"http://{self.master}/overview", timeout=30).json()
 
 
 class Spark(_Cluster):

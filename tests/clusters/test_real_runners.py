@@ -2,14 +2,15 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
-from collections import Counter
+import time
 from pathlib import Path
 
 import pytest
 
-from tests.clusters.servers import POOL, ROOT, Flink, Prism, Spark, built
+from tests.clusters.servers import POOL, ROOT, WITH_SMALL_UNITS, Flink, Prism, Spark, built
 from tests.support.beam import assert_same_corpus, build_with_transforms
 from tests.support.runs import BYTES, LOOPBACK, corpus_bytes, dataset, error_line, finish, start_dataset, wait_for
 from tests.support.stores import proxied_bucket
@@ -20,18 +21,16 @@ from webtext.core.storage import Location
 pytestmark = pytest.mark.cluster
 
 PAUSE = 0.3
-TEXTS_PER_UNIT = 20
-# It notes who saw each text. While the file `hold` exists, it stays at the last text of the last two inputs.
+# It notes who saw each text. While the file `hold` exists, each process stops at its hundredth.
 WATCHING = """
 import os, pathlib, time
 def judge(document):
     folder = pathlib.Path({folder!r})
-    with open(folder / "seen", "a") as file:
-        print(os.getpid(), document.id, file=file)
-    if document.text.endswith("Hold."):
+    with open(folder / f"seen-{{os.getpid()}}", "a") as file:
+        print(document.id, file=file)
+    while (folder / "hold").exists() and len(pathlib.Path(file.name).read_text().split()) == 100:
         (folder / f"held-{{os.getpid()}}").touch()
-        while (folder / "hold").exists():
-            time.sleep(0.1)
+        time.sleep(0.1)
 """
 
 
@@ -50,14 +49,10 @@ def arguments(web, tmp_path):
     """Links, pages and texts, with duplicates across them."""
     links = write_lines(tmp_path / "links", [web.add(n % 8, f"/{n}", response(page(prose(n)))) for n in range(240)])
     (tmp_path / "pages").write_bytes(warc([(f"http://a.example/{n}", page(prose(n))) for n in range(235, 250)]))
-    texts = []
-    for number in range(6):
-        own = [prose(245 + number * TEXTS_PER_UNIT + n) for n in range(TEXTS_PER_UNIT)]
-        own[-1] += " Hold." if number >= 4 else ""
-        texts.append(f"texts{number}={write_texts(tmp_path / f'texts{number}', own)}")
+    texts = write_texts(tmp_path / "texts", map(prose, range(245, 365)))
     (tmp_path / "watching.py").write_text(WATCHING.format(folder=str(tmp_path)))
     settings = "--set", f"filter.custom={tmp_path}/watching.py:judge", "--set", f"fetch.host_delay={PAUSE}"
-    return links, tmp_path / "pages", *texts, *LOOPBACK, *settings
+    return links, tmp_path / "pages", texts, *LOOPBACK, *settings
 
 
 @pytest.fixture
@@ -65,19 +60,16 @@ def expected(arguments, web, tmp_path):
     assert dataset(tmp_path / "local", *arguments, "--set", "fetch.host_delay=0", "--until", "fetch") == 0
     assert dataset(tmp_path / "local", *arguments) == 0
     web.log.clear()
-    for file in (tmp_path / "seen", *tmp_path.glob("held-*")):
+    for file in tmp_path.glob("seen-*"):
         file.unlink()
     (tmp_path / "hold").touch()
     return corpus_bytes(tmp_path / "local")
 
 
-def start_example(cluster, out, *arguments):
-    variables = {"BEAM_FLAGS": " ".join(cluster.own_flags)}
-    variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    command = [ROOT / "examples" / f"on_{cluster.name}.sh", cluster.master, "--out", out, *BYTES, *arguments]
-    return subprocess.Popen(
-        command, env=os.environ | variables, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    )
+def start(*command, **variables):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(list(map(str, command)), env=os.environ | variables | {"PATH": path}, text=True, **pipes)
 
 
 def wait_for_two_filters(run, folder):
@@ -95,16 +87,20 @@ def assert_is_plain(error):
 
 @on(Prism)
 def test_two_processes_give_a_local_run_s_bytes(cluster, arguments, expected, tmp_path):
-    run = start_dataset(tmp_path / "out", *arguments, "--workers", 2, "--", *cluster.flags)
+    command = "python", "-c", WITH_SMALL_UNITS, "dataset", "--out", tmp_path / "out", *BYTES
+    run = start(*command, *arguments, "--workers", 2, "--", *cluster.flags, "--job_server_timeout=5")
     wait_for_two_filters(run, tmp_path)
+    time.sleep(5)  # so that the job outlasts the time-out, which is only for the server's answer
     (tmp_path / "hold").unlink()
-    assert_is_plain(finish(run))
+    assert_is_plain(error := finish(run))
+    assert "Warning" not in error
     assert corpus_bytes(tmp_path / "out") == expected
 
 
 @on(Flink, Spark)
 def test_a_worker_is_killed_during_downloading_and_during_filtering(cluster, arguments, expected, web, tmp_path):
-    run = start_example(cluster, tmp_path / "out", *arguments)
+    example = ROOT / "examples" / f"on_{cluster.name}.sh", cluster.master, "--out", tmp_path / "out", *BYTES
+    run = start(*example, *arguments, BEAM_FLAGS=" ".join(cluster.own_flags))
     wait_for(lambda: len(web.pages_asked()) > 40 or run.poll() is not None, seconds=400)
     cluster.replace_worker()  # its Python workers live on, and must not download beside their successors
 
@@ -118,22 +114,21 @@ def test_a_worker_is_killed_during_downloading_and_during_filtering(cluster, arg
     assert_is_plain(error)
     assert corpus_bytes(tmp_path / "out") == expected
     assert web.shortest_gap() >= PAUSE
-    seen = Counter(line.split()[1] for line in (tmp_path / "seen").read_text().splitlines())
-    assert 0 < sum(seen.values()) - len(seen) <= 2 * TEXTS_PER_UNIT
+    seen = [line for file in tmp_path.glob("seen-*") for line in file.read_text().split()]
+    assert 0 < len(seen) - len(set(seen)) < 80, "of 200 texts before the kill, only two units' are filtered again"
     assert error.count("links will be requested") == error.count("clean: filter: 375/375") == 1
 
 
 @on(Flink)
 def test_a_run_says_what_it_waits_for(cluster, tmp_path):
-    def first_wait(*flags):
-        with start_dataset(tmp_path / "out", texts, *flags, "--", *cluster.flags) as run:
-            try:
-                return next(line for line in run.stderr if " is read as " not in line)
-            finally:
-                run.kill()
-
     texts = write_texts(tmp_path / "texts", [prose(1)])
-    assert first_wait("--workers", 4).startswith("Waiting for 4 slots, and Flink has 2.")
+    with start_dataset(tmp_path / "out", texts, "--workers", 4, "--", *cluster.flags) as run:
+        try:
+            line = next(line for line in run.stderr if " is read as " not in line)
+        finally:
+            run.send_signal(signal.SIGINT)
+    assert line.startswith("Waiting for 4 slots, and Flink has 2.")
+    wait_for(lambda: not cluster.running_jobs(), seconds=60)
 
 
 @on(Flink)

@@ -19,7 +19,7 @@ from webtext.pipelines import driver
 from webtext.pipelines.engine import exchange
 from webtext.pipelines.engine.status import Done, JobStatus, News, ProgressBoard, Timing
 from webtext.pipelines.monitor import Monitor
-from webtext.pipelines.stages import signatures, sources
+from webtext.pipelines.stages import clean, signatures, sources
 
 
 def test_text_and_pages_take_one_job_which_counts_each_stage_s_work_and_drops(jobs, tmp_path):
@@ -177,3 +177,16 @@ def test_a_job_that_cannot_work_is_submitted_three_times(tmp_path, monkeypatch, 
     assert (
         "KeyError: 'missing'. The job failed 3 times in a row before it had done any work." in capsys.readouterr().err
     )
+
+
+def test_a_unit_that_ends_each_attempt_is_named_with_its_input(tmp_path, monkeypatch, capsys):
+    class Lost(BaseException):
+        """No worker reports it, as none reports its own death."""
+
+    def lose_worker(*_):
+        raise Lost
+
+    monkeypatch.setattr(clean, "load_chain", lose_worker)
+    texts = write_texts(tmp_path / "texts", [prose(1)])
+    assert dataset(tmp_path / "out", texts) == 1
+    assert f'each time during unit 1 of "clean: filter" (from {texts}).' in capsys.readouterr().err

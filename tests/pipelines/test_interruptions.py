@@ -71,8 +71,8 @@ def poisoned(folder, doses):
     (folder / "poison.py").write_text(POISON.format(folder=str(folder)))
     for number in range(doses):
         (folder / f"dose{number}").touch()
-    first, second = write_texts(folder / "a", [prose(1)]), write_texts(folder / "b", [f"{prose(2)} Poison."])
-    return f"a={first}", f"b={second}", "--workers", 1, "--set", f"filter.custom={folder}/poison.py:judge"
+    texts = write_texts(folder / "texts", [prose(1), f"{prose(2)} Poison."])
+    return texts, "--workers", 1, "--set", f"filter.custom={folder}/poison.py:judge"
 
 
 @pytest.mark.slow
@@ -82,7 +82,7 @@ def test_a_run_outlives_a_worker_and_says_each_thing_once(tmp_path):
     assert sum(line.startswith("Warning: A worker was killed by SIGKILL") for line in lines) == 2
     finished = [line.rpartition(": ")[0] for line in lines if " took " in line]
     assert finished.count("clean: filter") == finished.count("sources: read") == 1
-    assert steps_run(tmp_path / "out")["clean: filter"] == 1
+    assert "sources: read" not in steps_run(tmp_path / "out")
     assert dataset(tmp_path / "unbroken", *arguments) == 0
     assert corpus_bytes(tmp_path / "out") == corpus_bytes(tmp_path / "unbroken")
 
@@ -91,8 +91,7 @@ def test_a_run_outlives_a_worker_and_says_each_thing_once(tmp_path):
 def test_a_unit_that_kills_its_worker_each_time_is_named(tmp_path):
     last = finish(start_dataset(tmp_path / "out", *poisoned(tmp_path, doses=5)), status=1).splitlines()[-1]
     assert last.startswith("webtext: A worker was killed by SIGKILL")
-    assert 'That happened 3 times in a row, each time during unit 2 of "clean: filter" (from ' in last
-    assert str(tmp_path / "b") in last
+    assert 'That happened 3 times in a row, each time during unit 1 of "clean: filter".' in last
     assert len(list(tmp_path.glob("dose*"))) == 2
 
 

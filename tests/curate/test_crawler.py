@@ -156,13 +156,19 @@ def alive(*arguments, **headers):
     return response(*arguments, **headers, Connection="keep-alive")
 
 
-@pytest.mark.parametrize(("host_delay", "most"), [(0, 4), (0.001, 1)])
-@pytest.mark.parametrize("has_tls", [False, True])
-def test_60_links_of_a_host_share_their_connections(crawl, tmp_path, monkeypatch, host_delay, most, has_tls):
+@pytest.fixture
+def trusted(tmp_path, monkeypatch):
+    """A server's TLS context for the first host."""
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert(HOSTS[0]).configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "authority.pem")
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "authority.pem"))
+    return context
+
+
+@pytest.mark.parametrize(("host_delay", "most"), [(0, 4), (0.001, 1)])
+@pytest.mark.parametrize("has_tls", [False, True])
+def test_60_links_of_a_host_share_their_connections(crawl, trusted, host_delay, most, has_tls):
     chunked = {"Content_Length": None, "Transfer_Encoding": "chunked"}
     replies = [  # as an archive gives them
         (alive("<p>Words."), "stored"),
@@ -172,12 +178,27 @@ def test_60_links_of_a_host_share_their_connections(crawl, tmp_path, monkeypatch
         (alive(b"2\r\nNo\r\n0\r\n\r\n", status=404, **chunked), "http_error"),
         (alive("PNG", content_type="image/png"), "not_text"),
     ]
-    with Web(context if has_tls else None) as web:
+    with Web(trusted if has_tls else None) as web:
         web.add(0, "/robots.txt", alive(status=404))
         expected = {web.add(0, f"/{n}", reply): reason for n, (reply, reason) in enumerate(replies * 10)}
         assert reasons(crawl(expected, host_delay=host_delay)) == expected
         assert len(web.opened) <= most
         wait_for(lambda: web.closed == web.opened)
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_connection_through_a_proxy_is_kept_too(web, crawl, trusted, scheme):
+    def tunnel(connection):
+        connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        with trusted.wrap_socket(connection, server_side=True) as inner:
+            web.serve(inner, HOSTS[1])
+
+    origin = f"{scheme}://{HOSTS[0]}:{web.port}"
+    web.add(1, f"{HOSTS[0]}:{web.port}", tunnel)
+    for path in ("/robots.txt", "/a", "/b"):
+        web.add(1, origin + path if scheme == "http" else path, alive("<p>Words."))
+    downloads = crawl([f"{origin}/a", f"{origin}/b"], proxy=web.url(1, ""), host_delay=0.001)
+    assert (list(reasons(downloads).values()), web.opened) == (["stored"] * 2, [HOSTS[1]])
 
 
 def test_a_kept_connection_has_the_deadline_and_is_not_worth_a_long_wait(web, crawl):
@@ -188,7 +209,7 @@ def test_a_kept_connection_has_the_deadline_and_is_not_worth_a_long_wait(web, cr
         web.add(1, "/x", drip(alive(status=404, Content_Length=1000))): "http_error",
         web.add(2, "/x", alive(status=404, Content_Length=10**9)): "http_error",
     }
-    assert reasons(crawl(expected, deadline=1, retries=0)) == expected
+    assert reasons(crawl(expected, deadline=1, retries=0, outage_links=0)) == expected
     assert sorted(web.opened) == HOSTS[:3]
 
 

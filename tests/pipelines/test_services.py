@@ -93,6 +93,16 @@ def test_a_signature_that_has_expired_is_renewed(web, start_hub):
     assert hub.resolved == {"a.zip": 2}
 
 
+def test_a_page_in_place_of_the_kept_target_leads_back_to_the_file_s_own_address(web):
+    data = random.Random(0).randbytes(3_000_000)
+    url = web.add(0, "/a.zip", redirect(web.add(1, "/first", served(data))))
+    with Location.of_input(url).open() as file:
+        file.read(1)
+        web.add(1, "/first", response("This link has expired."))
+        web.add(0, "/a.zip", redirect(web.add(1, "/second", served(data))))
+        assert file.read_at(100, 2_500_000) == data[2_500_000:2_500_100]
+
+
 def test_a_password_stays_with_its_server_when_the_target_of_a_redirect_is_kept(web):
     url = web.add(0, "/a.zip", redirect(web.add(1, "/b", served(bytes(3_000_000)))))
     with Location.of_input(url.replace("//", "//me:secret@")).open() as file:

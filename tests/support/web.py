@@ -139,8 +139,11 @@ class Web:
             stack.callback(self.closed.append, host)
             if self._tls:
                 connection = stack.enter_context(self._tls.wrap_socket(connection, server_side=True))
-            while self._answer_request(connection, host):
-                pass
+            self.serve(connection, host)
+
+    def serve(self, connection, host):
+        while self._answer_request(connection, host):
+            pass
 
     def _answer_request(self, connection, host):
         head = b""

@@ -165,12 +165,12 @@ class WebFile(io.RawIOBase):
 
     def _get(self, start: int, length: int | None) -> requests.Response:
         span = f"bytes={start}-{start + length - 1 if length else ''}"
-        if self._target not in (None, self._url):
-            reply = self._send(self._target or "", span)
-            if reply.ok or reply.status_code in (416, *BUSY):
+        if self._target and self._target != self._url:
+            reply = self._send(self._target, span)
+            if reply.status_code in (206, 416, *BUSY):
                 return reply
             reply.close()
-            self._target = None  # its signature has expired
+            self._target = None  # its signature may have expired
         if self._target or not is_on_hub(self._url):
             return self._send(self._url, span)
         # Asked for a range, the Hub would sign its redirect for that range alone.

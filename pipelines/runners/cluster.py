@@ -31,6 +31,7 @@ class Cluster:
         if not workers:
             self.advice = "One worker downloads, since the cluster's size is not known. --workers N makes it N."
         self._job: PipelineResult | None = None
+        self._job_name = ""
         try:
             self._runner: Any = create_runner(runner_name)
         except (ValueError, ImportError) as error:
@@ -42,7 +43,8 @@ class Cluster:
     def submit(self, build: Build) -> Callable[[], None]:
         options, logged = PipelineOptions(self._job_flags(), pipeline_type_check=False), self.log.size()
         naming = options.view_as(GoogleCloudOptions)
-        naming.job_name = f"{naming.job_name or 'webtext'}-{uuid.uuid4().hex[:8]}"  # a run can have several jobs
+        # A run can have several jobs.
+        naming.job_name = self._job_name = f"{naming.job_name or 'webtext'}-{uuid.uuid4().hex[:8]}"
         try:
             build(pipeline := beam.Pipeline(self._runner, options))
             with loopback_only():  # --environment_type=LOOPBACK starts a worker pool in this process

@@ -1,6 +1,7 @@
 """Runners with a job server: Flink, Spark, Prism, or one that --job_endpoint names."""
 
 import re
+import threading
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -129,13 +130,23 @@ class Flink(Portable):
             return f"{max(needed, 1)} slots, and Flink has {slots}. Add task managers, or use fewer --workers"
         return super().waiting_for(is_late)
 
+    def abort(self, waiting: threading.Thread) -> None:
+        """Beam only stops waiting for the job. One that lacks slots would hold those that it has for five minutes."""
+        super().abort(waiting)
+        for job in self._rest("GET", "jobs/overview").get("jobs", []):
+            if job["name"] == self._job_name:
+                self._rest("PATCH", f"jobs/{job['jid']}?mode=cancel")
+
     def _size(self) -> int:
         return usable_cores() if self._options.flink_master in MAGIC_HOST_NAMES else self._slots() or 0
 
     def _slots(self) -> int | None:
+        return self._rest("GET", "overview").get("slots-total")
+
+    def _rest(self, method: str, path: str) -> dict[str, Any]:
         if self._options.flink_master in MAGIC_HOST_NAMES:
-            return None
-        return _ask(f"{FlinkRunner.add_http_scheme(self._options.flink_master)}/overview").get("slots-total")
+            return {}
+        return _ask(method, f"{FlinkRunner.add_http_scheme(self._options.flink_master)}/{path}")
 
     def _job_server(self, options: PipelineOptions) -> SubprocessJobServer | None:
         is_uber_jar = self._options.flink_submit_uber_jar and self._options.flink_master not in MAGIC_HOST_NAMES
@@ -162,7 +173,7 @@ class Spark(Portable):
         if master.scheme != "spark" or "," in master.netloc:
             return None
         host, _, port = master.netloc.rpartition(":")
-        state = _ask(f"http://{host}:{_SPARK_UI_PORT}/json/")
+        state = _ask("GET", f"http://{host}:{_SPARK_UI_PORT}/json/")
         return state.get("cores") if str(state.get("url")).endswith(f":{port}") else None
 
     def _size_flags(self) -> list[str]:
@@ -181,8 +192,8 @@ def _without_deadline(make_handle: Callable[..., JobServiceHandle], *arguments: 
     return handle
 
 
-def _ask(url: str) -> dict[str, Any]:
+def _ask(method: str, url: str) -> dict[str, Any]:
     try:
-        return dict(requests.get(url, timeout=5).json())
+        return dict(requests.request(method, url, timeout=5).json())
     except (requests.RequestException, ValueError, TypeError):
         return {}

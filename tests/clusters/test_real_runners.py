@@ -8,11 +8,24 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.clusters.servers import POOL, ROOT, WITH_SMALL_UNITS, Flink, Prism, Spark, built
 from tests.support.beam import assert_same_corpus, build_with_transforms
-from tests.support.runs import BYTES, LOOPBACK, corpus_bytes, dataset, error_line, finish, start_dataset, wait_for
+from tests.support.runs import (
+    BYTES,
+    LOOPBACK,
+    corpus_bytes,
+    dataset,
+    error_line,
+    finish,
+    is_gone,
+    program,
+    start_dataset,
+    wait_for,
+)
+from tests.support.servers import running
 from tests.support.stores import proxied_bucket
 from tests.support.texts import page, prose, warc, write_lines, write_texts
 from tests.support.web import response
@@ -120,15 +133,36 @@ def test_a_worker_is_killed_during_downloading_and_during_filtering(cluster, arg
 
 
 @on(Flink)
-def test_a_run_says_what_it_waits_for(cluster, tmp_path):
+def test_a_run_says_that_it_waits_for_slots_and_ctrl_c_frees_them(cluster, tmp_path):
     texts = write_texts(tmp_path / "texts", [prose(1)])
     with start_dataset(tmp_path / "out", texts, "--workers", 4, "--", *cluster.flags) as run:
         try:
             line = next(line for line in run.stderr if " is read as " not in line)
+            wait_for(cluster.running_jobs, seconds=200)
         finally:
             run.send_signal(signal.SIGINT)
     assert line.startswith("Waiting for 4 slots, and Flink has 2.")
     wait_for(lambda: not cluster.running_jobs(), seconds=60)
+
+
+@on(Prism)
+def test_a_run_says_that_it_waits_for_a_pool_whose_workers_die(cluster, tmp_path):
+    (tmp_path / "python").symlink_to(program("false"))
+    pool = [sys.executable, "-m", "apache_beam.runners.worker.worker_pool_main", "--service_port=50001"]
+    impatient = "import sys, webtext.pipelines.jobs as jobs, webtext; jobs._START_SECONDS = 0; sys.exit(webtext.main())"
+    arguments = "dataset", write_texts(tmp_path / "texts", [prose(1)]), "--out", tmp_path / "out", *BYTES
+    flags = *cluster.flags, "--environment_type=EXTERNAL", "--environment_config=localhost:50001"
+    with (
+        running(pool, tmp_path / "pool.log", 50001, env=os.environ | {"PATH": str(tmp_path)}),
+        start("python", "-c", impatient, *arguments, "--", *flags) as run,
+    ):
+        try:
+            line = next(line for line in run.stderr if line.startswith("Waiting"))
+            [server] = [child for child in psutil.Process(run.pid).children() if "prism" in child.name()]
+        finally:
+            run.kill()
+    assert "check that `webtext workers` runs at localhost:50001" in line
+    wait_for(lambda: is_gone(server), seconds=30)
 
 
 @on(Flink)

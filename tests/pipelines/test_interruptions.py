@@ -12,15 +12,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.runs import LOOPBACK, corpus_bytes, dataset, finish, start_dataset, steps_run, wait_for
+from tests.support.runs import LOOPBACK, corpus_bytes, dataset, finish, is_gone, start_dataset, steps_run, wait_for
 from tests.support.texts import prose, write_lines, write_texts
 from tests.support.web import drip
-
-
-def is_gone(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 @pytest.fixture

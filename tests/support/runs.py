@@ -1,5 +1,6 @@
 """Running the command, and reading what it wrote."""
 
+import contextlib
 import gzip
 import json
 import os
@@ -10,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -113,6 +115,12 @@ def wait_for(condition, seconds=90):
         assert time.monotonic() < give_up, "waited in vain"
         time.sleep(0.02)
     return result
+
+
+def is_gone(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True
 
 
 def program(name):

@@ -32,6 +32,7 @@ _QUICK_START = (
 )
 _SPARK_PARALLELISM = "-Dspark.default.parallelism="
 _SPARK_UI_PORT = 8080
+_ANSWER_SECONDS = 60
 _REPLACEMENT_SECONDS = 60  # for a lost machine
 
 
@@ -42,9 +43,8 @@ class Portable(Cluster):
         self._given, self._options = flags, flags.options
         self._server: JobServer | None = None
         stated = workers or self._stated_size()
-        self._follows_cluster = not stated
-        super().__init__(flags.words, flags.options.runner, stated or self._size() or None)
-        self._parallelism = 0 if self.advice else self.workers
+        self._follows_cluster, self._parallelism = not stated, stated or self._size()
+        super().__init__(flags.words, flags.options.runner, self._parallelism)
         self._runner.create_job_service_handle = partial(_without_deadline, self._runner.create_job_service_handle)
 
     def open(self, log: RunnerLog) -> None:
@@ -91,14 +91,16 @@ class Portable(Cluster):
         if self._options.job_endpoint == "embed":
             return []
         endpoint, logged = self._server.endpoint if self._server else self._options.job_endpoint, self.log.size()
+        seconds = self._options.job_server_timeout if self._given.has("--job_server_timeout") else _ANSWER_SECONDS
         try:
             with grpc.insecure_channel(endpoint) as channel:
                 described = beam_job_api_pb2_grpc.JobServiceStub(channel).DescribePipelineOptions(
-                    beam_job_api_pb2.DescribePipelineOptionsRequest(), timeout=self._options.job_server_timeout
+                    beam_job_api_pb2.DescribePipelineOptionsRequest(), timeout=seconds, wait_for_ready=True
                 )
         except grpc.RpcError as error:
-            if error.code() == grpc.StatusCode.UNAVAILABLE:
-                raise WebtextError(f"No job server answers at {endpoint}.{self.log.pointer()}") from error
+            if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+                silence = f"No job server has answered at {endpoint} within {seconds} s."
+                raise WebtextError(silence + self.log.pointer()) from error
             raise self._refusal(error, logged) from error
         return [f"--{option.name}" for option in described.options]
 

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import threading
 import time
-import traceback
 import uuid
 from collections.abc import Callable, Sequence
 
@@ -21,7 +20,6 @@ from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import REMOVING, State
 from webtext.pipelines.engine.status import Done, JobStatus, News
 from webtext.pipelines.monitor import Monitor
-from webtext.pipelines.runners.log import root_cause
 from webtext.pipelines.runners.patches import replaced
 from webtext.pipelines.runners.runner import Runner
 
@@ -78,7 +76,8 @@ class _Attempt:
     def run(self, stages: Sequence[Stage]) -> State:
         self._job.open()
         try:
-            if failure := self._watch(self._runner.submit(functools.partial(_build, stages, self._state))):
+            logged = self._runner.log.size()
+            if failure := self._watch(self._runner.submit(functools.partial(_build, stages, self._state)), logged):
                 raise self._error(failure)
             state = msgspec.msgpack.decode((self._job.folder / _LAST_STATE).read_bytes(), type=State)
             self._monitor.show(News(state.log, None), Done())
@@ -87,7 +86,7 @@ class _Attempt:
             with contextlib.suppress(OSError):
                 self._job.close()
 
-    def _watch(self, wait: Callable[[], None]) -> Failure | None:
+    def _watch(self, wait: Callable[[], None], logged: int) -> Failure | None:
         """The wait has a thread to itself: Beam reports nothing until a job ends, and cannot be interrupted."""
         errors: list[BaseException] = []
 
@@ -111,8 +110,7 @@ class _Attempt:
                     return failure
                 self._runner.check_workers()
                 if has_ended:
-                    self._runner.log.write(told := "".join(traceback.format_exception(errors[0])))
-                    raise WorkerLost(f"Beam could not run the job: {root_cause(told)}")
+                    raise WorkerLost(f"Beam could not run the job: {self._runner.log.explain(errors[0], logged)}")
                 self._tell_of_waiting()
         finally:
             if thread.is_alive() or errors:

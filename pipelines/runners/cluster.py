@@ -2,18 +2,16 @@
 
 import contextlib
 import threading
-import traceback
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import apache_beam as beam
-import grpc
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 from apache_beam.runners.runner import PipelineResult, PipelineState, create_runner
 
 from webtext.core.errors import UsageError, WebtextError
-from webtext.pipelines.runners.log import RunnerLog, root_cause
+from webtext.pipelines.runners.log import RunnerLog
 from webtext.pipelines.runners.patches import loopback_only
 from webtext.pipelines.runners.runner import Build
 
@@ -76,8 +74,4 @@ class Cluster:
         return self._flags
 
     def _refusal(self, error: Exception, logged: int) -> WebtextError:
-        """gRPC says no more than that the server failed. The server's log says why."""
-        details = error.details() if isinstance(error, grpc.Call) else f"{type(error).__name__}: {error}"
-        cause = root_cause(f"{details}\n{self.log.since(logged) if isinstance(error, grpc.Call) else ''}")
-        self.log.write("".join(traceback.format_exception(error)))
-        return WebtextError(f"Beam could not submit the job: {cause}.{self.log.pointer()}")
+        return WebtextError(f"Beam could not submit the job: {self.log.explain(error, logged)}.{self.log.pointer()}")

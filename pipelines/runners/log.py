@@ -19,10 +19,11 @@ from webtext.pipelines.runners.patches import printing_failures, replaced
 RUNNER_LOG = "runner.log"
 _LIBRARIES = tuple(library.__path__[0] + os.sep for library in (beam, grpc))
 _TAIL_BYTES = 100_000
-# The line of a Java or Python traceback that names an exception.
+# The line of a traceback that names an exception, in Java or Python, or a panic in Go.
 _EXCEPTION = re.compile(
-    r"^(?:Caused by: |Exception in thread \S+ )?((?:[\w$]+\.)*\w*(?:Error|Exception|Lost)\b.*)", re.M
+    r"^(?:Caused by: |Exception in thread \S+ )?((?:(?:[\w$]+\.)*\w*(?:Error|Exception|Lost)\b|panic:).*)", re.M
 )
+_JOB_FAILED = re.compile(r"Pipeline \S+ failed in state \w+: ")
 
 
 class RunnerLog:
@@ -45,6 +46,18 @@ class RunnerLog:
         with self.file.open("rb") as file:
             file.seek(max(size, self.size() - _TAIL_BYTES))
             return file.read().decode(errors="replace")
+
+    def explain(self, error: BaseException, since: int) -> str:
+        """Write the traceback, and return the cause. gRPC says only that the server failed, and its log says why."""
+        if not isinstance(error, grpc.Call):
+            parts = _JOB_FAILED.split(str(error), 1)
+            cause = root_cause(parts[1] if parts[1:] else f"{type(error).__name__}: {error}")
+        elif _EXCEPTION.search(logged := self.since(since)):
+            cause = root_cause(logged)
+        else:
+            cause = f"the job server did not answer ({root_cause(error.details() or '')})"
+        self.write("".join(traceback.format_exception(error)))
+        return cause
 
     def pointer(self) -> str:
         """A sentence for the end of a message."""

@@ -165,6 +165,17 @@ def test_a_run_says_that_it_waits_for_a_pool_whose_workers_die(cluster, tmp_path
     wait_for(lambda: is_gone(server), seconds=30)
 
 
+@on(Prism)
+def test_a_job_server_that_dies_is_started_again_and_its_last_words_are_the_cause(cluster, tmp_path):
+    """Prism ends when it cannot reach a pool."""
+    texts = write_texts(tmp_path / "texts", [prose(1)])
+    flags = *cluster.flags, "--environment_type=EXTERNAL", "--environment_config=localhost:50002"
+    _, *warnings, last = finish(start_dataset(tmp_path / "out", texts, "--", *flags), status=1).splitlines()
+    assert len(warnings) == 2
+    assert "50002" in last
+    assert (tmp_path / "out" / "work" / "runner.log").read_text().count("Serving JobManagement") == 3
+
+
 @on(Flink)
 def test_a_misspelt_flag_of_the_job_server_is_refused(cluster, tmp_path):
     run = start_dataset(tmp_path / "out", "--", *cluster.flags, "--number_of_execution_retires", 3)

@@ -6,7 +6,7 @@ import torch
 
 from tests.train.rig import loaded
 from webtext.corpus.tokenizer import find_tokenizer
-from webtext.train.checkpoint.huggingface_weights import HuggingFaceWeights, their_tensor
+from webtext.train.checkpoint.huggingface_weights import HuggingFaceWeights, hf_tensor
 from webtext.train.checkpoint.locate import locate_model, with_special_tokens
 from webtext.train.data.corpus import TokenizedCorpus
 from webtext.train.data.samples import Streams
@@ -84,7 +84,7 @@ def assert_their_loss_and_gradient(theirs, folder, corpus):
     for bucket in trainer.replicas.buckets:
         for name in bucket.placements:
             parameter = spec_of(stored.config).by_name[name]
-            found = their_tensor(parameter, bucket.view(bucket.gradient, name), stored.config)
+            found = hf_tensor(parameter, bucket.view(bucket.gradient, name), stored.config)
             expected = theirs.get_parameter(parameter.hf.name).grad
             torch.testing.assert_close(found * room / count, expected, rtol=0, atol=1e-11)
     norm = torch.nn.utils.get_total_norm([parameter.grad for parameter in theirs.parameters()])

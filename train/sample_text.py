@@ -73,7 +73,7 @@ def _next_logits(tokens: list[int], trainer: Trainer) -> Tensor:
     logits = torch.zeros(trainer.settings.model.vocab_size, dtype=torch.float64, device=mesh.device)
 
     def forward(model: Transformer, x: Tensor, micro_batch: Tensor, key: int) -> Tensor:
-        packing = Rows(micro_batch, dtype=DTYPES[train.precision])
+        packing = Rows(micro_batch, model.config, DTYPES[train.precision])
         x, _ = model(micro_batch.flatten() if model.stage.is_first else x, packing)
         if model.stage.is_last and mesh.data.rank == 0:
             output = model.output_layer

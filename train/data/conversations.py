@@ -64,15 +64,16 @@ class PackedConversations:
         return self.whole
 
     def read(self, indices: list[int]) -> Ids:
-        """A row past the end is all padding."""
+        """A row past the end is all padding. That counts as one document, since each costs a GPU memory."""
         rows = np.empty((len(indices), 3, self._length), np.int64)
-        rows[:] = [[0], [PADDING], [1]]
+        rows[:] = [[0], [PADDING], [0]]
         for (inputs, targets, begins), index in zip(rows, indices, strict=True):
             start = 0
             for tokens, is_scored in self._rows[index] if index < self.whole else ():
                 end = start + len(tokens) - 1
                 inputs[start:end], targets[start:end] = tokens[:-1], np.where(is_scored[1:], tokens[1:], PADDING)
-                begins[start + 1 : end], start = 0, end
+                begins[start], start = 1, end
+            begins[start : start + 1] = 1
         return rows.reshape(len(indices), -1)
 
     def draw(self, position: int, seed: int) -> Ids:

@@ -26,7 +26,6 @@ from webtext.train.step import DTYPES, Trainer
 _LOGGED = ("accuracy", "normalized_accuracy", "perplexity")
 # For each token: its id, whether it begins a text, its target, and that target's place among the results, or -1.
 _Row = list[tuple[int, bool, int, int]]
-_PADDING = (0, True, 0, -1)
 
 
 def read_tasks(arguments: RunArguments, corpus: TokenizedCorpus, train: TrainConfig) -> dict[str, Task]:
@@ -52,13 +51,14 @@ def _scores(queries: list[Query], trainer: Trainer) -> Iterator[Score]:
     train, mesh = trainer.settings.train, trainer.mesh
     rows = _packed(queries, train.sequence_length)
     rows += [[]] * (-len(rows) % (train.micro_batch_size * mesh.data.size))  # replicas may share experts
-    own = [row + [_PADDING] * (train.sequence_length - len(row)) for row in rows[mesh.data.rank :: mesh.data.size]]
+    own = [_padded(row, train.sequence_length) for row in rows[mesh.data.rank :: mesh.data.size]]
     sizes = [len(continuation) for query in queries for continuation in query.continuations]
     results = torch.zeros(sum(sizes), 2, dtype=torch.float64, device=mesh.device)
 
     def forward(model: Transformer, x: Tensor, micro_batch: Tensor, key: int) -> Tensor:
         tokens, begins, targets, places = micro_batch.unbind(2)
-        x, _ = model(tokens.flatten() if model.stage.is_first else x, Rows(tokens, begins, DTYPES[train.precision]))
+        packing = Rows(tokens, model.config, DTYPES[train.precision], begins)
+        x, _ = model(tokens.flatten() if model.stage.is_first else x, packing)
         if model.stage.is_last:
             for scored in (places.flatten() >= 0).nonzero()[:, 0].split(LOGIT_ROWS):
                 found = _loss_and_hit(model, x[scored], targets.flatten()[scored])
@@ -80,6 +80,11 @@ def _packed(queries: Iterable[Query], length: int) -> list[_Row]:
             for at, (token, target) in enumerate(pairs):
                 rows[-1].append((token, at == 0, target, next(places) if at + 1 >= len(context) else -1))
     return rows
+
+
+def _padded(row: _Row, length: int) -> _Row:
+    """The padding is one text, since each costs a GPU's attention time and memory."""
+    return row + [(0, at == 0, 0, -1) for at in range(length - len(row))]
 
 
 def _loss_and_hit(model: Transformer, x: Tensor, targets: Tensor) -> Tensor:

@@ -11,7 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from webtext.train.infer.attention import PackedSpans, Span, without_cudnn
+from webtext.train.infer.attention import PackedSpans, Span, takes_all_at_once, without_cudnn
+from webtext.train.infer.decoding import FixedSteps
 from webtext.train.infer.frozen import freeze
 from webtext.train.infer.pairs import PackedPairs
 from webtext.train.matmul import inference_linear
@@ -47,16 +48,21 @@ class Network:
             self._linear = Int8Linear
         self._model, self._output = freeze(config, weights, mesh, self._dtype, self._linear, precision == "int8")
         self._heads = len(split_among(config, "kv_heads", mesh.tensor.size)[mesh.tensor.rank])
-        self._hidden = self._nothing = torch.empty(0)
+        self._hidden = self._nothing = torch.empty(0, dtype=self._dtype)
         self._cache = [self._nothing] * config.layers
+        self._fixed_steps: FixedSteps | None = None
 
     @torch.inference_mode()
     def reserve(self, slots: int, length: int) -> None:
         """Make the key-value cache. All its memory is taken now, so that no later load can exhaust it."""
         self._share("reserve", slots, length)
+        self._fixed_steps = None  # it holds on to the old cache
         self._cache, lengths = [self._nothing] * self.config.layers, spec_of(self.config).cached(length)
         for layer in self._model.stage.layers(self.config):
             self._cache[layer] = self._empty(slots, 2, self._heads, lengths[layer], self.config.head_width).zero_()
+        has_fixed_step = self._mesh.world.size == 1 and not self.config.experts and not spec_of(self.config).encoder
+        if has_fixed_step and takes_all_at_once(self._mesh.device):
+            self._fixed_steps = FixedSteps(self._model, self._cache)
         for module in (*self._model.modules(), *self._output.modules()):
             if isinstance(module, self._linear):
                 cast(Linear, module).is_batched = slots > 1
@@ -66,7 +72,9 @@ class Network:
     def forward(self, spans: Sequence[Span]) -> None:
         """Take the spans through the model, and keep the result for `logits`."""
         self._share("forward", spans)
-        if self._mesh.pipeline.size == 1:
+        if self._fixed_steps and all(span.start for span in spans):
+            self._hidden = self._fixed_steps(spans)
+        elif self._mesh.pipeline.size == 1:
             self._hidden = self._through_stage(spans)
         else:  # a stage starts on the next few spans while the one after it works on these
             self._hidden = torch.cat([self._through_stage(some) for some in _micro_batches(spans)])

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from webtext.train.model.attention import Attend, additive, in_rows, in_window
+from webtext.train.model.varlen import has_varlen, in_documents
+from webtext.train.settings import ModelConfig
 
 
 class Packing(Protocol):
@@ -40,18 +42,18 @@ class PairPacking(Protocol):
 class Rows:
     """Sequences of one length, as in training."""
 
-    def __init__(self, tokens: Tensor, begins: Tensor | None = None, dtype: torch.dtype = torch.float32) -> None:
+    def __init__(self, tokens: Tensor, model: ModelConfig, dtype: torch.dtype, begins: Tensor | None = None) -> None:
         """`tokens` is [batch, length]. Where `begins` is true, a document begins, which is computed as if alone."""
         self._rows, self.length = tokens.shape
         self._places, self._dtype = torch.arange(self.length, device=tokens.device), dtype
         self._starts = None if begins is None else (self._places * begins).cummax(1).values  # of each token's document
         self.positions = (self._places - (torch.zeros_like(tokens) if self._starts is None else self._starts)).flatten()
+        self._is_varlen = not model.dropout_at("attention") and has_varlen(tokens.device, dtype, model.head_width)
         self._made: dict[int, Attend] = {}  # so that the layers share their masks
 
     def attention(self, layer: int, window: int) -> Attend:
         if window not in self._made:
-            is_banded = 0 < window < self.length
-            self._made[window] = in_window(self.positions, window, self._dtype) if is_banded else self._in_full()
+            self._made[window] = self._make(window if window < self.length else 0)
         return self._made[window]
 
     def sequence_lengths(self) -> Tensor:
@@ -59,7 +61,11 @@ class Rows:
         starts = self._places + 1 - counts
         return counts.scatter_reduce(1, starts, counts, "amax").gather(1, starts).flatten()
 
-    def _in_full(self) -> Attend:
+    def _make(self, window: int) -> Attend:
+        if self._is_varlen and (window or self._starts is not None):
+            return in_documents(self.positions, self.length, window, has_documents=self._starts is not None)
+        if window:
+            return in_window(self.positions, window, self._dtype)
         if self._starts is None:
             return in_rows(self._rows, None, causal=True)
         is_seen = (self._places >= self._starts[:, None, :, None]) & (self._places <= self._places[:, None])

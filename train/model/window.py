@@ -1,5 +1,7 @@
 """Which layers attend in a sliding window, what that costs, and how Hugging Face's configs say so. Needs no torch."""
 
+import functools
+
 from webtext.core.errors import require
 from webtext.train.model.hf_config import HFConfig
 from webtext.train.settings import ModelConfig
@@ -14,13 +16,18 @@ def window_at(config: ModelConfig, layer: int) -> int:
     return config.window if config.window_layers == "all" or layer % 2 else 0
 
 
+def suits_flash(value_bytes: int, head_size: int) -> bool:
+    return value_bytes == 2 and head_size % 8 == 0 and head_size <= 256
+
+
 def chunk_for(window: int) -> int:
     """Half of the window, rounded up to a size that the kernels like."""
     return -(-window // 32) * 16
 
 
+@functools.lru_cache(maxsize=256)
 def banded(config: ModelConfig, length: int) -> tuple[float, int]:
-    """Return the share of the layers that skip keys in sequences of a length, and the keys that a query meets there."""
+    """Return the share of the layers whose window is under a length, and the keys that a chunk meets there."""
     layers = sum(0 < window_at(config, layer) < length for layer in range(config.layers))
     return layers / config.layers, CHUNKS * chunk_for(config.window)
 

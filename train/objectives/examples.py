@@ -10,7 +10,7 @@ from torch import Tensor
 from webtext.train.model.packing import EncoderRows, Packing, PairPacking, PairRows, Rows
 from webtext.train.objectives.kinds import objective_of
 from webtext.train.objectives.sample import PADDING, Lengths
-from webtext.train.settings import Settings
+from webtext.train.settings import ModelConfig, Settings
 
 
 class Example(NamedTuple):
@@ -27,6 +27,7 @@ class NextToken:
     width: int  # of a micro-batch
     # With it, attention stays inside a document. The token counts as the next one's first, as it does in a prompt.
     end_of_text: int | None
+    model: ModelConfig
     dtype: torch.dtype  # of the model
 
     @property
@@ -38,7 +39,7 @@ class NextToken:
         """Take [sequences, length + 1] token ids."""
         inputs = micro_batch[:, :-1]
         begins = None if self.end_of_text is None else inputs == self.end_of_text
-        return Example(inputs.flatten(), Rows(inputs, begins, self.dtype), micro_batch[:, 1:].flatten())
+        return Example(inputs.flatten(), Rows(inputs, self.model, self.dtype, begins), micro_batch[:, 1:].flatten())
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class AssistantTurns:
     """Predicting the assistant's tokens of conversations, which lie end to end and do not see each other."""
 
     tokens: int
+    model: ModelConfig
     dtype: torch.dtype
 
     @property
@@ -55,7 +57,7 @@ class AssistantTurns:
     def __call__(self, micro_batch: Tensor, training: bool = True) -> Example:
         """Take rows as data/conversations.py packs them."""
         inputs, targets, begins = micro_batch.chunk(3, 1)
-        return Example(inputs.flatten(), Rows(inputs, begins != 0, self.dtype), targets.flatten())
+        return Example(inputs.flatten(), Rows(inputs, self.model, self.dtype, begins != 0), targets.flatten())
 
 
 @dataclass(frozen=True)
@@ -90,8 +92,8 @@ class FromSamples:
 def examples_for(settings: Settings, end_of_text: int, dtype: torch.dtype) -> NextToken | AssistantTurns | FromSamples:
     train = settings.train
     if train.objective == "chat":
-        return AssistantTurns(train.sequence_length, dtype)
+        return AssistantTurns(train.sequence_length, settings.model, dtype)
     if objective := objective_of(settings.model):
         lengths, ranks = objective.lengths(train), settings.parallel.tp if settings.parallel.sequence else 1
         return FromSamples(lengths, objective.IS_PADDED, lengths.decoded + -lengths.decoded % ranks, dtype)
-    return NextToken(train.sequence_length + 1, end_of_text if train.document_mask else None, dtype)
+    return NextToken(train.sequence_length + 1, end_of_text if train.document_mask else None, settings.model, dtype)

@@ -16,7 +16,7 @@ from tests.train.using.conftest import text_of
 from webtext.train import matmul
 from webtext.train.checkpoint.load import open_weights
 from webtext.train.checkpoint.locate import config_of, locate_model
-from webtext.train.infer import attention
+from webtext.train.infer import attention, decoding
 from webtext.train.infer.attention import Span
 from webtext.train.infer.int8 import Int8Linear
 from webtext.train.infer.network import Network
@@ -117,6 +117,26 @@ def test_attention_in_one_call_as_on_a_gpu_gives_the_same_logits(model, monkeypa
     expected = logits_among(network_of(model), [])
     monkeypatch.setattr(attention, "_ONE_BY_ONE", ())
     torch.testing.assert_close(logits_among(network_of(model), PROMPTS[:19]), expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_decoding_as_on_a_gpu_takes_a_few_fixed_shapes_of_one_graph_each(model, greedy, call_json, monkeypatch):
+    shapes = []
+
+    def note(graph, inputs):
+        shapes.append(next(tuple(each.shape) for each in inputs if each.dtype == torch.long))
+        return graph
+
+    torch.compiler.reset()
+    monkeypatch.setattr(attention, "_ONE_BY_ONE", ())
+    monkeypatch.setattr(decoding, "decode", torch.compile(decoding.decode, fullgraph=True, dynamic=False, backend=note))
+    monkeypatch.setattr(matmul, "_INSTRUCTIONS", None)
+    prompts = ["a", "A river" * 12, "Seven", "b" * 80, "Two" * 25]  # the long ones soon fill the context
+    found = call_json(
+        "generate", model, *(f"--prompt={each}" for each in prompts), "--temperature=0", "--max-tokens=30"
+    )
+    assert [each["tokens"] for each in found] == [greedy(each, min(30, 96 - len(each))) for each in prompts]
+    assert shapes == [(5, 3), (4, 3)]
 
 
 def test_inference_keeps_attention_from_cudnn_and_then_gives_it_back(model, monkeypatch):

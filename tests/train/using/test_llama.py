@@ -195,7 +195,9 @@ def test_dynamic_scaling_acts_beyond_the_original_context_and_in_an_export(dynam
     assert (logits_of(model, LONG[:, :10]) - expected[:, :10]).abs().max() > 0.1
 
     tokens, begins = LONG[:1, :40], torch.isin(LONG[:1, :40], torch.tensor([6, 27]))
-    packed = model(tokens.flatten(), Rows(tokens, begins))[0] @ model.output_layer.weight.t()
+    packed = (
+        model(tokens.flatten(), Rows(tokens, model.config, torch.float32, begins))[0] @ model.output_layer.weight.t()
+    )
     alone = torch.cat([theirs()(part).logits[0] for part in tokens.tensor_split([6, 27], 1)])
     torch.testing.assert_close(packed, alone, rtol=0, atol=5e-4)
 

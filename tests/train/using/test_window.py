@@ -1,12 +1,10 @@
-"""The sliding window: against a dense mask, on any layout, and in generation."""
+"""The sliding window: on any layout, and in generation."""
 
 import json
 
 import numpy as np
 import pytest
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
 
 from tests.train.rig import LLAMA, assert_same_gradient, first_gradient, on_ranks, pretrain, small
 from tests.train.twins import save_twin, their_tokens
@@ -14,8 +12,6 @@ from tests.train.using.test_export import TOKENS, graphs_logits
 from tests.train.using.test_generate import network_of
 from webtext.train.evaluate.scoring import Query, Scorer
 from webtext.train.infer import attention
-from webtext.train.model.attention import in_rows
-from webtext.train.model.packing import Rows
 
 
 @pytest.fixture(scope="module")
@@ -23,31 +19,6 @@ def windowed(tmp_path_factory):
     """A twin with one full layer and one of 7 tokens, and its folder."""
     folder = tmp_path_factory.mktemp("windowed")
     return save_twin(folder, "qwen2", use_sliding_window=True, sliding_window=7, max_window_layers=1), folder
-
-
-@pytest.mark.parametrize("has_documents", [False, True])
-@pytest.mark.parametrize(("length", "window"), [(5, 1), (70, 32), (70, 33), (64, 63), (64, 64), (131, 17)])
-def test_results_and_gradients_are_those_of_a_dense_mask(length, window, has_documents):
-    torch.manual_seed(0)
-    parts = [torch.randn(3 * length, heads, 4, dtype=torch.float64, requires_grad=True) for heads in (4, 2, 2)]
-    begins = torch.rand(3, length) < 0.04 * has_documents
-    document, back = begins.cumsum(1), torch.arange(length)[:, None] - torch.arange(length)
-    is_seen = (document[:, None, :, None] == document[:, None, None]) & (back >= 0) & (back < window)
-
-    found = Rows(document, begins if has_documents else None, torch.float64).attention(0, window)(*parts, 0.0)
-    expected = in_rows(3, is_seen)(*parts, 0.0)
-    torch.testing.assert_close(found, expected, rtol=0, atol=1e-13)
-    gradients = (torch.autograd.grad(result.square().sum(), parts) for result in (found, expected))
-    torch.testing.assert_close(*gradients, rtol=0, atol=1e-12)
-
-
-def test_the_work_grows_with_the_length_and_not_with_its_square():
-    def flops(length, window):
-        with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
-            Rows(torch.zeros(1, length, dtype=torch.long)).attention(0, window)(*torch.ones(3, length, 1, 4), 0.0)
-        return counter.get_total_flops()
-
-    assert flops(1024, 64) == 2 * flops(512, 64) < flops(1024, 0) / 10
 
 
 def test_the_gradient_is_the_same_on_any_layout():

@@ -25,8 +25,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
-    """a @ b, outside autograd. The result may be a transposed view."""
-    if not _suits_onednn(a):
+    """a @ b, of two matrices or two stacks, outside autograd. The result may be a transposed view."""
+    if a.dim() == 3 or not _suits_onednn(a):
         return a @ b
     # oneDNN copies a left factor that is not contiguous. Transposing the whole product can make that the smaller one.
     if not a.is_contiguous() and b.numel() < a.numel():
@@ -36,9 +36,19 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 
 def add_product(base: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
     """beta * base + alpha * a @ b, outside autograd."""
+    if a.dim() == 3:
+        return torch.baddbmm(base, a, b, beta=beta, alpha=alpha)
     if not _suits_onednn(a):
         return torch.addmm(base, a, b, beta=beta, alpha=alpha)
     return product(a, b).mul_(alpha).add_(base, alpha=beta)
+
+
+def accumulate_product(total: Tensor, a: Tensor, b: Tensor) -> None:
+    """total += a @ b, outside autograd. The total may be wider than the factors."""
+    if total.dtype == a.dtype and not _suits_onednn(a):
+        total.addmm_(a, b)
+    else:
+        total += product(a, b)
 
 
 def inference_linear(x: Tensor, weight: Tensor, bias: Tensor | None, is_batched: bool) -> Tensor:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from webtext.train.model.families import spec_of
 from webtext.train.model.share import Share, share_of, whole_matrices
-from webtext.train.model.window import CHUNKS, banded
+from webtext.train.model.window import CHUNKS, banded, suits_flash
 from webtext.train.optim.rules import RULES, rule_for
 from webtext.train.parallel.layout import CPU_TILE, GPU_TILE
 from webtext.train.parallel.schedule import passes_in_flight
@@ -20,7 +20,7 @@ class Memory(NamedTuple):
     gradients: float
     optimizer: float  # the update rules' state, the master copy of 16-bit weights, and pruning's masks
     activations: float  # kept for the backward pass
-    buffers: float  # short-lived: logits, a recomputed layer, gradients on their way to a bucket
+    buffers: float  # short-lived: logits, a recomputed layer, gradients on their way to a bucket, gathered weights
 
     @property
     def state(self) -> float:
@@ -49,12 +49,12 @@ def rank_memory(settings: Settings, on_gpu: bool, pipeline_rank: int = 0, tensor
     masks = hidden if settings.model.sparsity else 0
     activations = passes * share.stage_layers * layer
     return Memory(
-        weights=value * share.parameters,
-        gradients=wide * (shard if layout.zero == 2 else share.parameters),
+        weights=value * (shard if layout.zero == 3 else share.parameters),
+        gradients=wide * (shard if layout.zero >= 2 else share.parameters),
         optimizer=wide * ((value < wide) * updated + others * (updated - hidden) + own * hidden) + masks,
         activations=activations,
         buffers=max(
-            _buffers(settings, share, on_gpu, share.stage_layers * layer) + passes * _mask_bytes(settings),
+            _buffers(settings, share, on_gpu, share.stage_layers * layer) + passes * _mask_bytes(settings, on_gpu),
             _update_buffers(settings, share) - activations,
         ),
     )
@@ -77,7 +77,19 @@ def _update_buffers(settings: Settings, share: Share) -> float:
     return size * (4 * owned + (0 if layout.zero else min(layout.dp * owned, sum(share.hidden))))
 
 
-def _mask_bytes(settings: Settings) -> int:
+def is_varlen(settings: Settings, on_gpu: bool) -> bool:
+    """Tell whether attention within documents and windows goes without a mask."""
+    return not settings.model.dropout_at("attention") and (not on_gpu or _has_flash(settings))
+
+
+def _has_flash(settings: Settings) -> bool:
+    """On a GPU. fp16 is taken for a sign of one before Ampere, since later ones train in bf16."""
+    return settings.train.precision == "bf16" and suits_flash(2, settings.model.head_width)
+
+
+def _mask_bytes(settings: Settings, on_gpu: bool) -> int:
+    if is_varlen(settings, on_gpu):
+        return 0
     train = settings.train
     share, keys = banded(settings.model, train.sequence_length)
     widths = (share < 1) * train.document_mask * train.sequence_length + (share > 0) * keys
@@ -99,11 +111,12 @@ def _kept_by_layer(settings: Settings, share: Share, on_gpu: bool, recompute: st
     block, mlps = spec_of(model).block, model.active_mlps * part.mlp
     widths = 2 if block.one_mlp.gate else 1
     # For each token: the inputs of both split regions, then query, key, value and their mix, then the activation's.
-    is_grouped = not on_gpu or (value == 2 and not settings.train.document_mask)  # or else keys are repeated
+    has_masks = not is_varlen(settings, on_gpu)
+    is_grouped = not on_gpu or (_has_flash(settings) and not (has_masks and settings.train.document_mask))
     values: float = 2 * (model.hidden + part.attention + (part.keys if is_grouped else part.attention)) + widths * mlps
     length = settings.train.sequence_length
     bands, band = banded(model, length)
-    if on_gpu and part.keys < part.attention:  # a window's mask has them repeated too, for every chunk that meets them
+    if on_gpu and has_masks and part.keys < part.attention:  # a window's mask has keys repeated for every chunk
         values += bands * 2 * (CHUNKS * part.attention - (part.keys if is_grouped else part.attention))
     # A CPU's RMSNorm is no single kernel. It keeps a wide copy of its input, and of its result before the gain.
     is_composed = block.attention_norm.bias is None and not on_gpu
@@ -134,7 +147,7 @@ def _buffers(settings: Settings, share: Share, on_gpu: bool, kept_by_pass: float
     # Until a bucket is summed, ZeRO-2 holds its whole gradient, and gloo as much again. Two can be under way, and
     # with ZeRO-2 those of one pass still are during the next.
     is_sharded = layout.zero > 0 and layout.dp > 1
-    is_whole = is_sharded and layout.zero == 2
+    is_whole = is_sharded and layout.zero >= 2
     copies = is_whole + (is_sharded and not on_gpu)
     tables = (share.is_first or share.is_last) if share.tied else share.is_first + share.is_last
     body = (share.parameters - tables * table) * wide
@@ -148,12 +161,17 @@ def _buffers(settings: Settings, share: Share, on_gpu: bool, kept_by_pass: float
     recomputed = _kept_by_layer(settings, share, on_gpu, "none")
     recomputed -= _kept_by_layer(settings, share, on_gpu, settings.train.recompute)
     gradients = (tokens * model.active_mlps * part.mlp + matrix) * value + 2 * stream
-    needs = [waiting + recomputed + gradients + summing]
+    # ZeRO-3 has two units whole: a block, and either the next or an end of the model.
+    is_gathered = layout.zero == 3 and layout.dp > 1
+    sizes = (share.block.dense + (layout.dp > layout.ep) * share.block.expert, share.input, share.output)
+    block, before, after = (value * size if is_gathered else 0 for size in sizes)
+    needs = [waiting + recomputed + gradients + summing + 2 * block]
     if share.is_last:
         chunk, rows = map(min, GPU_TILE if on_gpu else CPU_TILE, (tokens, part.vocabulary))
         products = rows * (model.hidden + (chunk if value < wide else 0)) * value
-        needs.append(carried + stream + whole * value + (table + whole + chunk * part.vocabulary) * wide + products)
+        scoring = stream + whole * value + (table + whole + chunk * part.vocabulary) * wide + products
+        needs.append(carried + scoring + block + after)
     if share.is_first:  # by now this pass has let go of its activations
         dense = table * value * (2 if on_gpu and waiting else 1)
-        needs.append(dense + copies * table * wide + under_way + 2 * stream - kept_by_pass)
+        needs.append(dense + copies * table * wide + under_way + 2 * stream - kept_by_pass + block + before)
     return max(needs)

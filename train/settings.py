@@ -192,7 +192,7 @@ class Layout:
     pp: int = 1
     dp: int = 1
     ep: int = 1
-    zero: Literal[0, 1, 2] = 0
+    zero: Literal[0, 1, 2, 3] = 0
     sequence: bool = False
     interleave: int = 1  # pipeline stages on each rank
     bucket_bytes: int = 32 << 20

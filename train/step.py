@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from webtext.core.errors import WebtextError
+from webtext.train.allocator import keep_freed_memory
 from webtext.train.model.encoder_decoder import build_stage
 from webtext.train.model.randomness import derive_seed
 from webtext.train.model.transformer import Transformer
@@ -52,6 +53,8 @@ class Trainer:
     def __init__(self, settings: Settings, mesh: Mesh, end_of_text: int = 0) -> None:
         self.settings, self.mesh, self.state = settings, mesh, RunState()
         train, dtype = settings.train, DTYPES[settings.train.precision]
+        if mesh.device.type == "cpu":
+            keep_freed_memory()
         own_stages = stages_of(mesh.layout, mesh.pipeline.rank)
         self.stages = [build_stage(settings.model, mesh, stage, train.recompute) for stage in own_stages]
         self.placements = {name: place for stage in self.stages for name, place in stage.placements().items()}
@@ -124,6 +127,7 @@ class Trainer:
         self._begin(training=False)
         for micro_batch in micro_batches:
             self.pipeline.evaluate(micro_batch, forward)
+        self.replicas.gathered.release()
 
     def _forward(self, model: Transformer, x: Tensor, micro_batch: Tensor, key: int) -> Tensor:
         """Take one micro-batch through one stage. Losses are shares of the whole batch's, so gradients only add."""

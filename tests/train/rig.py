@@ -125,7 +125,7 @@ def batch_for(trainer):
 
 def hidden_states(model, tokens, key=0):
     """Take [batch, length] token ids through a whole model. Return its result and its balancing loss."""
-    return model(tokens.flatten(), Rows(tokens, dtype=next(model.parameters()).dtype), key)
+    return model(tokens.flatten(), Rows(tokens, model.config, next(model.parameters()).dtype), key)
 
 
 def logits_of(model, tokens):
@@ -178,8 +178,9 @@ def first_gradient(settings, mesh):
 
 def weight_runs(trainer):
     """The same, of the weights that the model computes with."""
+    trainer.replicas.gathered.hold([bucket for bucket in trainer.replicas.buckets if bucket.zero == 3], ())
     return [
-        (name, trainer.placements[name].elements, parameter.detach().flatten().numpy().copy())
+        (name, trainer.placements[name].elements, parameter.detach().flatten().clone().numpy())
         for stage in trainer.stages
         for name, parameter in stage.named_parameters()
     ]

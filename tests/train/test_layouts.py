@@ -33,6 +33,7 @@ QUICK = {
     "dp2": {"dp": 2},
     "dp2-zero1": {"dp": 2, "zero": 1},
     "dp3-zero2": {"dp": 3, "zero": 2, "train": {"micro_batch_size": 2}},
+    "dp2-zero3": {"dp": 2, "zero": 3},
     "ep2": {"dp": 2, "ep": 2, "model": EXPERTS},
     "tp2-experts": {"tp": 2, "model": EXPERTS},
     "pp2-experts": {"pp": 2, "model": EXPERTS},
@@ -57,6 +58,11 @@ SLOW = {
     "ep2-dp4": {"dp": 4, "ep": 2, "model": EXPERTS},
     "ep2-dp4-zero2": {"dp": 4, "ep": 2, "zero": 2, "model": EXPERTS},
     "tp2-pp2-dp2-zero2": {"tp": 2, "pp": 2, "dp": 2, "zero": 2},
+    "dp3-zero3-recomputed": {"dp": 3, "zero": 3, "train": {"micro_batch_size": 2, "recompute": "full"}},
+    "sequence-zero3": {"tp": 2, "sequence": True, "dp": 2, "zero": 3, "train": {"recompute": "selective"}},
+    "interleaved-zero3": {"pp": 2, "interleave": 2, "dp": 2, "zero": 3, "train": {"micro_batch_size": 3}},
+    "ep2-dp4-zero3": {"dp": 4, "ep": 2, "zero": 3, "model": EXPERTS},
+    "tp2-pp2-dp2-zero3": {"tp": 2, "pp": 2, "dp": 2, "zero": 3},
     "everything": {"tp": 2, "sequence": True, "pp": 2, "dp": 2, "ep": 2, "zero": 1, "model": EXPERTS},
 }
 LAYOUTS = [pytest.param(layout, id=name) for name, layout in QUICK.items()]
@@ -94,6 +100,7 @@ FOR_LLAMA = {
     "tp4": {"tp": 4},
     "tp4-sequence-zero1": {"tp": 4, "sequence": True, "dp": 2, "zero": 1, "model": {"layers": 2}},
     "pp2-untied-zero2": {"pp": 2, "dp": 2, "zero": 2, "model": {"tied_output": False}, "bucket_bytes": 1000},
+    "untied-zero3": {"dp": 2, "ep": 2, "zero": 3, "model": EXPERTS | {"tied_output": False}, "bucket_bytes": 1000},
 }
 QUICK_FOR_LLAMA = ("tp2", "dp2", "dp3-zero2")
 

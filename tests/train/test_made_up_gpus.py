@@ -140,6 +140,7 @@ def made_up_values(monkeypatch):
         ({}, {"precision": "fp16", "recompute": "full"}, {"tp": 2, "sequence": True, "dp": 2, "zero": 2}, 3),
         ({}, {"precision": "bf16", "recompute": "selective"}, {"tp": 2, "pp": 2, "dp": 2, "zero": 1}, 7),
         (LLAMA, MODERN | {"precision": "bf16"}, {"tp": 2, "dp": 2, "zero": 1}, 2),
+        (LLAMA | {"head_size": 8, "attention_dropout": 0}, MODERN | {"precision": "bf16"}, {"dp": 2, "zero": 3}, 1),
     ],
 )
 def test_a_step_keeps_every_tensor_on_its_device(made_up_values, model, train, layout, rank):
@@ -155,7 +156,10 @@ def test_a_tensor_left_on_the_host_would_be_caught(made_up_values, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("model", "train", "sequence"), [({}, {}, False), ({}, {}, True), (LLAMA, MODERN, True)])
+@pytest.mark.parametrize(
+    ("model", "train", "sequence"),
+    [({}, {}, False), ({}, {}, True), (LLAMA, MODERN, True), (LLAMA | {"attention_dropout": 0}, MODERN, False)],
+)
 def test_each_half_of_a_block_and_of_the_loss_is_one_graph(model, train, sequence, monkeypatch):
     graphs, compile_ = [], torch.compile
 

@@ -3,6 +3,8 @@
 import dataclasses
 import gc
 import math
+import platform
+import resource
 from unittest import mock
 
 import numpy as np
@@ -22,7 +24,7 @@ from tests.train.rig import (
     take_steps,
 )
 from webtext.train.memory import rank_memory
-from webtext.train.model.families import count_parameters
+from webtext.train.model.families import count_parameters, spec_of
 from webtext.train.parallel.data import Bucket
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.step import Diverged
@@ -50,8 +52,10 @@ def model_state_bytes(settings, mesh):
         ("fp32", 0, 4 + 4 + 8),
         ("fp32", 1, 4 + 4 + 8 / 3),
         ("fp32", 2, 4 + (4 + 8) / 3),
+        ("fp32", 3, (4 + 4 + 8) / 3),
         ("bf16", 1, 2 + 4 + 12 / 3),
         ("bf16", 2, 2 + (4 + 12) / 3),
+        ("bf16", 3, (2 + 4 + 12) / 3),
     ],
 )
 def test_model_state_follows_the_zero_papers_formulas(precision, zero, bytes_per_parameter):
@@ -59,6 +63,32 @@ def test_model_state_follows_the_zero_papers_formulas(precision, zero, bytes_per
     expected = bytes_per_parameter * count_parameters(settings.model)
     assert on_ranks(model_state_bytes, settings) == pytest.approx([expected] * 3, rel=0.03)
     assert rank_memory(settings, on_gpu=False).state == pytest.approx(expected)
+
+
+def gathered_at_each_block(settings, mesh):
+    """Return the blocks that have memory whenever one computes, in both passes, and the most bytes of model state."""
+    trainer, seen, sizes = new_trainer(settings, mesh), [], []
+    blocks, buckets = trainer.stages[0].blocks, trainer.replicas.buckets
+    state = [bucket.weights for bucket in buckets] + [bucket.updated_weights for bucket in buckets]
+    state += [each for shard in trainer.optimizer.shards for each in (shard.bucket.gradient, *shard.state.values())]
+
+    def look(*_):
+        seen.append([int(index) for index, block in blocks.items() if block.mlp.up.weight.untyped_storage().nbytes()])
+        sizes.append(sum(storage.nbytes() for storage in {each.untyped_storage() for each in state}))
+
+    for block in blocks.values():
+        block.mlp.register_forward_hook(look)
+        block.mlp.up.weight.register_hook(look)
+    take_steps(trainer, 1)
+    return seen, max(sizes)
+
+
+def test_zero_3_has_a_block_and_the_next_one_whole_and_no_other():
+    settings = small(WIDE | {"layers": 4}, {"micro_batch_size": 6}, dp=2, zero=3)
+    seen, size = on_ranks(gathered_at_each_block, settings)[0]
+    assert seen == [[0, 1], [1, 2], [2, 3], [3], [2, 3], [1, 2], [0, 1], [0]]
+    two_blocks = 2 * 4 * spec_of(settings.model).block.size
+    assert size - two_blocks == pytest.approx(16 / 2 * count_parameters(settings.model), rel=0.01)
 
 
 def sums_and_arrivals(settings, mesh):
@@ -73,7 +103,7 @@ def sums_and_arrivals(settings, mesh):
     return events, len(trainer.replicas.buckets), len(trainer.placements)
 
 
-@pytest.mark.parametrize(("zero", "sums_per_step"), [(0, 1), (1, 1), (2, 3)])
+@pytest.mark.parametrize(("zero", "sums_per_step"), [(0, 1), (1, 1), (2, 3), (3, 3)])
 def test_buckets_are_summed_during_the_backward_pass_and_no_more_often_than_needed(zero, sums_per_step):
     events, buckets, parameters = on_ranks(sums_and_arrivals, small(train={"micro_batch_size": 2}, dp=2, zero=zero))[0]
     assert events.count("start_sum") == sums_per_step * buckets
@@ -144,6 +174,20 @@ def test_sixteen_bits_follow_the_fp32_curve(precision, layout):
     found = on_ranks(curve, changed(settings, precision=precision))[0]
     assert [step.loss for step in found] == pytest.approx([step.loss for step in expected], abs=0.01)
     assert [step.grad_norm for step in found] == pytest.approx([step.grad_norm for step in expected], rel=0.05)
+
+
+def faults_in_a_pass(settings, mesh):
+    new_trainer(settings, mesh)
+    for _ in range(4):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        activations = [np.ones(1 << 18) for _ in range(25)]  # 12,800 pages
+        del activations
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_a_trainers_process_uses_freed_memory_again_without_page_faults():
+    assert max(on_ranks(faults_in_a_pass, small({"layers": 1}, dp=2))) < 1000
 
 
 def test_master_weights_keep_updates_that_bf16_would_round_away():

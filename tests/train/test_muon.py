@@ -6,9 +6,20 @@ from unittest import mock
 import pytest
 import torch
 
-from tests.train.rig import LLAMA, batch_for, new_trainer, on_ranks, small, take_steps
+from tests.train.rig import (
+    LLAMA,
+    assert_same_runs,
+    batch_for,
+    new_trainer,
+    on_ranks,
+    small,
+    take_steps,
+    updated_weights,
+)
 from webtext.train.model.families import spec_of
 from webtext.train.optim import muon
+from webtext.train.parallel import whole
+from webtext.train.parallel.mesh import Mesh
 
 
 @pytest.mark.parametrize(
@@ -55,10 +66,19 @@ def test_the_update_is_that_of_torchs_muon_and_the_rest_that_of_its_adamw(model,
         torch.testing.assert_close(ours, theirs[name], rtol=0, atol=tolerance if is_hidden else 1e-6)
 
 
+@pytest.mark.parametrize("model", [LLAMA, {"sparsity": 0.5}])
+def test_stacks_as_on_a_gpu_give_the_same_weights_in_one_call_for_each_shape(model, monkeypatch):
+    settings = small(model, {"optimizer": "muon", "precision": "fp64", "micro_batch_size": 12}, bucket_bytes=1 << 20)
+    expected, one_by_one = updated_weights(settings, Mesh()), orthogonalized_shapes(settings, Mesh())
+    monkeypatch.setattr(whole, "_ONE_BY_ONE", ())
+    assert_same_runs([updated_weights(settings, Mesh())], expected, tolerance=1e-12)
+    assert len(orthogonalized_shapes(settings, Mesh())) <= 6 < 20 <= len(one_by_one)
+
+
 def orthogonalized_shapes(settings, mesh):
     with mock.patch.object(muon, "_orthogonalized", wraps=muon._orthogonalized) as spy:
         take_steps(new_trainer(settings, mesh), 1)
-    return [tuple(call.args[1].shape) for call in spy.call_args_list]
+    return [tuple(call.args[1].shape[1:]) for call in spy.call_args_list]
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,8 @@ class EncoderDecoder(Transformer):
         pairs, config, mesh = cast(PairPacking, packing), self.config, self.mesh
         if self.stage.is_first:
             encoded, decoded = (
-                self._embed(tokens, key + half) for half, tokens in enumerate(x.tensor_split([pairs.encoded]))
+                self.compute("input", self._embed, tokens, key + half)
+                for half, tokens in enumerate(x.tensor_split([pairs.encoded]))
             )
             tables = F.pad(torch.cat(list(self.distances.parameters())), (0, config.hidden - config.heads))
         else:
@@ -42,13 +43,14 @@ class EncoderDecoder(Transformer):
             attend = pairs.encoding(encoder_bias)
             for index in own:
                 encoded, _ = self._run(index, encoded, attend, None, 0, key)
-            encoded = self.encoder_norm(encoded) if own.stop == depth else encoded
+            if own.stop == depth:
+                encoded = self.compute(str(depth - 1), self.encoder_norm, encoded)
         if own := range(max(layers.start, depth), layers.stop):
             states = f(encoded, mesh)
             for index in own:
                 memory = Memory(states, pairs.reading(index))
                 decoded, _ = self._run(index, decoded, pairs.decoding(index, decoder_bias), None, 0, key, memory)
-        return f(self.final_norm(decoded), mesh) if self.stage.is_last else torch.cat([encoded, decoded, tables]), 0.0
+        return self._finish(decoded) if self.stage.is_last else torch.cat([encoded, decoded, tables]), 0.0
 
     def _biases(self, tables: Tensor) -> list[DistanceBias]:
         """Each tensor rank takes its heads' part. With sequence parallelism, the parts' gradients are summed later."""

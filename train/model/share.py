@@ -39,12 +39,16 @@ class Share(NamedTuple):
     slice: Slice
     layers: int
     stage_layers: int  # of its longest stage
+    pipeline_rank: int
     is_first: bool
     is_last: bool
     held: Count
     hidden: Count  # of those, the matrices inside the blocks
     partial: int  # parameters whose gradient is a partial sum on each tensor rank
     tied: int  # and those that both ends of a pipeline hold
+    block: Count  # of its largest block
+    input: int  # parameters before the blocks, if it has them
+    output: int  # and after them, with a tied embedding
 
     @property
     def parameters(self) -> int:
@@ -61,14 +65,21 @@ def share_of(model: ModelConfig, layout: Layout, pipeline_rank: int = 0, tensor_
     counts = map(sum, zip(*by_stage, strict=True))
     own = ends + [(place, size * count) for kind, count in zip(kinds, counts, strict=True) for place, size in kind]
 
-    def count(is_counted: Callable[[Placement], bool]) -> Count:
-        dense = sum(size for place, size in own if is_counted(place) and not place.expert)
-        expert = sum(size for place, size in own if is_counted(place) and place.expert) // layout.ep
+    def count(is_counted: Callable[[Placement], bool], among: _Sized = own) -> Count:
+        dense = sum(size for place, size in among if is_counted(place) and not place.expert)
+        expert = sum(size for place, size in among if is_counted(place) and place.expert) // layout.ep
         return Count(dense, expert)
 
     partial, tied = sum(count(lambda place: place.partial)), sum(count(lambda place: place.tied))
     held, hidden = count(lambda _: True), count(lambda place: place.role == "hidden")
-    return Share(part, layers, lengths[0], first, last, held, hidden, partial, tied)
+    block = max((count(lambda _: True, kind) for kind in kinds), key=sum)
+    each_end = (
+        _placed(model, tensor_rank, layout.tp, layout.sequence, *end)[2] for end in ((first, False), (False, last))
+    )
+    before, after = (sum(size for _, size in end) for end in each_end)
+    return Share(
+        part, layers, lengths[0], pipeline_rank, first, last, held, hidden, partial, tied, block, before, after
+    )
 
 
 _Sized = list[tuple[Placement, int]]

@@ -1,5 +1,7 @@
 """The one forward pass, as one tensor rank of one pipeline stage. The default mesh and stage give the whole model."""
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple, cast
 
 import torch
@@ -24,6 +26,7 @@ from webtext.train.parallel.tensor import VocabParallelEmbedding, f, g, own_toke
 from webtext.train.settings import ModelConfig
 
 WHOLE = Stage()
+_INPUT: tuple[str, ...] = ("embedding.", "positions.", "segments.", "distances.", "embedding_norm.")
 
 
 class Memory(NamedTuple):
@@ -132,6 +135,17 @@ class Transformer(StageModule):
     def output_layer(self) -> VocabParallelEmbedding:
         return self.embedding if self._is_tied else self.output
 
+    def units(self) -> dict[str, list[str]]:
+        modules = {"input": _INPUT} if self.stage.is_first else {}
+        for index in self.blocks:
+            modules[index] = (f"blocks.{index}.",)
+        if (encoder := spec_of(self.config).encoder) and (last := str(encoder.layers - 1)) in modules:
+            modules[last] += ("encoder_norm.",)
+        if self.stage.is_last:
+            modules["output"] = ("final_norm.", "head.", "embedding." if self._is_tied else "output.")
+        names = self.placements()
+        return {unit: [name for name in names if name.startswith(own)] for unit, own in modules.items()}
+
     def stream_rows(self, tokens: int) -> int:
         """Count this rank's rows of what passes between stages."""
         return len(own_tokens(tokens, self.mesh))
@@ -149,20 +163,26 @@ class Transformer(StageModule):
         """
         packing = cast(Packing, packing)
         if self.stage.is_first:
-            x = self._embed(x, key, packing.positions)
+            x = self.compute("input", self._embed, x, key, packing.positions)
         rotation = self._rotations.at(packing, x.dtype) if self._rotations else None
         balance: Tensor | float = 0.0
         for index in map(int, self.blocks):
             attend = packing.attention(index, window_at(self.config, index))
             x, added = self._run(index, x, attend, rotation, packing.length, key)
             balance = balance + added
-        return (f(self.final_norm(x), self.mesh) if self.stage.is_last else x), balance
+        return (self._finish(x) if self.stage.is_last else x), balance
+
+    def _finish(self, x: Tensor) -> Tensor:
+        """With ZeRO-3, the output layer is whole from here until the next pass."""
+        if self.gathering:
+            self.gathering.before_forward("output")
+        return f(self.final_norm(x), self.mesh)
 
     def _run(self, index: int, *arguments: object) -> tuple[Tensor, Tensor | float]:
-        block = self.blocks[str(index)]
+        block: Callable[..., tuple[Tensor, Tensor | float]] = self.blocks[str(index)]
         if self.recompute_blocks and self.training:
-            return checkpoint(block, *arguments, use_reentrant=False, preserve_rng_state=False)
-        return block(*arguments)
+            block = functools.partial(checkpoint, block, use_reentrant=False, preserve_rng_state=False)
+        return self.compute(str(index), block, *arguments)
 
     def _embed(self, tokens: Tensor, key: int, positions: Tensor | None = None) -> Tensor:
         x = g(self.embedding(tokens), self.mesh)
@@ -178,6 +198,9 @@ class Transformer(StageModule):
 
     def loss(self, x: Tensor, targets: Tensor, scale: float = 1.0) -> Tensor:
         """Return scale * the summed loss of the last stage's output. A negative target is padding."""
+        return self.compute("output", self._loss, x, targets, scale)
+
+    def _loss(self, x: Tensor, targets: Tensor, scale: float) -> Tensor:
         if isinstance(self.head, LabelHead):
             return self.head.loss(x, targets) * scale
         output, group = self.output_layer, self.mesh.tensor

@@ -32,13 +32,13 @@ class Pruning:
             for values in shard.state.values():
                 values.masked_fill_(mask, 0)
 
-    def _mask(self, place: Placement, matrix: Tensor) -> Tensor:
-        sizes = (matrix.t() if place.by_input else matrix).abs()  # [outputs, inputs]
-        share, width = (0.5, 4) if self._sparsity == "2:4" else (self._sparsity, sizes.numel())
+    def _mask(self, place: Placement, matrices: Tensor) -> Tensor:
+        sizes = (matrices.mT if place.by_input else matrices).abs()  # [matrices, outputs, inputs]
+        share, width = (0.5, 4) if self._sparsity == "2:4" else (self._sparsity, sizes[0].numel())
         rivals = sizes.reshape(-1, width)
         smallest = rivals.argsort(dim=1, stable=True)[:, : round(share * width)]
-        mask = (rivals == 0).scatter_(1, smallest, True).view(sizes.shape).to(matrix.dtype)
-        return mask.t() if place.by_input else mask
+        mask = (rivals == 0).scatter_(1, smallest, True).view(sizes.shape).to(matrices.dtype)
+        return mask.mT if place.by_input else mask
 
     def mask_gradients(self) -> None:
         for shard, mask in self.masks.items():

@@ -16,7 +16,7 @@ class Shard:
     def __init__(self, bucket: Bucket, kinds: Sequence[str], train: TrainConfig) -> None:
         self.bucket = bucket
         # 16-bit weights get an fp32 master copy. Wider ones are their own master.
-        self.master = bucket.weights[bucket.updated].to(bucket.gradient.dtype)
+        self.master = bucket.updated_weights.to(bucket.gradient.dtype)
         self.state: dict[str, Tensor] = {"weights": self.master} | {
             kind: torch.zeros_like(self.master) for kind in kinds
         }

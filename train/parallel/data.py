@@ -7,17 +7,20 @@ to sum it in the background. The loss is already divided by the whole batch, so 
     ZeRO-0     the whole bucket    the whole bucket         once a step, by all-reduce
     ZeRO-1     its even shard      the whole bucket         once a step, by reduce-scatter
     ZeRO-2     its even shard      its even shard           after each micro-batch, by reduce-scatter
+
+ZeRO-3 is ZeRO-2 that keeps only its shard of the weights too. gathering.py makes them whole for a while.
 """
 
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from webtext.train.parallel.gathering import Gathered, Gathering, Sharded
 from webtext.train.parallel.group import Pending
 from webtext.train.parallel.loss import sum_type
 from webtext.train.parallel.mesh import Mesh
@@ -64,12 +67,18 @@ class Bucket:
         self.weights = torch.zeros(shard * self.replicas.size, dtype=dtype, device=mesh.device)
         own = slice(self.replicas.rank * shard, (self.replicas.rank + 1) * shard)
         self.updated = own if self.zero else slice(0, len(self.weights))
+        self.parameters = {name: self.view(self.weights, name) for name in placements}
+        self.updated_weights = self.weights[self.updated]
+        self._arriving: Pending | None = None
+        if self.zero == 3:
+            self.updated_weights = self.updated_weights.clone()
+            self.release()
 
         # Of all the ranks that hold an element, exactly one counts it in the gradient norm and saves it.
         is_copy = (not self.key.split and mesh.tensor.rank > 0) or (self.key.tied and mesh.tied.rank > 0)
         self.counted = slice(0, 0) if is_copy else slice(0, shard) if self.zero else own  # within `updated`
 
-        self._unsummed = None if self.zero == 2 else self._new_gradient(len(self.weights))
+        self._unsummed = None if self.zero >= 2 else self._new_gradient(len(self.weights))
         self.gradient = self._new_gradient(shard) if self._unsummed is None else self._unsummed[self.updated]
         self.arrivals = 0
 
@@ -118,11 +127,27 @@ class Bucket:
 
     def publish(self, master: Tensor) -> None:
         """Make new values of the updated part the weights of every replica."""
-        own = self.weights[self.updated]
+        own = self.updated_weights
         if master.dtype != own.dtype:  # otherwise they are the same memory
             own.copy_(master)
-        if self.zero:
+        if self.zero in (1, 2):
             self.replicas.all_gather(own, self.weights)
+
+    def start_gather(self) -> None:
+        if not (memory := self.weights.untyped_storage()).nbytes():
+            memory.resize_(self.weights.nbytes)
+            # Through `data`, or autograd would take this for a change to what it has saved.
+            self._arriving = self.replicas.start_all_gather(self.updated_weights, self.weights.data)
+
+    def finish_gather(self) -> None:
+        if self._arriving:
+            self._arriving()
+            self._arriving = None
+
+    def release(self) -> None:
+        """Nothing may read `weights` or the parameters until they are gathered again."""
+        self.finish_gather()
+        self.weights.untyped_storage().resize_(0)
 
 
 class DataParallel:
@@ -132,11 +157,16 @@ class DataParallel:
         self._mesh, self._micro_batches = mesh, micro_batches
         self._in_flight: list[Pending] = []
         self.buckets: list[Bucket] = []
+        self.gathered = Gathered()
         capacity = mesh.layout.bucket_bytes // sum_type(dtype).itemsize
         for stage in stages:  # they take turns in the backward pass, so no bucket spans two
-            buckets = [Bucket(members, mesh, dtype) for members in _fill_buckets(stage.placements(), capacity)]
+            units = stage.units() if mesh.layout.zero == 3 and mesh.data.size > 1 else {}
+            buckets = [Bucket(members, mesh, dtype) for members in _fill_buckets(stage.placements(), units, capacity)]
             homes = {name: bucket for bucket in buckets for name in bucket.placements}
-            stage.load_state_dict({name: home.view(home.weights, name) for name, home in homes.items()}, assign=True)
+            stage.load_state_dict({name: home.parameters[name] for name, home in homes.items()}, assign=True)
+            if units:
+                sharded = {unit: _sharded(homes[name] for name in names) for unit, names in units.items()}
+                stage.gathering = Gathering(sharded, self.gathered)
             turns = deque(buckets)
             for name, parameter in stage.named_parameters():
                 parameter.register_post_accumulate_grad_hook(partial(self._collect, turns, homes[name], name))
@@ -164,11 +194,12 @@ class DataParallel:
                 self._in_flight.pop(0)()
 
     def _is_full(self, bucket: Bucket) -> bool:
-        passes = 1 if self._mesh.layout.zero == 2 else self._micro_batches
+        passes = 1 if self._mesh.layout.zero >= 2 else self._micro_batches
         return bucket.arrivals == passes * len(bucket.placements)
 
     def finish(self) -> None:
         """Wait for the sums over replicas, then add the partial sums that other tensor ranks and stages hold."""
+        self.gathered.release()  # the update will outdate them
         while self._in_flight:
             self._in_flight.pop(0)()
         for bucket in self.buckets:
@@ -185,16 +216,24 @@ class DataParallel:
         return torch.stack([torch.linalg.vector_norm(part, dim=1).double().square().sum() for part in rows]).sum()
 
 
-def _fill_buckets(placements: dict[str, Placement], capacity: int) -> list[dict[str, Placement]]:
+def _sharded(buckets: Iterable[Bucket]) -> list[Sharded]:
+    """Experts that only one rank holds are not."""
+    return [bucket for bucket in dict.fromkeys(buckets) if bucket.zero == 3]
+
+
+def _fill_buckets(
+    placements: dict[str, Placement], units: dict[str, list[str]], capacity: int
+) -> list[dict[str, Placement]]:
     """Group parameters with one key, and list the groups in the order in which the backward pass completes them.
 
-    A parameter that exceeds the capacity stands alone.
+    A parameter that exceeds the capacity stands alone. No bucket spans two of the units, if any are given.
     """
     buckets: list[dict[str, Placement]] = []
-    filling: dict[BucketKey, dict[str, Placement]] = {}
-    room: dict[BucketKey, int] = defaultdict(int)
+    unit_of = {name: unit for unit, names in units.items() for name in names}
+    filling: dict[Hashable, dict[str, Placement]] = {}
+    room: dict[Hashable, int] = defaultdict(int)
     for name, placement in reversed(placements.items()):
-        key, size = BucketKey.of(placement), len(placement.elements)
+        key, size = (BucketKey.of(placement), unit_of.get(name)), len(placement.elements)
         if size > room[key]:
             filling[key], room[key] = {}, capacity
             buckets.append(filling[key])

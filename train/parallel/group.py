@@ -55,6 +55,9 @@ class Group:
         assert tensor.is_contiguous()
         return _pending(dist.all_reduce(tensor, group=self.handle, async_op=True), lambda: tensor)
 
+    def start_all_gather(self, part: Tensor, whole: Tensor) -> Pending:
+        return _pending(_all_gather(whole, part, group=self.handle, async_op=True), lambda: whole)
+
     def start_reduce_scatter(self, whole: Tensor) -> Pending:
         whole = whole.contiguous()
         if whole.is_cpu:  # gloo's reduce-scatter moves as many bytes as an all-reduce, and this moves half

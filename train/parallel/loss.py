@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from webtext.train.matmul import product
+from webtext.train.matmul import accumulate_product, product
 from webtext.train.parallel.group import Group
 from webtext.train.parallel.layout import CPU_TILE, GPU_TILE
 
@@ -86,8 +86,8 @@ def _score(
             tile = tiles.pop()  # the newest is the likeliest to be in the cache
             rows = cuts[len(tiles)]
             logit_gradient = tile.gradient(log_sum, factor).to(x.dtype)
-            gradients[0][tokens] += product(logit_gradient.t(), weight[rows])
-            gradients[1][rows] += product(logit_gradient, chunk)
+            accumulate_product(gradients[0][tokens], logit_gradient.t(), weight[rows])
+            accumulate_product(gradients[1][rows], logit_gradient, chunk)
             if bias is not None:
                 gradients[2][rows] += logit_gradient.sum(1, dtype=total.dtype)
             del tile, logit_gradient  # or they would live on beside the next chunk's

@@ -1,12 +1,16 @@
 """All that parallelism needs to know of a model: the placement of its parameters."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from webtext.train.parallel.gathering import Gathering
 from webtext.train.parallel.layout import Stage
 from webtext.train.parallel.placement import Placement
+
+Result = TypeVar("Result", bound=Tensor | tuple[Any, ...])
 
 
 class PlacedModule(nn.Module):
@@ -27,6 +31,20 @@ class StageModule(nn.Module):
     """One pipeline stage of a model."""
 
     stage: Stage
+    gathering: Gathering | None = None  # with ZeRO-3
+
+    def units(self) -> dict[str, list[str]]:
+        """Name the parameters that each part of the forward pass uses, in its order."""
+        raise NotImplementedError
+
+    def compute(self, unit: str, function: Callable[..., Result], *arguments: object) -> Result:
+        """Call a function that uses a unit's parameters. It returns the tensor that it made last, alone or first."""
+        if not self.gathering:
+            return function(*arguments)
+        self.gathering.before_forward(unit)
+        result = function(*arguments)
+        self.gathering.before_backward(unit, result if isinstance(result, Tensor) else result[0])
+        return result
 
     def placements(self) -> dict[str, Placement]:
         """Return the placement of each parameter, in the order of the forward pass."""

@@ -6,7 +6,8 @@ work at once, and they travel in rounds, which bounds the memory.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -17,6 +18,9 @@ from webtext.train.parallel.data import Bucket
 from webtext.train.parallel.group import Group
 from webtext.train.parallel.mesh import Mesh
 from webtext.train.parallel.placement import Placement
+
+# A CPU is faster on one matrix, which stays in its cache. A GPU needs fewer kernels.
+_ONE_BY_ONE = ("cpu",)
 
 
 class _Route(NamedTuple):
@@ -81,7 +85,9 @@ class WholeMatrices:
         self._rounds: list[tuple[list[str], _Hop, _Hop]] = []
         for expert, replicas in ((False, mesh.data), (True, mesh.expert_data)):
             names = [name for name, place in self._places.items() if place.expert == expert]
-            names.sort(key=lambda name: (-self._size(name) * min(self._places[name].shape), name))
+            names.sort(
+                key=lambda name: (-self._size(name) * min(self._places[name].shape), self._places[name].shape, name)
+            )
             while names:  # an owner takes a bucket's worth in a round, or else one matrix
                 each = max(1, mesh.layout.bucket_bytes // (4 * self._size(names[0])))
                 count = each * replicas.size * mesh.tensor.size
@@ -102,12 +108,25 @@ class WholeMatrices:
         return names, _Hop(replicas, first), _Hop(self._mesh.tensor, second)
 
     def map_gradients(self, function: Callable[[Placement, Tensor], Tensor], dtype: torch.dtype) -> None:
-        """Replace the gradient of each matrix by a function of the whole, in `dtype`. Every rank must call this."""
+        """Replace the gradient of each matrix by a function of the whole, in `dtype`. Every rank must call this.
+
+        The function takes a stack of matrices that are alike, and the placement of one.
+        """
         empty = torch.empty(0, dtype=dtype, device=self._mesh.device)
         for names, replicas, tensor in self._rounds:
             own = {name: self._homes[name].gradient[self._windows.get(name, slice(0))] for name in names}
             found = tensor.gather(replicas.gather({name: values.to(dtype) for name, values in own.items()}))
-            for name, place in zip(found, map(self._places.__getitem__, found), strict=True):
-                found[name] = function(place, found[name].view(place.shape)).flatten()
-            for name, values in replicas.scatter(tensor.scatter(found, empty), empty).items():
-                own[name].copy_(values)
+            for alike in self._stacks(found):
+                place = self._places[alike[0]]
+                stack = torch.stack([found.pop(name) for name in alike]).view(-1, *place.shape)
+                found |= zip(alike, function(place, stack).flatten(1), strict=True)
+            results = replicas.scatter(tensor.scatter(found, empty), empty)
+            torch._foreach_copy_([own[name] for name in results], list(results.values()))
+
+    def _stacks(self, names: Iterable[str]) -> list[list[str]]:
+        if self._mesh.device.type in _ONE_BY_ONE:
+            return [[name] for name in names]
+        stacks = defaultdict(list)
+        for name in names:
+            stacks[self._places[name].shape, self._places[name].by_input].append(name)
+        return list(stacks.values())

@@ -2,7 +2,7 @@
 
 import weakref
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -39,12 +39,17 @@ class OperatorCounter(TorchDispatchMode):
         self.live_bytes = self.peak_bytes = 0
         self.calls: Counter[CollectiveKey] = Counter()
         self.sent_bytes: dict[CollectiveKey, float] = {}
-        self._device, self._storages = mesh.device, set[int]()
+        self._device, self._storages = mesh.device, dict[int, int]()  # with their bytes
+        self._resized_bytes: Callable[[], int] = lambda: 0
         handles = {name: getattr(mesh, name).handle for name in _GROUPS}
         self._groups = {handle.group_name: name for name, handle in handles.items() if handle}
 
-    def restart(self) -> None:
-        """Forget all but the tensors that are alive."""
+    def restart(self, resized: Iterable[Tensor], resized_bytes: Callable[[], int]) -> None:
+        """Forget all but the tensors that are alive. The memory of some comes and goes with no operator to see."""
+        for key in (id(tensor.untyped_storage()) for tensor in resized):
+            self.live_bytes -= self._storages[key]
+            self._storages[key] = 0
+        self._resized_bytes = resized_bytes
         self.peak_bytes, self.calls, self.sent_bytes = self.live_bytes, Counter(), {}
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -68,14 +73,13 @@ class OperatorCounter(TorchDispatchMode):
 
     def _hold(self, storage: torch.UntypedStorage) -> None:
         if id(storage) not in self._storages:  # a storage keeps one Python object for as long as it lives
-            self._storages.add(id(storage))
+            self._storages[id(storage)] = storage.nbytes()
             self.live_bytes += storage.nbytes()
-            self.peak_bytes = max(self.peak_bytes, self.live_bytes)
-            weakref.finalize(storage, self._release, id(storage), storage.nbytes())
+            self.peak_bytes = max(self.peak_bytes, self.live_bytes + self._resized_bytes())
+            weakref.finalize(storage, self._release, id(storage))
 
-    def _release(self, key: int, size: int) -> None:
-        self._storages.remove(key)
-        self.live_bytes -= size
+    def _release(self, key: int) -> None:
+        self.live_bytes -= self._storages.pop(key)
 
 
 def _tensors(value: Any) -> Iterator[Tensor]:

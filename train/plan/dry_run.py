@@ -46,10 +46,11 @@ def observe(settings: Settings, mesh: Mesh) -> Observed:
     batch = torch.zeros(shape, dtype=torch.long, device=mesh.device)
     with OperatorCounter(mesh) as counter:
         trainer = Trainer(settings, mesh)
-        counter.restart()
+        buckets, gathered = trainer.replicas.buckets, trainer.replicas.gathered
+        sharded = [bucket.weights for bucket in buckets if bucket.zero == 3]
+        counter.restart(sharded, lambda: _bytes(bucket.weights for bucket in gathered.buckets))
         trainer.step(batch)
-    buckets = trainer.replicas.buckets
-    weights = [bucket.weights for bucket in buckets]
+    weights = [bucket.updated_weights for bucket in buckets]
     state = [tensor for shard in trainer.optimizer.shards for tensor in shard.state.values()]
     state += trainer.optimizer.pruning.masks.values()
     return Observed(

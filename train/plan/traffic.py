@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from webtext.train.memory import value_bytes, whole_matrix_bytes
 from webtext.train.model.share import Share
+from webtext.train.parallel.schedule import passes_in_flight
 from webtext.train.settings import Settings
 
 
@@ -31,7 +32,7 @@ def rank_traffic(settings: Settings, share: Share) -> Traffic:
     return Traffic(
         tensor=ring(layout.tp) * (summed + owned),
         pipeline=passes * sends * message_bytes(settings) + tied_bytes(settings, share),
-        data=sum(replica_bytes(settings, share)),
+        data=sum(replica_bytes(settings, share)) + gathered_bytes(settings, share),
         experts=passes * share.layers * expert_bytes(settings),
     )
 
@@ -74,13 +75,31 @@ def replica_bytes(settings: Settings, share: Share) -> tuple[float, float]:
     """Return what is sent to sum the gradients, and what to update and share the weights."""
     layout, (value, wide) = settings.parallel, value_bytes(settings)
     values = share.held.dense * ring(layout.dp) + share.held.expert * ring(layout.dp // layout.ep)
-    rounds = (2, 1, settings.micro_batches)[layout.zero]
+    rounds = settings.micro_batches if layout.zero >= 2 else 2 - layout.zero
     # With ZeRO, shards of whole matrices go to their owners and come back. Without it, all get every owner's results.
     matrices = sum(
         count * ring(size) * (2 / size if layout.zero else 1)
         for count, size in zip(share.hidden, (layout.dp, layout.dp // layout.ep), strict=True)
     )
-    return rounds * values * wide, (values * value if layout.zero else 0.0) + matrices * whole_matrix_bytes(settings)
+    published = values * value if layout.zero in (1, 2) else 0.0
+    return rounds * values * wide, published + matrices * whole_matrix_bytes(settings)
+
+
+def gathered_bytes(settings: Settings, share: Share) -> float:
+    """ZeRO-3 gathers the weights for every pass, but for the two units that stay where the direction turns.
+
+    Interleaved stages turn less often, and are taken never to.
+    """
+    layout, passes = settings.parallel, settings.micro_batches
+    if layout.zero < 3:
+        return 0.0
+    block = share.block.dense * ring(layout.dp) + share.block.expert * ring(layout.dp // layout.ep)
+    before, after = share.input * ring(layout.dp), share.output * ring(layout.dp)
+    whole = before + share.layers * block + after
+    turns = 0 if layout.stages > layout.pp else passes - passes_in_flight(layout, share.pipeline_rank, passes) + 1
+    kept_at_top, kept_at_bottom = (min(whole, block + (end or block)) for end in (after, before))
+    values = 2 * passes * whole - turns * kept_at_top - max(turns - 1, 0) * kept_at_bottom
+    return values * value_bytes(settings)[0]
 
 
 def tied_bytes(settings: Settings, share: Share) -> float:

@@ -43,7 +43,10 @@ def add_layout_arguments(parser: argparse.ArgumentParser, description: str) -> a
     for name, meaning in _SIZES.items():
         layout.add_argument(f"--{name}", type=int, metavar="N", help=meaning)
     layout.add_argument(
-        "--zero", type=int, choices=(0, 1, 2), help="shard over the replicas: 1 optimizer state, 2 gradients too"
+        "--zero",
+        type=int,
+        choices=(0, 1, 2, 3),
+        help="shard over the replicas: 1 optimizer state, 2 gradients too, 3 weights too",
     )
     return layout
 

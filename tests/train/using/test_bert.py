@@ -106,6 +106,7 @@ def pretrained(two_sources, on_cpus, tmp_path_factory):
     [
         ["--tp=2", "--pp=2"],
         pytest.param(["--tp=2", "--dp=2", "--zero=2", "--set=parallel.sequence=true"], marks=pytest.mark.slow),
+        pytest.param(["--dp=2", "--zero=3"], marks=pytest.mark.slow),
     ],
 )
 def test_a_run_that_is_split_stopped_and_resumed_has_the_losses_of_one_process(two_sources, pretrained, run, layout):

@@ -41,7 +41,8 @@ def test_sampling_leaves_the_curve_alone_and_a_resumed_run_drops_later_samples(t
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "layout", ["--tp=2 --pp=2 --dp=2", "--tp=2 --set=parallel.sequence=true", "--tp=3", "--dp=2 --ep=2"]
+    "layout",
+    ["--tp=2 --pp=2 --dp=2", "--tp=2 --set=parallel.sequence=true", "--tp=3", "--dp=2 --ep=2", "--dp=2 --zero=3"],
 )
 def test_every_layout_writes_the_same_text(two_sources, tmp_path, layout):
     for name, flags in (("alone", []), ("split", layout.split())):

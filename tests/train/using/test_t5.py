@@ -101,6 +101,8 @@ LAYOUTS = [
             {"tp": 3, "pp": 2, "train": {"recompute": "selective"}},
             {"pp": 2, "interleave": 2, "model": {"tied_output": False, "gated_mlp": True}},
             {"tp": 2, "pp": 2, "dp": 2, "zero": 2},
+            {"dp": 2, "zero": 3, "train": {"recompute": "full"}},
+            {"pp": 3, "dp": 2, "zero": 3},
         )
     ),
 ]

@@ -94,16 +94,43 @@ def test_the_headline_is_within_a_quarter_of_llm_cs_steps(plan, flags, seconds):
     )
 
 
+def test_a_llama_on_h100s_gets_a_range_and_is_told_what_that_rests_on(plan, capsys):
+    found = plan("--model llama-8b --gpu h100 --gpus 64")
+    for key, (low, high) in found["range"].items():
+        assert low < found[key] < high
+    assert found["mfu"] < 0.5
+    for gpu, runs in (("h100", "runs on H100s"), ("v100-32gb", "fitted to five Megatron-LM runs on A100s")):
+        assert main(["plan", "--model=gpt2", f"--gpu={gpu}"]) == 0
+        text = " ".join(capsys.readouterr().out.split())
+        assert runs in text and "which gives the range" in text
+
+
+def test_the_search_takes_sequence_parallelism_and_zero_3_where_they_are_best(plan):
+    long = "--model llama-8b --gpu h100 --gpus 8 --set model.context=32768"
+    found, without = plan(long), plan(f"{long} --set parallel.sequence=false")
+    assert found["sequence"] and "parallel.sequence=true" in found["command"] and found["days"] < without["days"]
+    replicas = "--model llama-70b --gpu h100 --gpus 64 --tp 1 --pp 1"
+    assert "--zero 3" in plan(replicas)["command"] and not plan(f"{replicas} --zero 2", status=1)["fits"]
+
+
+def test_documents_and_a_window_never_slow_a_plan_down(plan):
+    call = "--model llama-8b --gpu h100 --gpus 8 --dp 8 --zero 3 --set train.recompute=full"
+    plain, masked, windowed = (
+        plan(f"{call} {more}")["days"] for more in ("", "--set train.document_mask=true", "--set model.window=4096")
+    )
+    assert windowed < masked == plain
+
+
 def brute_force(settings, gpu, gpus):
     """The fastest plan that fits for each tp x pp x dp, on the default schedule or else on the plain one."""
     model, train, best = settings.model, settings.train, {}
     sizes = [(tp, pp, gpus // (tp * pp)) for tp in divisors(gpus) for pp in divisors(gpus // tp)]
-    for (tp, pp, dp), zero, size, recompute in itertools.product(
-        sizes, (0, 1, 2), divisors(train.batch_size), ("none", "selective", "full")
+    for (tp, pp, dp), zero, sequence, size, recompute in itertools.product(
+        sizes, (0, 1, 2, 3), (False, True), divisors(train.batch_size), ("none", "selective", "full")
     ):
         rules = Constraints(model, train.batch_size, train.sequence_length, size, per_node=min(gpus, gpu.per_node))
         chunks = [count for count in range(2, model.layers) if pp > 1 and model.layers % (pp * count) == 0][:1]
-        layouts = [Layout(tp, pp, dp, zero=zero, interleave=count) for count in [*chunks, 1]]
+        layouts = [Layout(tp, pp, dp, zero=zero, sequence=sequence, interleave=count) for count in [*chunks, 1]]
         chosen = dataclasses.replace(train, micro_batch_size=size, recompute=recompute)
         plans = [Estimate(Settings(model, chosen, layout), gpu) for layout in layouts if not rules.problem(layout)]
         if found := next((plan for plan in plans if plan.fits), None):
@@ -126,7 +153,7 @@ def test_what_is_given_is_pinned_and_a_size_makes_the_others_1_if_that_fits(plan
     found = plan(f"--model gpt-10b --gpus 32 --tp 4 --zero 2 --set train.micro_batch_size=2 {FULL}")
     keys = ("tp", "pp", "dp", "zero", "micro_batch_size", "recompute", "alternatives")
     assert [found[key] for key in keys] == [4, 1, 8, 2, 2, "full", []]
-    found = plan("--model gpt3-175b --gpus 256 --tp 2")
+    found = plan("--model gpt3-175b --gpus 256 --tp 2 --zero 1")
     assert found["pp"] > 1 and {other["tp"] for other in [found, *found["alternatives"]]} == {2}
 
 
@@ -184,6 +211,7 @@ def test_a_gpu_can_be_described_in_a_file(plan, tmp_path, capsys):
         ("tflops = 1", "needs memory_gib"),
         ("tflop = 1", "Did you mean tflops?"),
         ("memory_gib = 1\ntflops = 0\nmemory_gb_per_second = 1", "must be over 0"),
+        ("memory_gib = 1\ntflops = 1\nmemory_gb_per_second = 1\nlink_share = 75", "must be at most 1"),
     ):
         file.write_text(content)
         assert main(["plan", f"--gpu={file}"]) == 2 and message in capsys.readouterr().err
@@ -261,14 +289,16 @@ def test_auto_says_what_it_chose_and_trains_the_same_model(corpus, run, unbroken
 
 @pytest.mark.parametrize("launcher", [None, Launcher("torchrun", 3, 32, 3, 8, "node0", 1)])
 def test_auto_takes_the_planners_layout_for_the_gpus_at_hand(plan, monkeypatch, launcher):
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "NVIDIA A100-SXM4-40GB")
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "NVIDIA A100-SXM4-80GB")
     model = preset_model("gpt-10b")
     settings = Settings(model, dataclasses.replace(default_training(model), precision="bf16", compile=True), Layout())
     chosen = fit_to_machine(
-        settings, PretrainSettings(), Machine(40 << 30, 8, "bf16", launcher), auto=True, say=lambda _: None
+        settings, PretrainSettings(), Machine(80 << 30, 8, "bf16", launcher), auto=True, say=lambda _: None
     )
-    planned = plan(f"--model gpt-10b --gpu a100-40gb --gpus {32 if launcher else 8}")
-    assert chosen.parallel == Layout(**{key: planned[key] for key in ("tp", "pp", "dp", "zero", "interleave")})
+    planned = plan(f"--model gpt-10b --gpu a100-80gb --gpus {32 if launcher else 8}")
+    assert chosen.parallel == Layout(
+        **{key: planned[key] for key in ("tp", "pp", "dp", "zero", "sequence", "interleave")}
+    )
     assert (chosen.train.micro_batch_size, chosen.train.recompute) == (
         planned["micro_batch_size"],
         planned["recompute"],

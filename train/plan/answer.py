@@ -8,7 +8,7 @@ from webtext.train.model.families import count_parameters
 from webtext.train.plan.budget import compute_optimal, count_epochs, forecast, overfitting
 from webtext.train.plan.command import command
 from webtext.train.plan.estimate import Estimate
-from webtext.train.plan.gpus import GpuType
+from webtext.train.plan.gpus import SPREAD, GpuType
 from webtext.train.plan.law import Measured
 from webtext.train.plan.refusal import no_layout, too_big
 from webtext.train.plan.search import SIZES, Search
@@ -45,6 +45,7 @@ def answer(
         "tokens": best.tokens,
         "steps": train.steps,
         **_fields(best, price),
+        "range": _range(best) if gpu.fitted_to else None,
         "attention": "fused" if gpu.fuses_attention else "unfused",
         "with_fused_attention": None if gpu.is_cpu else _fused(best),
         "command": command(best.settings, given, data) if best.fits else None,
@@ -85,6 +86,15 @@ def _fields(plan: Estimate, price: float | None) -> dict[str, Any]:
         "days": plan.days,
         "gpu_hours": plan.gpu_hours,
         "cost": None if price is None else plan.gpu_hours * price,
+    }
+
+
+def _range(plan: Estimate) -> dict[str, list[float]]:
+    """If the plan is as wrong as it is for the slowest and the fastest of the published runs."""
+    return {
+        "tokens_per_second": [plan.tokens_per_second * ratio for ratio in SPREAD],
+        "mfu": [plan.mfu * ratio for ratio in SPREAD],
+        "days": [plan.days / ratio for ratio in reversed(SPREAD)],
     }
 
 

@@ -28,6 +28,8 @@ def _chosen(settings: Settings) -> dict[str, Any]:
     layout, train = settings.parallel, settings.train
     values: dict[str, Any] = {f"parallel.{name}": getattr(layout, name) for name in ("tp", "pp", "dp", "zero")}
     values |= {f"parallel.{name}": getattr(layout, name) for name in ("ep", "interleave") if getattr(layout, name) > 1}
+    if layout.sequence:
+        values["parallel.sequence"] = True
     return values | {"train.micro_batch_size": train.micro_batch_size, "train.recompute": train.recompute}
 
 

@@ -12,17 +12,9 @@ from typing import Any, Literal, NamedTuple
 from webtext.core.errors import UsageError, require, suggestion
 from webtext.train.parallel.layout import divisors
 
-
-class Efficiency(NamedTuple):
-    """The shares of the peak speeds that kernels reach."""
-
-    matmul: float
-    memory: float
-    link: float
-
-
-# The time model's only fitted constants. benchmarks/train_plan_fit.py gives them.
-FITTED = Efficiency(matmul=0.790, memory=0.670, link=0.749)
+# The speeds of published runs over those planned for them, at their least and most. benchmarks/train_plan_fit.py
+# gives them, and the shares of the peak speeds below and in gpus.toml.
+SPREAD = (0.92, 1.17)
 
 
 class Slowdown(NamedTuple):
@@ -47,6 +39,11 @@ class GpuType:
     network_gb_per_second: float = 1.25  # its share of the node's adapters, one way
     precision: Literal["bf16", "fp16", "fp32", "fp64"] = "bf16"
     source: str = ""
+    # What kernels reach of the peak speeds. These are the time model's only fitted constants.
+    matmul_share: float = 0.790
+    memory_share: float = 0.670
+    link_share: float = 0.749
+    fitted_to: str = "five Megatron-LM runs on A100s"
 
 
 @dataclass(frozen=True)
@@ -54,8 +51,7 @@ class Gpu(GpuType):
     name: str = ""
     tflops_of_other_forms: dict[str, float] = dataclasses.field(default_factory=dict, hash=False)
     is_cpu: bool = False
-    fuses_attention: bool = True  # as our trainer does; the runs that the constants are fitted to did not
-    efficiency: Efficiency = FITTED
+    fuses_attention: bool = True  # as our trainer does; Megatron-LM's runs on A100s did not
     slowdown: Slowdown = dataclasses.field(default_factory=Slowdown)
     latency: float = 10e-6  # seconds for one round of a collective
 
@@ -105,4 +101,5 @@ def described_gpu(name: str, values: dict[str, Any]) -> Gpu:
         require(field.name in values or field.default is not dataclasses.MISSING, f"{name} needs {field.name}.")
     for key, value in values.items():
         require(isinstance(value, str) or 0 < value < math.inf, f"{key} in {name} must be over 0, not {value}.")
+        require(not key.endswith("_share") or value <= 1, f"{key} in {name} must be at most 1, not {value}.")
     return Gpu(name=name, **values)

@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from webtext.train.memory import value_bytes
+from webtext.train.memory import is_varlen, value_bytes
 from webtext.train.model.families import spec_of
 from webtext.train.model.share import Share, Slice, whole_matrices
 from webtext.train.model.window import banded
@@ -103,6 +103,13 @@ class Kernels:
             seconds += self._trips(tokens * rows, narrow_trips * value + wide_trips * wide)
         return seconds * self.gpu.slowdown.ends
 
+    def sharding(self, parameters: int) -> float:
+        """What ZeRO-2 adds to a pass: a new gradient is cleared, and read for its sum. ZeRO-3 writes weights twice."""
+        layout, (value, wide) = self.settings.parallel, value_bytes(self.settings)
+        if layout.zero < 2 or layout.dp == 1:
+            return 0.0
+        return self._trips(parameters, 2 * wide + (2 * value if layout.zero == 3 else 0))
+
     def update(self, values: float, layers: int) -> float:
         """Clear a gradient and take its norm, read it and both moments and the master, and write the new weights."""
         value, wide = value_bytes(self.settings)
@@ -121,13 +128,17 @@ class Kernels:
 
     def _attention(self, part: Slice) -> tuple[float, float]:
         """Return the seconds of the mean layer's forward and backward pass."""
-        train = self.settings.train
-        share, keys = banded(self.settings.model, train.sequence_length)
-        full = self._attention_to(train.sequence_length, train.document_mask, part)
-        band = self._attention_to(keys, True, part) if share else full
+        length, window = self.settings.train.sequence_length, self.settings.model.window
+        share, keys = banded(self.settings.model, length)
+        if is_varlen(self.settings, not self.gpu.is_cpu):  # the documents are not known, so they count as long
+            full = self._attention_to(length, False, part)
+            band = self._attention_to(window * (2 - window / length), False, part) if share else full
+        else:
+            full = self._attention_to(length, self.settings.train.document_mask, part)
+            band = self._attention_to(keys, True, part) if share else full
         return full[0] + share * (band[0] - full[0]), full[1] + share * (band[1] - full[1])
 
-    def _attention_to(self, keys: int, is_masked: bool, part: Slice) -> tuple[float, float]:
+    def _attention_to(self, keys: float, is_masked: bool, part: Slice) -> tuple[float, float]:
         length, value = self.settings.train.sequence_length, value_bytes(self.settings)[0]
         heads, head_size = self.settings.train.micro_batch_size * part.heads, part.attention // part.heads
         if self.gpu.fuses_attention:  # it skips the masked half, and is taken to be half as efficient as a product
@@ -140,7 +151,7 @@ class Kernels:
 
     @property
     def _flops_per_second(self) -> float:
-        return self.gpu.peak_flops(self.settings.train.precision) * self.gpu.efficiency.matmul
+        return self.gpu.peak_flops(self.settings.train.precision) * self.gpu.matmul_share
 
     def _product(self, rows: float, columns: float, depth: float, batch: int = 1) -> float:
         # Tiles run in waves, and on average half the processors have none in the last one.
@@ -151,4 +162,4 @@ class Kernels:
         return math.hypot(arithmetic, self._trips(operands, value_bytes(self.settings)[0]))
 
     def _trips(self, values: float, size: float) -> float:
-        return values * size / (self.gpu.memory_gb_per_second * 1e9 * self.gpu.efficiency.memory)
+        return values * size / (self.gpu.memory_gb_per_second * 1e9 * self.gpu.memory_share)

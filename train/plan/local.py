@@ -22,7 +22,7 @@ from webtext.train.optim.optimizer import Optimizer
 from webtext.train.parallel.data import DataParallel
 from webtext.train.parallel.layout import Stage
 from webtext.train.parallel.mesh import Mesh
-from webtext.train.plan.gpus import Efficiency, Gpu, Slowdown, recognise
+from webtext.train.plan.gpus import Gpu, Slowdown, recognise
 from webtext.train.plan.kernels import Kernels
 from webtext.train.plan.traffic import ring
 from webtext.train.settings import Layout, Settings
@@ -104,7 +104,10 @@ def _measure_rank(probe: Settings, gpu: Gpu, mesh: Mesh) -> Gpu:
         memory_gb_per_second=2 * stream.nbytes / memory / 1e9,
         processors=1 if gpu.is_cpu else torch.cuda.get_device_properties(device).multi_processor_count,
         precision=probe.train.precision,
-        efficiency=Efficiency(1, 1, 1),
+        matmul_share=1.0,
+        memory_share=1.0,
+        link_share=1.0,
+        fitted_to="",
         fuses_attention=not (gpu.is_cpu and probe.model.dropout_at("attention")),
         source="Measured on this machine. The network is assumed, and so is the link if one device was measured.",
     )

@@ -7,6 +7,7 @@ from typing import Any
 from webtext.core import tables
 from webtext.core.figures import short
 from webtext.core.inert import one_line
+from webtext.train.plan.gpus import SPREAD
 from webtext.train.plan.law import describe_ratio
 
 _BAR = 20  # characters for 100%
@@ -67,6 +68,9 @@ def _summary(plan: dict[str, Any]) -> str:
             ("speed", f"{short(plan['tokens_per_second'])} tokens/s, {speed}"),
             ("time", f"{_duration(plan['days'])}; {short(plan['gpu_hours'])} GPU-hours, {cost}"),
         ]
+        if spread := plan["range"]:
+            speeds, days = " to ".join(map(short, spread["tokens_per_second"])), map(_duration, spread["days"])
+            rows.append(("range", "{} tokens/s, {:.0%} to {:.0%} MFU, {} to {}".format(speeds, *spread["mfu"], *days)))
     return f"{plan['model']} on {plan['gpus']:,} x {plan['gpu']}\n{table(rows, (0, 1))}"
 
 
@@ -91,11 +95,14 @@ def _command(plan: dict[str, Any]) -> str:
 def _layouts(plans: list[dict[str, Any]]) -> list[list[object]]:
     names = {"tp": "tp", "pp": "pp", "dp": "dp", "ep": "ep", "zero": "ZeRO", "interleave": "interleave"}
     names = {key: name for key, name in names.items() if key != "ep" or any(plan["ep"] > 1 for plan in plans)}
+    if any(plan["sequence"] for plan in plans):
+        names["sequence"] = "sequence"
     names |= {"micro_batch_size": "micro-batch", "recompute": "recompute"}
     rows: list[list[object]] = [[*names.values(), "memory", "bubble", "TFLOP/s", "MFU", "time"]]
     for plan in plans:
         figures = [size(plan["memory_bytes"]["total"]), f"{plan['bubble']:.1%}", f"{plan['tflops_per_gpu']:.3g}"]
-        rows.append([*(plan[key] for key in names), *figures, f"{plan['mfu']:.0%}", _duration(plan["days"])])
+        cells = plan | {"sequence": "yes" if plan["sequence"] else "no"}
+        rows.append([*(cells[key] for key in names), *figures, f"{plan['mfu']:.0%}", _duration(plan["days"])])
     return rows
 
 
@@ -127,6 +134,13 @@ def _notes(plan: dict[str, Any]) -> list[str]:
             f"{short(law['times_the_largest_run'])} times the compute of the ladder's largest run, and the margin "
             "covers only the luck of the seeds."
             + ("" if ratio else " That ladder leaves the best tokens per parameter open, so Chinchilla's stand above.")
+        )
+    if plan["fits"] and plan["range"]:
+        notes.append(
+            f"The speed is an estimate, from constants that are fitted to {plan['gpu_description']['fitted_to']}. "
+            f"Published runs of other trainers on A100s and H100s reach {SPREAD[0]:.0%} to {SPREAD[1]:.0%} of the "
+            "speed that is planned for them, which gives the range. This trainer has not been timed on a GPU: "
+            "--gpu local measures yours."
         )
     if plan["fits"] and plan["attention"] == "unfused" and (fused := plan["with_fused_attention"]):
         notes.append(

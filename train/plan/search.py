@@ -16,6 +16,7 @@ from webtext.train.settings import Layout, PretrainSettings, Settings, TrainConf
 
 SIZES = ("tp", "pp", "dp", "ep")
 _LONGEST_PIPELINE = 1024  # that is ever suggested
+_LEAST_BYTES = 12  # of model state for each parameter, with Muon in fp32
 _RECOMPUTE = ("none", "selective", "full")  # each is slower than the one before, and needs less memory
 
 
@@ -50,12 +51,9 @@ class Search:
         return next((self.plans(count)[0] for count in enough), None)
 
     def is_enough(self, gpus: int) -> bool:
-        parameters = count_parameters(self.settings.model)
-
-        def holds_state(layout: Layout) -> bool:  # a quick first test, at ZeRO-2's bytes for each parameter
-            return parameters * (2 / (layout.tp * layout.pp * layout.ep) + 12 / gpus) < self.gpu.usable_bytes
-
-        return any(self.leanest(layout).fits for layout in self._layouts(gpus) if holds_state(layout))
+        if count_parameters(self.settings.model) * _LEAST_BYTES / gpus > self.gpu.usable_bytes:  # a quick first test
+            return False
+        return any(self.leanest(layout).fits for layout in self._layouts(gpus))
 
     def gpu_counts(self) -> list[int]:
         """List the numbers of GPUs, in one node or in whole nodes, that may have a layout."""
@@ -67,16 +65,17 @@ class Search:
         return [count for count in sorted(counts) if count <= node or count % node == 0 or len(counts) == 1]
 
     def _layouts(self, gpus: int) -> Iterator[Layout]:
-        """Yield the sizes that the trainer accepts."""
+        """Yield the sizes that the trainer accepts, with and without sequence parallelism."""
         constraints = self.constraints(gpus)
         for tp in self._choices("tp", divisors(self.gpu.node_size(gpus))):
             for dp in self._choices("dp", divisors(math.gcd(gpus // tp, self.settings.train.batch_size))):
                 pp, rest = divmod(gpus, tp * dp)
                 if not rest and pp <= self.settings.model.layers and pp in self._choices("pp", [pp]):
                     for ep in self._choices("ep", divisors(math.gcd(dp, self.settings.model.experts or 1))):
-                        layout = dataclasses.replace(self.settings.parallel, tp=tp, pp=pp, dp=dp, ep=ep)
-                        if not constraints.problem(layout):
-                            yield layout
+                        sizes = dataclasses.replace(self.settings.parallel, tp=tp, pp=pp, dp=dp, ep=ep)
+                        for sequence in self._choices("sequence", (False, True) if tp > 1 else (False,)):
+                            if not constraints.problem(layout := dataclasses.replace(sizes, sequence=sequence)):
+                                yield layout
 
     def _best(self, layouts: list[Layout], count: int) -> list[Estimate]:
         """Try the most promising first, and stop once no other can beat those in hand."""
@@ -89,7 +88,8 @@ class Search:
                 break
             plans = [] if sizes in full else list(self._fitting(sizes, size))
             if plans:
-                best[sizes] = min([best.get(sizes, plans[0]), *plans], key=_seconds)
+                split = dataclasses.replace(sizes, sequence=False)
+                best[split] = min([best.get(split, plans[0]), *plans], key=_seconds)
             else:
                 full.add(sizes)
         return sorted(best.values(), key=_seconds)[:count] or sorted(leanest.values(), key=_bytes)[:1]
@@ -102,27 +102,32 @@ class Search:
         return ((time.compute + time.tensor + time.experts + bubble * size, sizes, size) for size in micro_batches)
 
     def _fitting(self, sizes: Layout, size: int) -> Iterator[Estimate]:
-        """Yield, for each ZeRO stage, the plan that fits with the least recomputation, if one does."""
+        """Yield, for each ZeRO stage, the plans that fit with the least recomputation: at all, and interleaved."""
         counts = [count for count in self._interleaves(sizes) if count == 1 or self._can_interleave(sizes, size)]
         recomputes = self._choices("recompute", _RECOMPUTE)
         for zero in self._zero_stages(sizes):
             layouts = [dataclasses.replace(sizes, zero=zero, interleave=count) for count in counts]
-            if self._estimate(recomputes[-1], layouts[-1], size).fits:
-                plans = (self._estimate(recompute, layout, size) for recompute in recomputes for layout in layouts)
-                concessions, plan = next((index, plan) for index, plan in enumerate(plans) if plan.fits)
+            if not self._estimate(recomputes[-1], layouts[-1], size).fits:
+                continue
+            for recompute in recomputes:
+                plans = (self._estimate(recompute, layout, size) for layout in layouts)
+                if not (plan := next((plan for plan in plans if plan.fits), None)):
+                    continue
                 yield plan
-                if zero == 1 and not concessions:  # ZeRO-2 sends more, so it gains only where memory is short
-                    return
+                if plan.settings.parallel == layouts[0]:
+                    if zero == 1 and recompute == recomputes[0]:
+                        return  # the later stages send more, so they gain only where memory is short
+                    break
 
     def leanest(self, sizes: Layout) -> Estimate:
         """Return the plan that needs the least memory."""
         size, recompute = self._micro_batch_sizes(sizes)[0], self._choices("recompute", _RECOMPUTE)[-1]
-        layouts = (dataclasses.replace(sizes, zero=zero) for zero in self._zero_stages(sizes)[-2:])
-        # With few replicas, ZeRO-2's buffers can outweigh what it saves.
+        layouts = (dataclasses.replace(sizes, zero=zero) for zero in self._zero_stages(sizes)[-3:])
+        # With few replicas, the buffers of ZeRO-2 and -3 can outweigh what they save.
         return min((self._estimate(recompute, layout, size) for layout in layouts), key=_bytes)
 
     def _zero_stages(self, layout: Layout) -> Sequence[Any]:
-        return self._choices("zero", (0, 1, 2) if layout.dp > 1 else (0,))
+        return self._choices("zero", (0, 1, 2, 3) if layout.dp > 1 else (0,))
 
     def _can_interleave(self, layout: Layout, size: int) -> bool:
         return self.settings.train.batch_size // (layout.dp * size) % layout.pp == 0

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from webtext.train.memory import value_bytes
 from webtext.train.model.share import Share, share_of
 from webtext.train.plan import traffic
 from webtext.train.plan.gpus import Gpu
@@ -39,7 +40,7 @@ def _link(gpu: Gpu, node: int, size: int, stride: int, is_ring: bool = True) -> 
     speed = gpu.link_gb_per_second
     if node % (size * stride):  # a ring leaves a node once, over the adapters of all its ranks there
         speed = min(speed, gpu.network_gb_per_second * (min(size, max(1, node // stride)) if is_ring else 1))
-    return _Link(speed * 1e9 * gpu.efficiency.link, gpu.latency * math.log2(size))
+    return _Link(speed * 1e9 * gpu.link_share, gpu.latency * math.log2(size))
 
 
 def bubble(settings: Settings) -> float:
@@ -75,12 +76,17 @@ def step_time(settings: Settings, gpu: Gpu) -> StepTime:
     )
 
     # On a GPU, the sums over replicas hide behind the backward passes that they start in: two thirds of a pass.
+    # ZeRO-3's gathers share the link with them, half in the backward pass, and half in the forward one.
     summing, sharing = traffic.replica_bytes(settings, first)
-    hidden = 0 if gpu.is_cpu else 2 / 3 * first.layers * layer * (passes if layout.zero == 2 else 1)
+    sums, gathering = passes if layout.zero >= 2 else 1, traffic.gathered_bytes(settings, first) / 2
+    hidden = 0 if gpu.is_cpu else first.layers * layer * sums
+    backward, forward = (data.seconds(sent, sent / layout.bucket_bytes) for sent in (summing + gathering, gathering))
     # The embedding's gradient is the last to be complete, with nothing left to hide behind.
-    tail = summing / (passes if layout.zero == 2 else 1) * first.slice.vocabulary * model.hidden / first.parameters
-    data_wait = max(data.seconds(summing, summing / layout.bucket_bytes) - hidden, data.seconds(tail, 1))
-    data_wait += data.seconds(sharing, 2 * sharing / layout.bucket_bytes)
+    tail = summing / sums * first.slice.vocabulary * model.hidden / first.parameters
+    data_wait = max(backward - 2 / 3 * hidden, data.seconds(tail, 1)) + max(forward - hidden / 3, 0)
+    if gathering:  # nor has the step's first gather
+        data_wait += data.seconds(first.input * value_bytes(settings)[0] * traffic.ring(layout.dp), 1)
+    data_wait += data.seconds(sharing, 2 * sharing / layout.bucket_bytes) + passes * kernels.sharding(first.parameters)
 
     updated = first.held.kept(layout, layout.zero > 0)
     idle = bubble(settings) * sum(at_first)

@@ -87,7 +87,10 @@ def run(args: argparse.Namespace) -> int:
     if gpu is None:
         gpu, gpus, settings = _local(settings, given, args.gpus)
 
-    plan = answer(Search.of(settings, given, gpu), gpus, given, args.price, args.data, manifest, law)
+    search = Search.of(settings, given, gpu)
+    if not is_fused:  # Megatron-LM had no sequence parallelism then
+        search = dataclasses.replace(search, pinned=search.pinned | {"sequence"})
+    plan = answer(search, gpus, given, args.price, args.data, manifest, law)
     print(json.dumps(plan, indent=2) if args.json else plan_text(plan))
     if args.plot and plan["scaling"]:
         Location.parse(args.plot).write_bytes(scaling_plot(plan).encode())

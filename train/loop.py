@@ -27,7 +27,7 @@ from webtext.train.checkpoint.load import (
 )
 from webtext.train.checkpoint.locate import config_of
 from webtext.train.checkpoint.retention import prune
-from webtext.train.checkpoint.save import save_checkpoint
+from webtext.train.checkpoint.save import Saver
 from webtext.train.data.blend import shares
 from webtext.train.data.conversations import ChatCorpus
 from webtext.train.data.integrity import IntegrityCheck
@@ -91,7 +91,13 @@ def _run(spec: RunSpec, display: Display, mesh: Mesh) -> tuple[TrainingResult, w
         if is_main:
             loop.open_records(cleanup)
         _check_shared_folder(spec, mesh)
-        return TrainingResult(spec.settings, loop.trainer.state, loop.train(stop)), weakref.ref(loop.trainer)
+        saver = cleanup.enter_context(contextlib.closing(Saver(loop.trainer, spec.corpus, spec.run, loop.saved)))
+        try:
+            interrupted = loop.train(stop, saver)
+        except Diverged:  # on all ranks at once, so they can still complete an earlier step's save
+            saver.finish()
+            raise
+        return TrainingResult(spec.settings, loop.trainer.state, interrupted), weakref.ref(loop.trainer)
 
 
 def _timed(spec: RunSpec, deadline: Deadline, mesh: Mesh) -> RunSpec:
@@ -184,16 +190,16 @@ class _Loop:
         spec, step = self.spec, self.trainer.state.step
         self.record = run_folder.RunRecord.read(spec.run)
         self.record.begin_at(step)
-        self._write_record()  # first, since it marks the folder as ours
+        self._write_record(self.trainer.state)  # first, since it marks the folder as ours
         trackers = Trackers(self.record, spec.settings, step, self.display.say)
         cleanup.push(lambda failure, *_: trackers.close(failed=failure is not None))
-        self._write_record()  # now with their ids
+        self._write_record(self.trainer.state)  # now with their ids
         self.log = MetricsLog(spec.run, step, trackers)
         cleanup.callback(self.log.close)
         drop_rows_after(step, spec.run / SAMPLES)
         cleanup.callback(self.write_page)  # however the run ends
 
-    def train(self, stop: StopRequest) -> bool:
+    def train(self, stop: StopRequest, saver: Saver) -> bool:
         """Return whether a signal ended it."""
         config, state = self.config, self.trainer.state
         self._introduce()
@@ -203,6 +209,7 @@ class _Loop:
         batches = self.data.batches(state)
         with contextlib.closing(batches), self.display.progress("train", self.last_step, "steps", state.step) as bar:
             while True:
+                saver.poll()
                 self.integrity.poll()
                 started = time.perf_counter()
                 result = self.trainer.step(next(batches), lambda: stop.requested)
@@ -219,26 +226,28 @@ class _Loop:
                 ends = self.has_ended() or result.stop
                 if ends or state.step in state.kept_steps or _is_due(state.step, config.save_every):
                     stop.requested |= result.stop  # another rank may have had the signal
-                    self._save(stop)
+                    self._save(stop, saver, goes_on=not ends)
                     if self.record and not ends and time.monotonic() >= self._next_page:
                         self.write_page()
                 if ends:
                     return result.stop and state.step < self.last_step
 
-    def _save(self, stop: StopRequest) -> None:
+    def _save(self, stop: StopRequest, saver: Saver, goes_on: bool) -> None:
         """No checkpoint holds weights from damaged data, unless a signal leaves no time to find out."""
+        saver.finish()
         while not (is_checked := self.integrity.finish(_HURRIED_SECONDS)) and not stop.requested:
             pass
         if not all(self.mesh.world.gather_values(is_checked)):
             self.display.say("Saving before all token files have been checked. The next call checks them again.")
-        save_checkpoint(self.trainer, self.spec.corpus, self.spec.run)
-        if self.record:
-            self._write_record()
-            prune(self.spec.run, self.config.keep_checkpoints, self.trainer.state.kept_steps)
+        saver.start(goes_on)
 
-    def _write_record(self) -> None:
+    def saved(self, state: RunState) -> None:
+        self._write_record(state)
+        prune(self.spec.run, self.config.keep_checkpoints, state.kept_steps)
+
+    def _write_record(self, state: RunState) -> None:
         assert self.record
-        self.record.write(self.spec.settings, self.spec.corpus.corpus_id, self.trainer.state)
+        self.record.write(self.spec.settings, self.spec.corpus.corpus_id, state)
 
     def write_page(self) -> None:
         self._next_page = time.monotonic() + _PAGE_INTERVAL

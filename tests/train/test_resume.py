@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from webtext import main
 from webtext.train.checkpoint import save
 from webtext.train.checkpoint.description import Checkpoint, _checksum, saved_steps
 from webtext.train.model.families import count_parameters
+from webtext.train.step import Trainer
 
 EIGHT_RANKS = ["--tp", 2, "--pp", 2, "--dp", 2, "--zero", 2]
 
@@ -39,6 +41,12 @@ def test_a_resumed_run_is_exact_with_its_data_position_and_dropout(corpus, tmp_p
     "layouts",
     [
         pytest.param([["--tp", 2], ["--dp", 2, "--zero", 1], ["--pp", 2]], id="two-ranks"),
+        pytest.param([["--dp", 2, "--zero", 3], [], ["--dp", 2, "--zero", 3]], id="zero3"),
+        pytest.param(
+            [["--tp", 3], [*EIGHT_RANKS[:-1], 3], ["--dp", 4, "--zero", 3], ["--pp", 2, "--dp", 2, "--zero", 1]],
+            id="to-and-from-zero3",
+            marks=pytest.mark.slow,
+        ),
         pytest.param([EIGHT_RANKS, ["--pp", 3]], id="eight-ranks-then-pp3", marks=pytest.mark.slow),
         pytest.param([["--tp", 3], EIGHT_RANKS, []], id="tp3-then-eight-ranks", marks=pytest.mark.slow),
     ],
@@ -151,6 +159,30 @@ def test_a_newer_format_is_refused_and_not_taken_for_damage(corpus, stopped, cap
     assert pretrain(corpus, stopped) == 1
     assert "Upgrade webtext" in capsys.readouterr().err
     assert file.exists()
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_training_goes_on_while_a_copy_is_written_if_the_host_has_room(corpus, run, unbroken, monkeypatch, has_room):
+    write, step, went_on, seen = save._write, Trainer.step, threading.Event(), []
+
+    def late_write(path, content):
+        assert not has_room or went_on.wait(60)
+        return write(path, content)
+
+    def watched_step(trainer, *arguments):
+        if trainer.state.step == 8:
+            seen.append(saved_steps(run))
+            went_on.set()
+        return step(trainer, *arguments)
+
+    monkeypatch.setattr(save, "host_memory", lambda: 1e12 * has_room)
+    monkeypatch.setattr(save, "_write", late_write)
+    monkeypatch.setattr(Trainer, "step", watched_step)
+    assert pretrain(corpus, run, "--stop-after=9") == 0
+    assert (seen, saved_steps(run)) == ([[] if has_room else [5]], [9, 5])
+    shutil.rmtree(run / "checkpoints/step-9")
+    assert pretrain(corpus, run) == 0  # from the weights and the state of step 5, and of no later one
+    assert_same_curve(run, unbroken, tolerance=0)
 
 
 def test_a_full_disk_in_a_save_loses_nothing(corpus, stopped, unbroken, monkeypatch, capsys):

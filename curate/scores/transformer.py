@@ -49,7 +49,9 @@ class SequenceClassifier(Scorer):
         import transformers
 
         transformers.logging.disable_progress_bar()
-        gpus = torch.cuda.device_count()
+        gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0  # it also counts those it cannot use
+        if gpus:
+            torch.set_float32_matmul_precision("high")  # TF32
         self._device = torch.device(f"cuda:{os.getpid() % gpus}" if gpus else "cpu")
         with on_disk(files) as folder:
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)

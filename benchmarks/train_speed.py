@@ -14,6 +14,7 @@ import dataclasses
 import importlib.util
 import multiprocessing
 import statistics
+import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -196,6 +197,8 @@ def main():
     parser.add_argument("--steps", type=int, default=12)
     parser.add_argument("--compile", action=argparse.BooleanOptionalAction, help="for both (default: on a GPU)")
     parser.add_argument("--bf16", action="store_true", help="add webtext in bf16 on any CPU")
+    parser.add_argument("--alone", action="store_true", help="leave out the peers and the variants")
+    parser.add_argument("--least-mfu", type=float, default=0, help="fail below this share of a known GPU's peak")
     args = parser.parse_args()
 
     with new_process() as process:  # a child inherits its parent's peak memory, so torch stays out of this process
@@ -211,7 +214,9 @@ def main():
         compile=on_gpu if args.compile is None else args.compile,
     )
     settings = Settings(model, train, Layout())
-    if on_gpu:  # it has room for one at a time
+    if args.alone:
+        results = race([webtext], settings, args.steps)
+    elif on_gpu:  # it has room for one at a time
         results = race([webtext], settings, args.steps) | race([transformers], settings, args.steps)
     else:
         peers = [
@@ -226,7 +231,7 @@ def main():
         ]
         results = race([*ours, *peers], settings, args.steps)
 
-    base = results["transformers"]
+    base = results["webtext" if args.alone else "transformers"]
     print(f"{'trainer':24}{'tokens/s':>10}{'ratio':>7}{'peak MB':>9}{'ratio':>7}{'last loss':>11}{'MFU':>6}")
     for name, found in results.items():
         speed, peak, mfu = found["tokens_per_second"], found["peak"], f"{found['mfu']:.0%}" if "mfu" in found else "-"
@@ -234,6 +239,8 @@ def main():
             f"{name:24}{speed:10,.0f}{speed / base['tokens_per_second']:7.2f}"
             f"{peak / 1e6:9,.0f}{peak / base['peak']:7.2f}{found['loss']:11.3f}{mfu:>6}"
         )
+    if results["webtext"].get("mfu", 0) < args.least_mfu:
+        sys.exit(f"The MFU is under {args.least_mfu:.0%}, or the device's peak is not known.")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import lzma
 import struct
 import tempfile
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tokenizers
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.texts import prose, prose_in
@@ -16,7 +17,7 @@ from webtext.core.storage import Location
 from webtext.corpus.bpe import train_tokenizer
 from webtext.corpus.shards import Shard, index_bytes, token_type
 from webtext.corpus.split import choose_split
-from webtext.corpus.tokenizer import Tokenizer, find_tokenizer, load_tokenizer
+from webtext.corpus.tokenizer import _DISPUTED, FIRST_PIECES, Tokenizer, byte_letters, find_tokenizer, load_tokenizer
 from webtext.curate.records import hash_key
 
 
@@ -85,9 +86,9 @@ pieces = st.sampled_from(
 
 
 @given(st.lists(pieces | st.characters(max_codepoint=0x52F), max_size=30).map("".join))
-def test_tiktoken_gives_the_library_s_tokens(gpt2, text):
+def test_gigatoken_gives_the_library_s_tokens(gpt2, text):
     ours, library = gpt2
-    assert ours._tiktoken is not None
+    assert ours._gigatoken is not None
     assert ours.encode(text).tolist() == library.encode(text).ids
 
 
@@ -102,11 +103,82 @@ other_pieces = st.sampled_from(["नदी", "ि", "\u200d", "我们" * 9, "แ
 
 
 @given(st.lists(pieces | other_pieces | st.characters(max_codepoint=0x52F), max_size=30).map("".join))
-def test_tiktoken_gives_a_trained_tokenizer_s_tokens(trained, text):
+def test_gigatoken_gives_a_trained_tokenizer_s_tokens(trained, text):
     ours, library = trained
-    assert ours._tiktoken is not None
+    assert ours._gigatoken is not None
     assert ours.encode(text).tolist() == library.encode(text).ids
     assert library.decode(ours.encode(text).tolist()) == text
+
+
+def with_merges(kind, merges, ignore_merges=False):
+    """Return ours and the library's, which cut text as this kind does. The ids are not in the order of the merges."""
+    definition = json.loads(find_tokenizer("bytes") if kind == "gpt2" else train_tokenizer([], 257))
+    spellings = sorted({"<|endoftext|>", *byte_letters(), *map("".join, merges)})
+    vocabulary = {spelling: token for token, spelling in enumerate(spellings)}
+    definition["model"] |= {"vocab": vocabulary, "merges": merges, "ignore_merges": ignore_merges}
+    written = json.dumps(definition | {"added_tokens": []})
+    ours = Tokenizer(written.encode())
+    assert ours._gigatoken is not None
+    return ours, tokenizers.Tokenizer.from_str(written)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["gpt2", "trained"])
+def test_gigatoken_cuts_at_every_character_as_the_library_does(kind):
+    """Each mark merges with any byte beside it, so the tokens show every cut."""
+    pairs = {pair for mark in "a1!Ġ'" for letter in byte_letters() for pair in ((mark, letter), (letter, mark))}
+    ours, library = with_merges(kind, sorted(pairs))
+    codes = (*range(0x34000), *range(0xE0000, 0xE0200))  # the other planes have no letter
+    characters = [chr(code) for code in codes if not _DISPUTED.match(chr(code))]
+    for part in (*(characters[start : start + 500] for start in range(0, len(characters), 500)), "ſ", "\u088f"):
+        text = "".join(f"a{one}a\n1{one}1\n!{one}!\n {one} \n'{one}a\n" for one in part)
+        assert ours.encode(text).tolist() == library.encode(text).ids, ascii(part[0])
+
+
+@given(st.randoms(use_true_random=False), st.sampled_from(["gpt2", "trained"]), st.booleans())
+@settings(max_examples=20)
+def test_gigatoken_merges_as_the_library_does(random, kind, ignore_merges):
+    """Some of these tokens can be made in two ways, and some in none."""
+    spellings, merges = list("abc"), []
+    for _ in range(25):
+        pair = random.choice(spellings[:12]), random.choice(spellings[:6])
+        merges.append(pair)
+        spellings.append("".join(pair))
+    ours, library = with_merges(kind, [*dict.fromkeys(merges)], ignore_merges)
+    for text in (*spellings, "".join(spellings), "".join(reversed(spellings))):
+        assert ours.encode(text).tolist() == library.encode(text).ids
+
+
+@pytest.mark.slow
+def test_gigatoken_gives_the_library_s_tokens_in_every_script(gpt2, real_data):
+    with lzma.open(real_data / "language/sib-200.jsonl.xz") as lines:
+        texts = [" ".join(json.loads(line)["sentences"][:30]) for line in lines]
+    definition = train_tokenizer(texts, 5000)
+    for ours, library in (gpt2, (Tokenizer(definition), tokenizers.Tokenizer.from_str(definition.decode()))):
+        assert [text for text in texts if ours.encode(text).tolist() != library.encode(text).ids] == []
+
+
+def test_gigatoken_s_cache_is_dropped_now_and_then(trained, monkeypatch):
+    monkeypatch.setattr(
+        "webtext.corpus.tokenizer._TOKENS_PER_CACHE", 3 * len(tokens := trained[1].encode(prose(2)).ids)
+    )
+    ours, used = Tokenizer(trained[0].definition), []
+    for _ in range(9):
+        used.append(ours._gigatoken)
+        assert ours.encode(prose(2)).tolist() == tokens
+    assert len({*map(id, used)}) == 3
+
+
+def test_a_tokenizer_that_an_earlier_release_trained():
+    definition, text = train_tokenizer([prose(1)], 400, FIRST_PIECES), f"{prose(2)}  12345\n\n नदी"
+    assert (
+        Tokenizer(definition).encode(text).tolist()
+        == tokenizers.Tokenizer.from_str(definition.decode()).encode(text).ids
+    )
+
+
+def test_a_lone_surrogate_is_a_lost_character(gpt2):
+    assert gpt2[0].encode("a\ud83d b").tolist() == gpt2[0].encode("a\ufffd b").tolist()
 
 
 def test_a_megabyte_of_blanks(gpt2):

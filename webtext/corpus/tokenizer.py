@@ -2,27 +2,27 @@
 
 import contextlib
 import functools
-import itertools
 import json
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import tiktoken
 import tokenizers
 from numpy.typing import NDArray
 
 from webtext.core.errors import UsageError, WebtextError
 from webtext.corpus.shards import token_type
 
+if TYPE_CHECKING:
+    import gigatoken
+
 END_OF_TEXT = "<|endoftext|>"
 _CONFIGURATION = "tokenizer_config.json"
 _SPELLINGS = (END_OF_TEXT, "<|end_of_text|>", "</s>", "<eos>", "[SEP]")
-# How a ByteLevel pre-tokenizer cuts text into pieces. GPT-2's own pattern also looks ahead, to leave the last
-# blank of a run to the next word. That triples the time, so we cut the text at those blanks ourselves.
+# How a ByteLevel pre-tokenizer cuts text into pieces.
 _PIECES = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+"
 # GPT-2's pattern cuts at every mark, and so at every Hindi vowel. A tokenizer trained here keeps words whole, by the
 # pattern of Qwen 3.5: llama.cpp takes none from a file, and of those that it has built in, this one does so.
@@ -31,8 +31,15 @@ TRAINED_PIECES = (
     r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+"
 )
 FIRST_PIECES = r" ?[\p{L}\p{M}\x{200c}\x{200d}]{1,32}| ?\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]{1,32}|\s+"  # of stored ones
-_BLANK = "[\t-\r \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"  # Unicode's \s; Python's is wider
-_BLANK_RUN = re.compile(f"{_BLANK}{_BLANK}+")
+# gigatoken knows the trained pattern only as Qwen spells it, which also takes the long s for an s.
+_QWEN_PIECES = "(?i:'s|'t|'re|'ve|'m|'ll|'d)" + TRAINED_PIECES.partition(")")[2]
+# What gigatoken would cut in another way than tokenizers does: the long s, the letters that are new in Unicode 17, and
+# surrogates. The ranges are wider than that where the script is rare.
+_DISPUTED = re.compile(
+    "[ſ\u088f\u0c5c\u0cdc\u1acf-\u1aeb\ua7ce-\ua7f1\ud800-\udfff"
+    "\U00010940-\U00018dff\U0001e6c0-\U0001e6ff\U0002b73a-\U00033479]"
+)
+_TOKENS_PER_CACHE = 8_000_000  # gigatoken remembers every piece that it has seen, so it is built anew after this many
 
 
 def with_lookahead(pieces: str) -> str:
@@ -94,7 +101,7 @@ class Tokenizer:
 
     def __init__(self, definition: bytes, end_of_text: str | int = "", configured: Callable[[], str] = str) -> None:
         """`end_of_text` is that token's spelling or id. By default it is the `configured` one, or a usual one."""
-        self.definition = definition
+        self.definition, self._tokens_cached = definition, 0
         try:
             self._parts = json.loads(definition)
             self._added = self._parts.get("added_tokens") or []
@@ -129,15 +136,17 @@ class Tokenizer:
         return tokens
 
     def _encode(self, text: str) -> NDArray[Any]:
-        if self._tiktoken is None:
-            return np.array(self._library.encode(text, add_special_tokens=False).ids, self.dtype)
-        cuts = [run.end() - 1 for run in _BLANK_RUN.finditer(text) if run.end() < len(text)]
-        if self.pieces == TRAINED_PIECES:  # which leaves no line break to the next word
-            cuts = [cut for cut in cuts if text[cut] not in "\r\n"]
-        tokens: list[int] = []
-        for start, end in itertools.pairwise([0, *cuts, len(text)]):
-            tokens += self._tiktoken.encode_ordinary(text[start:end])
-        return np.array(tokens, self.dtype)
+        fast = self._gigatoken
+        if fast is not None and not _DISPUTED.search(text):
+            tokens = fast.encode(text)
+            self._tokens_cached += len(tokens)
+            if self._tokens_cached > _TOKENS_PER_CACHE:
+                self._tokens_cached = 0
+                vars(self).pop("_gigatoken", None)
+            return tokens.astype(self.dtype)
+        if self.pieces:  # a lone surrogate becomes U+FFFD
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return np.array(self._library.encode(text, add_special_tokens=False).ids, self.dtype)
 
     @functools.cached_property
     def _library(self) -> tokenizers.Tokenizer:
@@ -168,20 +177,19 @@ class Tokenizer:
         return None
 
     @functools.cached_property
-    def _tiktoken(self) -> tiktoken.Encoding | None:
-        """Build the same vocabulary in tiktoken, which is many times as fast, if it is of a kind that we know."""
-        if not self.pieces:
+    def _gigatoken(self) -> "gigatoken.Tokenizer | None":
+        """Build the same tokenizer in gigatoken, which is many times as fast, if the tests prove its kind exact."""
+        model, splitter = self._parts["model"], self._parts.get("pre_tokenizer")
+        if self.pieces not in (_PIECES, TRAINED_PIECES) or not all(one in model["vocab"] for one in byte_letters()):
             return None
-        model = self._parts["model"]
-        # tiktoken merges in the order of the ids, and knows no token but the bytes and what merges make.
-        letters, vocabulary = byte_letters(), model["vocab"]
-        merged = ["".join(pair.split(" ") if isinstance(pair, str) else pair) for pair in model["merges"]]
-        ids = [vocabulary[token] for token in merged]
-        if ids != sorted(set(ids)) or not all(letter in vocabulary for letter in letters):
-            return None
-        to_bytes = {ord(letter): byte for byte, letter in enumerate(letters)}
-        ranks = {token.translate(to_bytes).encode("latin-1"): vocabulary[token] for token in (*letters, *merged)}
-        return tiktoken.Encoding("corpus", pat_str=self.pieces, mergeable_ranks=ranks, special_tokens={})
+        import gigatoken
+
+        if self.pieces == TRAINED_PIECES:
+            words, as_bytes = splitter["pretokenizers"]
+            words = words | {"pattern": {"Regex": with_lookahead(_QWEN_PIECES)}}
+            splitter = splitter | {"pretokenizers": [words, as_bytes]}
+        # Without its added tokens, it takes their spellings for text.
+        return gigatoken.Tokenizer.from_json(json.dumps({"model": model, "pre_tokenizer": splitter}))
 
 
 def byte_letters() -> list[str]:

@@ -6,6 +6,10 @@ DATA ?= $(OUT)
 RUN ?= out/run
 
 BIN := $(VENV)/bin
+C_TYPES := $(shell find curate -name '*.pxd')
+CORE := setup.py $(C_TYPES) $(C_TYPES:.pxd=.py)
+COMPILED := curate/_binaries/.built
+CORE_TESTS := tests/curate/extract tests/curate/test_dedup.py tests/curate/test_repair.py
 .PHONY: dataset pretrain test test-slow lint install
 .NOTPARALLEL:
 
@@ -13,7 +17,7 @@ BIN := $(VENV)/bin
 LAYOUT = $(if $(filter --tp% --pp% --dp% --ep%,$(ARGS)),,$(shell \
 	$(BIN)/python -c 'import torch; print("" if torch.cuda.is_available() else "--tp 2")'))
 
-dataset: $(VENV)/.base
+dataset: $(VENV)/.base $(COMPILED)
 	$(BIN)/webtext dataset $(INPUT) --out "$(OUT)" $(ARGS)
 
 # With no DATA, train on the corpus in OUT, and make it first if it is not there.
@@ -22,11 +26,12 @@ pretrain: $(VENV)/.train
 	$(BIN)/webtext pretrain $(if $(filter --data --data=%,$(ARGS)),,--data "$(DATA)") --out "$(RUN)" $(LAYOUT) $(ARGS)
 	$(if $(filter --dry-run --help -h,$(ARGS)),,$(BIN)/webtext generate "$(RUN)" --prompt "The" --max-tokens 40 --seed 0)
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(COMPILED)
 	$(BIN)/python -m pytest -m "not slow" -n 2 --dist worksteal $(ARGS)
 
-test-slow: $(VENV)/.dev
+test-slow: $(VENV)/.dev $(COMPILED)
 	$(BIN)/python -m pytest -m slow -n 2 --dist loadfile $(ARGS)
+	$(if $(ARGS),,WEBTEXT_COMPILED=0 $(BIN)/python -m pytest -m "not slow" -n 2 --dist worksteal $(CORE_TESTS))
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -34,7 +39,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-install: $(VENV)/.dev
+install: $(VENV)/.dev $(COMPILED)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "webtext needs Python 3.11 or later: set PYTHON")'
@@ -42,8 +47,13 @@ $(BIN)/pip:
 
 $(VENV)/.base: setup.cfg constraints.txt | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
-	@touch $@
+	@touch $@ $(COMPILED)
 
 $(VENV)/.train $(VENV)/.dev: $(VENV)/.%: setup.cfg constraints.txt | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
-	@touch $@ $(VENV)/.base $(VENV)/.train
+	@touch $@ $(VENV)/.base $(VENV)/.train $(COMPILED)
+
+# An edited module of the core runs as Python until it is compiled again.
+$(COMPILED): $(CORE) | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	@touch $@

@@ -1,6 +1,6 @@
 """The real pages through an earlier commit and through this tree, in turns.
 
-python -m benchmarks.against_release COMMIT [--rounds 2] [-- FLAGS OF `webtext dataset`]
+python -m benchmarks.against_release COMMIT [--rounds 2] [--uncompiled] [-- FLAGS OF `webtext dataset`]
 """
 
 import argparse
@@ -20,6 +20,7 @@ def main() -> None:
     parser.add_argument("commit")
     parser.add_argument("flags", nargs="*")
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--uncompiled", action="store_true", help="leave the core of that commit as Python")
     args = parser.parse_intermixed_args()
     pages = [data_folder() / "pages" / f"{name}.warc.gz" for name in PAGE_SETS]
     with tempfile.TemporaryDirectory() as name:
@@ -27,6 +28,8 @@ def main() -> None:
         archive = subprocess.check_output(["git", "archive", args.commit], cwd=HERE)
         subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
         subprocess.run([sys.executable, "-m", "compileall", "-q", scratch], check=True)
+        if (scratch / "setup.py").exists() and not args.uncompiled:
+            subprocess.run([sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"], cwd=scratch, check=True)
         compile_source()
         trees = [(args.commit, scratch), ("this tree", HERE)]
         for number in range(args.rounds):

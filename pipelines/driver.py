@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from webtext.core.display import Display
 from webtext.core.storage import Location
+from webtext.curate import compiled
 from webtext.curate.demo.web import serve_demo
 from webtext.curate.extract.sandbox import close_idle_sandboxes
 from webtext.curate.filters.base import Filter, UserFiles
@@ -70,6 +71,8 @@ def curate_into(
         purge_if_pending(out, space.work, removals := Removals.of_corpus(out))
         settings, removals = keeping_engine(plan.settings, space.work), removals | plan.removals
         plan = dataclasses.replace(plan, settings=settings, removals=removals)
+        if notice := compiled.notice():
+            display.say(notice)
         if not inputs:
             display.say("No input was given, so this is the demo: a small web, served on loopback.")
             inputs, settings = stack.enter_context(serve_demo(space.work / "demo", plan.settings))

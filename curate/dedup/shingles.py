@@ -12,24 +12,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from webtext.curate.compiled import unless_compiled
+from webtext.curate.dedup import loops
+from webtext.curate.dedup.loops import GAP, LETTER, WHOLE_WORD
+
 Shingles = NDArray[np.uint64]  # sorted, without repeats
 
 WORDS_PER_SHINGLE = 5
 # Thai and Lao, Myanmar, Khmer, kana, and the Han blocks.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
-_GAP, _LETTER, _WHOLE_WORD = 0, 1, 2
 
 
 def shingles(text: str) -> Shingles:
     """A text of fewer than five words is one shingle, and a text with no word has none."""
-    words = _word_hashes(text.lower())
-    width = min(WORDS_PER_SHINGLE, len(words))
-    count = len(words) - width + 1 if width else 0
-    hashes = np.zeros(count, np.uint64)
-    for offset in range(width):
-        hashes = mix(hashes + words[offset : offset + count])
+    codes = np.frombuffer(f" {text.lower()}".encode("utf-32-le"), np.uint32)
+    hashes = _hash_shingles(codes, _character_kinds(), WORDS_PER_SHINGLE)
     hashes.sort()
-    return hashes[np.concatenate([[True], hashes[1:] != hashes[:-1]])] if count else hashes
+    return hashes[np.concatenate([[True], hashes[1:] != hashes[:-1]])] if len(hashes) else hashes
 
 
 def jaccard(first: Shingles, second: Shingles) -> float:
@@ -46,25 +45,29 @@ def mix(values: NDArray[Any]) -> NDArray[np.uint64]:
     return np.asarray(values ^ (values >> 31))
 
 
-def _word_hashes(text: str) -> NDArray[np.uint64]:
-    """Hash all words at once: a word's hash is the sum over its letters of a hash of letter and position."""
-    codes = np.frombuffer(f" {text}".encode("utf-32-le"), np.uint32)
-    kinds = _character_kinds()[codes]
-    opens_word = (kinds[1:] != _LETTER) | (kinds[:-1] != _LETTER)
-    in_word = kinds[1:] != _GAP
+@unless_compiled(loops.hash_shingles)
+def _hash_shingles(codes: NDArray[np.uint32], kind_of: NDArray[np.uint8], most_words: int) -> NDArray[np.uint64]:
+    kinds = kind_of[codes]
+    opens_word = (kinds[1:] != LETTER) | (kinds[:-1] != LETTER)
+    in_word = kinds[1:] != GAP
     letters, starts = codes[1:][in_word], np.flatnonzero(opens_word[in_word])
     if not len(letters):
         return np.empty(0, np.uint64)
     positions = np.arange(len(letters)) - np.repeat(starts, np.diff(starts, append=len(letters)))
-    return np.add.reduceat(mix((positions << 21 | letters).view(np.uint64)), starts)
+    words = np.add.reduceat(mix((positions << 21 | letters).view(np.uint64)), starts)
+    width = min(most_words, len(words))
+    hashes = np.zeros(len(words) - width + 1, np.uint64)
+    for offset in range(width):
+        hashes = mix(hashes + words[offset : offset + len(hashes)])
+    return hashes
 
 
 @functools.cache
 def _character_kinds() -> NDArray[np.uint8]:
-    kinds = np.full(sys.maxunicode + 1, _GAP, np.uint8)
+    kinds = np.full(sys.maxunicode + 1, GAP, np.uint8)
     everything = np.arange(len(kinds), dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
     for run in re.finditer(r"\w+", everything):
-        kinds[run.start() : run.end()] = _LETTER
+        kinds[run.start() : run.end()] = LETTER
     for run in re.finditer(f"[{UNSPACED}]+", everything):
-        kinds[run.start() : run.end()] *= _WHOLE_WORD
+        kinds[run.start() : run.end()] *= WHOLE_WORD
     return kinds

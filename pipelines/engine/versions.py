@@ -17,6 +17,7 @@ _PLUMBING = (
 # The packages that can change a result, by the name under which we import them.
 LIBRARIES = {
     "chardet": ["chardet"],
+    "datasketch": ["datasketch"],
     "duckdb": ["duckdb"],
     "fasttext": ["fasttext-community"],
     "ftfy": ["ftfy"],

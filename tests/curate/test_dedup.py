@@ -39,8 +39,9 @@ def test_scripts_without_spaces_are_compared_by_characters():
     assert jaccard(shingles(text), shingles(text[:-1] + "新")) == 295 / 297
 
 
-def test_the_signature_is_datasketch_s():
-    found = shingles(prose(1, 6000))
+@pytest.mark.parametrize("words", [0, 1, 5, 11, 38, 6000])
+def test_the_signature_is_datasketch_s(words):
+    found = shingles(" ".join(prose(1, 6000).split()[:words]))
     plain = MinHash(128, seed=1, hashfunc=lambda shingle: shingle & 0xFFFFFFFF)
     for shingle in found.tolist():
         plain.update(shingle)

@@ -6,6 +6,15 @@ from tests.support.texts import prose
 ENGINES = ["blocks", "trafilatura", "resiliparse"]
 BEFORE, AFTER = prose(1, 80), prose(2, 80)
 SENTENCE = "The keeper of the weir wrote {} in the book that lies beside the sluice."
+TAGS = (  # noqa: SIM905
+    "a b br button code dd div dl figure font form frameset h1 h2 img li math mfrac mi mjx-container msqrt msup nav "
+    "noscript ol p pre script select span sub sup svg table td template textarea th time title tr tt ul x-y xmp"
+).split()
+ATTRIBUTES = [
+    *("", "", "", " hidden", " class", ' href="#a"', " colspan=3 rowspan=2", ' start="-1" reversed', " id=a"),
+    *(f' class="{name}"' for name in ("katex", "line", "lineno", "post", "MathJax", "block", "cm-content", "sup")),
+    *(' type="math/tex"', ' type="math/mml"', ' style="vertical-align:sub"', " alt=''"),
+]
 
 
 def article(markup, head="", headline="Notes from the valley"):

@@ -27,6 +27,9 @@ _SITE_AND_FOLDER = re.compile(r"(?:[a-z]*://[^/]{0,30})?[/.]*[a-z]{0,12}")
 _HOLD_SENTENCES = frozenset({"p", *HEADINGS, *_PHRASING} - {"a", "span"})
 _new = tuple.__new__  # makes a named tuple in a third of the time
 _NEAR_NODES = 8
+# Shadow roots can nest a page more deeply than its markup may. Python's limit of calls, at three for each level,
+# does not hold for compiled code, so the walk has a lower one of its own.
+_DEEPEST = 260
 _LONGEST_HEADING, _LONGEST_SUBTITLE = 300, 100
 
 
@@ -42,7 +45,7 @@ class _Walk:
         self._parts: list[str] = []  # of the block being read; it never starts with white space
         self._gap = 0  # where among the parts a space was last put between two elements
         self._lead = ""
-        self._box, self._level = -1, 0
+        self._box, self._level, self._depth = -1, 0, 0
         self._in_link = self._in_bold = self._in_italic = self._in_code = False
         self._linked = self._bold = self._italic = self._links = self._pictures = self._controls = self._rules = 0
         self._markers: Markers | None = None
@@ -51,8 +54,7 @@ class _Walk:
         self._lays_out = False  # the table being read holds what no table of data does
 
     def box(self, node: Node, tag: str) -> None:
-        if self._parts:
-            self._end_block()
+        self._end_block()
         boxes, blocks, attributes = self.outline.boxes, self.outline.blocks, node.attributes
         parent, number, start = self._box, len(boxes), len(blocks)
         boxes.append(_OPEN)
@@ -65,20 +67,17 @@ class _Walk:
             read(self, node, tag, attributes)
         else:
             self._children(node)
-            if self._parts:
-                self._end_block()
+            self._end_block()
         self._box = parent
         if len(blocks) == start and number:
             del boxes[number:]
         else:
             boxes[number] = _new(Box, (parent, start, len(blocks), name, style))
 
-    def _read(self, parent: Node) -> None:
-        self._children(parent)
-        if self._parts:
-            self._end_block()
-
     def _children(self, parent: Node) -> None:
+        self._depth += 1
+        if self._depth > _DEEPEST:
+            raise RecursionError("The page is nested too deeply.")
         parts, node, after_element = self._parts, parent.first_child, None
         while node is not None:
             if (text := node.text_content) is not None:
@@ -103,6 +102,7 @@ class _Walk:
             else:
                 self._other(node, tag)
             node = node.next
+        self._depth -= 1
 
     def _phrase(self, node: Node, tag: str, before: str | None) -> str:
         """Read an inline element, and return its classes. `before` are those of an element that it touches."""
@@ -205,6 +205,8 @@ class _Walk:
             self._end_block()
 
     def _end_block(self) -> None:
+        if not self._parts:
+            return
         text = collapsed("".join(self._parts))
         self._parts.clear()
         self._gap = 0
@@ -228,7 +230,8 @@ class _Walk:
     def _heading(self, node: Node, tag: str, _: Attributes) -> None:
         """One that was never closed holds the paragraphs after it too, and those are no headings."""
         outer, self._level, start = self._level, HEADINGS[tag], len(self.outline.blocks)
-        self._read(node)
+        self._children(node)
+        self._end_block()
         self._level = outer
         for number, block in enumerate(self.outline.blocks[start:]):
             if block.shape is Shape.HEADING and len(block.text) > (_LONGEST_SUBTITLE if number else _LONGEST_HEADING):
@@ -247,24 +250,28 @@ class _Walk:
     def _list(self, node: Node, _: str, attributes: Attributes) -> None:
         outer = self._markers, self._list_number
         self._markers, self._list_number = Markers(node, attributes, self._indent), self._list_number or node.mem_id
-        self._read(node)
+        self._children(node)
+        self._end_block()
         self._markers, self._list_number = outer
 
     def _item(self, node: Node, _: str, attributes: Attributes) -> None:
         outer = self._indent
         if self._markers and (mark := self._markers.next(attributes)):
             self._marker, self._indent = self._markers.indent + mark, self._markers.indent + " " * len(mark)
-        self._read(node)
+        self._children(node)
+        self._end_block()
         self._marker, self._indent = "", outer
 
     def _row(self, node: Node, *_: object) -> None:
         if self._rows is not None:
             self._rows.append([])
-        self._read(node)
+        self._children(node)
+        self._end_block()
 
     def _cell(self, node: Node, tag: str, attributes: Attributes) -> None:
         start = len(self.outline.blocks)
-        self._read(node)
+        self._children(node)
+        self._end_block()
         if self._rows:
             self._rows[-1].append(tables.Place(start, len(self.outline.blocks), tag, attributes))
 
@@ -272,7 +279,8 @@ class _Walk:
         outer, start = self._rows, len(self.outline.blocks)
         rows: list[list[tables.Place]] = []
         self._rows, self._lays_out = rows, attributes.get("role") in ("presentation", "none")
-        self._read(node)
+        self._children(node)
+        self._end_block()
         if not self._lays_out and len(self.outline.blocks) > start + 1:
             self._join_cells(node, rows)
         self._rows, self._lays_out = outer, self._lays_out or len(self.outline.blocks) > start

@@ -1,13 +1,11 @@
 """The parts of a page around each block, over which its figures are summed, and the ways through the page's tree."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from webtext.curate.compiled import unless_compiled
 from webtext.curate.extract.markup.outline import Outline
-
-Array = NDArray[Any]
+from webtext.curate.extract.selector import loops
+from webtext.curate.extract.selector.loops import Array
 
 _ANCESTORS = 5
 _WINDOWS = np.array([(-1, 0), (1, 2), (-4, 0), (1, 5), (-12, 13), (-(1 << 30), 0), (1, 1 << 30)])
@@ -55,15 +53,13 @@ class Regions:
 
     def sums(self, amounts: Array) -> Array:
         """[amount, block] -> [amount, region, block]"""
-        running = np.zeros((len(amounts), self._count + 1))
-        np.cumsum(amounts, axis=1, out=running[:, 1:])
-        alike = np.stack([np.bincount(self.paths, amount)[self.paths] for amount in amounts])
-        return np.concatenate([running.take(self._end, 1) - running.take(self._first, 1), alike[:, None]], axis=1)
+        return _sum_over_regions(
+            np.ascontiguousarray(amounts, float), self._first, self._end, self.paths, len(self.starts)
+        )
 
     def over_ancestors(self, values: Array) -> Array:
         """Give each block the sum of the values of all elements around it."""
-        steps = np.bincount(self.starts, values, self._count + 1) - np.bincount(self.ends, values, self._count + 1)
-        return steps.cumsum()[:-1]
+        return _sum_over_spans(np.ascontiguousarray(values, float), self.starts, self.ends, self._count)
 
     def bits_around(self, flags: Array, bits: int) -> Array:
         """[element] -> [bit, block]: how many of the elements around each block have that bit set."""
@@ -87,6 +83,20 @@ class Regions:
         shared = self.over_ancestors(holders) - 1
         spans = (self.ends - self.starts)[holders][shared.astype(np.intp)] / self._count
         return [self.depth[block] - shared, self.depth - shared, self.paths == self.paths[block], spans]
+
+
+@unless_compiled(loops.sum_over_regions)
+def _sum_over_regions(amounts: Array, first: Array, end: Array, paths: Array, path_count: int) -> Array:
+    running = np.zeros((len(amounts), len(paths) + 1))
+    np.cumsum(amounts, axis=1, out=running[:, 1:])
+    alike = np.stack([np.bincount(paths, amount, path_count)[paths] for amount in amounts])
+    return np.concatenate([running.take(end, 1) - running.take(first, 1), alike[:, None]], axis=1)
+
+
+@unless_compiled(loops.sum_over_spans)
+def _sum_over_spans(values: Array, starts: Array, ends: Array, blocks: int) -> Array:
+    steps = np.bincount(starts, values, blocks + 1) - np.bincount(ends, values, blocks + 1)
+    return steps.cumsum()[:-1]
 
 
 def since(block: int, amounts: Array) -> Array:

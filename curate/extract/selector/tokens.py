@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from webtext.curate.compiled import unless_compiled
+from webtext.curate.extract.selector import loops
+from webtext.curate.extract.selector.loops import Array
 from webtext.curate.text.words import WIDE_LETTERS
 
 BUCKET_BITS = 20
@@ -41,37 +44,55 @@ class Words(NamedTuple):
 class Characters:
     def __init__(self, texts: Sequence[str]) -> None:
         joined = "\0".join(["", *texts, ""]).encode("utf-32-le", "surrogatepass")
-        codes = np.frombuffer(joined, np.uint32)
-        kinds, folded = _tables()
-        self._kinds, self._folded = kinds.take(codes, mode="clip"), folded.take(codes, mode="clip")
-        self._ends = np.flatnonzero(codes == 0)  # the first stands before all texts
+        self._codes = np.frombuffer(joined, np.uint32)
+        self._kind_of, self._letter_of = _tables()
+
+    @functools.cached_property
+    def _ends(self) -> NDArray[np.intp]:
+        """The first stands before all texts."""
+        return np.flatnonzero(self._codes == 0)
 
     def counts(self) -> NDArray[np.intp]:
         """Return [kind, text]."""
-        sizes = np.diff(self._ends)
-        cells = np.repeat(np.arange(0, len(sizes) * (END + 1), END + 1), sizes) + self._kinds[1:]
-        return np.bincount(cells, minlength=len(sizes) * (END + 1)).reshape(-1, END + 1).T
+        return _count_kinds(self._codes, self._kind_of, len(self._ends) - 1, END + 1)
 
     def last_kinds(self) -> NDArray[np.uint8]:
-        return self._kinds[self._ends[1:] - 1]
+        return self._kind_of.take(self._codes[self._ends[1:] - 1], mode="clip")
 
     def first_kinds(self) -> NDArray[np.uint8]:
-        return self._kinds[self._ends[:-1] + 1]
+        return self._kind_of.take(self._codes[self._ends[:-1] + 1], mode="clip")
 
     def words(self, split_camel_case: bool = False) -> Words:
         """Case is ignored, and so is which digit stands where."""
-        kind, before = self._kinds[1:], self._kinds[:-1]
-        opens = (before >= WIDE) | (kind == WIDE)
-        if split_camel_case:
-            opens |= (kind == UPPER) & (before == LOWER)
-        starts = np.flatnonzero(opens & (kind <= WIDE))
-        if not len(starts):
-            return Words(starts, starts)
-        # A letter is hashed with the one before it, and what is no letter counts as 0.
-        letters = self._folded
-        pairs = letters[1:] * (np.where(opens, 0, letters[:-1]) >> 9 | 1)
-        hashes = np.add.reduceat(pairs, starts, dtype=np.uint32) * np.uint32(0x9E3779B1)
-        return Words((hashes >> 32 - BUCKET_BITS).astype(np.intp), self._ends.searchsorted(starts, "right") - 1)
+        hashes, texts = _hash_words(self._codes, self._kind_of, self._letter_of, _word_openings(split_camel_case))
+        return Words((hashes * np.uint32(0x9E3779B1) >> 32 - BUCKET_BITS).astype(np.intp), texts)
+
+
+@unless_compiled(loops.count_kinds)
+def _count_kinds(codes: Array, kind_of: Array, texts: int, kinds: int) -> Array:
+    sizes = np.diff(np.flatnonzero(codes == 0))
+    cells = np.repeat(np.arange(0, texts * kinds, kinds), sizes) + kind_of.take(codes[1:], mode="clip")
+    return np.bincount(cells, minlength=texts * kinds).reshape(-1, kinds).T
+
+
+@unless_compiled(loops.hash_words)
+def _hash_words(codes: Array, kind_of: Array, letter_of: Array, opens_word: Array) -> tuple[Array, Array]:
+    """Return each word's hash and text. A letter is hashed with the one before it, and a non-letter counts as 0."""
+    kinds, letters = kind_of.take(codes, mode="clip"), letter_of.take(codes, mode="clip")
+    opens = opens_word.take(kinds[:-1] * len(opens_word) + kinds[1:])
+    starts = np.flatnonzero(opens)
+    pairs = letters[1:] * (np.where(opens, 0, letters[:-1]) >> 9 | 1)
+    texts = np.flatnonzero(codes == 0).searchsorted(starts, "right") - 1
+    return np.add.reduceat(pairs, starts, dtype=np.uint32), texts
+
+
+@functools.cache
+def _word_openings(split_camel_case: bool) -> NDArray[np.uint8]:
+    """Return [kind before, kind]: whether a character opens a word."""
+    before, kind = np.indices((END + 1, END + 1))
+    opens = (kind <= WIDE) & ((before >= WIDE) | (kind == WIDE))
+    opens[LOWER, UPPER] = split_camel_case
+    return np.asarray(opens, np.uint8)
 
 
 def width(counts: NDArray[Any]) -> NDArray[Any]:

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from webtext.curate.compiled import unless_compiled
+from webtext.curate.extract.selector import loops
+
 LEAF_UNIT = 1 << 12  # a leaf of this size adds 1 to the log-odds
 _COLUMNS = 512  # blocks at a time, which bounds the memory
 
@@ -23,13 +26,19 @@ class Trees(NamedTuple):
         return np.concatenate(parts) / LEAF_UNIT
 
     def _sum(self, figures: NDArray[np.float32]) -> NDArray[np.int32]:
-        answers = (figures[self.figures] > self.borders[:, None]).view(np.uint8)
+        answers = np.greater(figures[self.figures], self.borders[:, None], order="C").view(np.uint8)
         leaf = answers[self.questions[-1]]
         for level in self.questions[-2::-1]:
             leaf += leaf
             leaf += answers[level]
-        trees, width = self.leaves.shape
-        return np.asarray(self.leaves.take(leaf + np.arange(0, trees * width, width)[:, None]).sum(0, np.int32))
+        return _add_leaves(self.leaves, leaf)
+
+
+@unless_compiled(loops.add_leaves)
+def _add_leaves(leaves: NDArray[np.int16], reached: NDArray[np.uint8]) -> NDArray[np.int32]:
+    """[tree, leaf] and [tree, block] -> [block]"""
+    trees, width = leaves.shape
+    return np.asarray(leaves.take(reached + np.arange(0, trees * width, width)[:, None]).sum(0, np.int32))
 
 
 def squash(margins: NDArray[np.float64]) -> NDArray[np.float64]:

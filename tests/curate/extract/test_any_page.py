@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
 import webtext
-from tests.support.pages import ENGINES, article
+from tests.support.pages import ATTRIBUTES, ENGINES, TAGS, article
 from tests.support.texts import prose
 from webtext.curate.document import Document
 from webtext.curate.extract.engines import blocks
@@ -22,15 +22,6 @@ from webtext.curate.extract.page import extract_page
 from webtext.curate.extract.selector import model
 from webtext.curate.settings import Writing
 
-TAGS = (  # noqa: SIM905
-    "a b br button code dd div dl figure font form frameset h1 h2 img li math mfrac mi mjx-container msqrt msup nav "
-    "noscript ol p pre script select span sub sup svg table td template textarea th time title tr tt ul x-y xmp"
-).split()
-ATTRIBUTES = [
-    *("", "", "", " hidden", " class", ' href="#a"', " colspan=3 rowspan=2", ' start="-1" reversed', " id=a"),
-    *(f' class="{name}"' for name in ("katex", "line", "lineno", "post", "MathJax", "block", "cm-content", "sup")),
-    *(' type="math/tex"', ' type="math/mml"', ' style="vertical-align:sub"', " alt=''"),
-]
 tags = st.builds("<{}{}>".format, st.sampled_from(TAGS), st.sampled_from(ATTRIBUTES)) | st.sampled_from(TAGS).map(
     "</{}>".format
 )

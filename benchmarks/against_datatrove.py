@@ -20,14 +20,14 @@ COPIES = 10
 PEER = ("datatrove[processing,io]==0.10.1", "langdetect", "lxml_html_clean", "spacy", "tokenizers<1")
 
 
-def peer_python(description: str) -> Path:
-    """Parse the command line, and return the interpreter that has datatrove."""
+def peer_python(description: str, folder: Path = Path("out/datatrove"), packages: tuple[str, ...] = PEER) -> Path:
+    """Parse the command line, and return the interpreter that has these packages."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--peer-env", type=Path, default=Path("out/datatrove"), help="made if it is not there")
+    parser.add_argument("--peer-env", type=Path, default=folder, help="made if it is not there")
     python = (environment := parser.parse_args().peer_env) / "bin" / "python"
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
     return python
 
 

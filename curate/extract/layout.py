@@ -64,13 +64,14 @@ def _fence(code: str, least: int) -> str:
 
 
 def _with_backticks(text: str) -> str:
-    def quoted(code: re.Match[str]) -> str:
-        fence, gap = _fence(code[1], 1), " " if "`" in code[1] else ""
-        return _code(fence + gap, code[1], gap + fence)
+    if CODE_MARK not in text:
+        return text
+    return text.replace(CODE_MARK, "") if text.count(CODE_MARK) % 2 else _INLINE_CODE.sub(_quoted, text)
 
-    if text.count(CODE_MARK) % 2:
-        return text.replace(CODE_MARK, "")
-    return _INLINE_CODE.sub(quoted, text) if CODE_MARK in text else text
+
+def _quoted(code: re.Match[str]) -> str:
+    fence, gap = _fence(code[1], 1), " " if "`" in code[1] else ""
+    return _code(fence + gap, code[1], gap + fence)
 
 
 def _table(rows: list[list[str]]) -> str:

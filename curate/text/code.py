@@ -35,7 +35,8 @@ def quoted_code(text: str) -> Iterator[tuple[int, int]]:
             yield from (match.span() for match in _BACKTICKS.finditer(text, done, opening.start()))
             yield opening.start(), (done := fence.end(1))
             opening = None
-    yield from (match.span() for match in _BACKTICKS.finditer(text, done))
+    if "`" in text:
+        yield from (match.span() for match in _BACKTICKS.finditer(text, done))
 
 
 def looks_like_code(line: str) -> bool:

@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Callable
 
 import ftfy
-from ftfy.chardata import WIDTH_MAP
+from ftfy.badness import is_bad
+from ftfy.chardata import CONTROL_CHARS, HTML_ENTITY_RE, LIGATURES, WIDTH_MAP
 from ftfy.fixes import uncurl_quotes
 
 from webtext.curate.text.code import looks_like_code, split_code
@@ -20,6 +21,8 @@ _CODE = _PROSE._replace(fix_latin_ligatures=False, normalization=None)
 TYPOGRAPHY = "‘’“”–—…•·°£€©®™×«»\xa0áàäçéèêíïñóöúü"
 # In a line of printable ASCII and such typography, without an HTML entity, only the quotes change.
 _COULD_CHANGE = re.compile(rf"[^\t\n -%'-~](?:(?<![&{TYPOGRAPHY}])|(?<=&)#?[0-9A-Za-z]{{1,24}};|(?<!&)[^\x00-\x7f])")
+# Besides mojibake, entities and what is not in NFC, ftfy changes only these.
+_FIXED_BY_FTFY = re.compile(f"[{''.join(map(chr, [*CONTROL_CHARS, *LIGATURES]))}\r\x80-\x9f\u2028\u2029\ud800-\udfff]")
 # These pairs are valid UTF-8 by chance: "21 Å²", "√π", "NESTLÉ®", "Spaß“", and the end of “IRMÃ”.
 _CORRECT_PAIR = re.compile(
     r"((?<![^\W\d])(?<![^\x00-\x7f\xa0])[Å√×Ø÷][¹²³¼½¾°±πΩµ∞](?![^\W\d]|[^\x00-\x7f])"
@@ -50,10 +53,10 @@ def repair(text: str, from_markup: bool = False) -> str:
     for piece, is_code in split_code(text, from_markup):
         if is_code:
             piece = _SURROGATE.sub("\ufffd", piece.replace("\r\n", "\n"))
-            piece = ftfy.fix_encoding(piece) if _WRONGLY_DECODED.search(piece) else piece
+            piece = _without_controls(ftfy.fix_encoding(piece) if _WRONGLY_DECODED.search(piece) else piece)
         else:
             piece, decodes = _fix_prose(piece, decodes, has_cjk)
-        pieces.append(_CONTROL.sub(lambda match: "\n" if match[0] in _PAGE_BREAKS else "", piece))
+        pieces.append(piece)
     if from_markup and len(pieces) > 1 and not pieces[0].strip():  # code at the start keeps its indentation
         return "".join(pieces[1:]).rstrip()
     return "".join(pieces).strip()
@@ -67,9 +70,12 @@ def _fix_prose(text: str, decodes: bool, has_cjk: Callable[[], bool]) -> tuple[s
         if line.isascii() and "&" not in line and line.isprintable():
             continue
         if _COULD_CHANGE.search(line):
-            lines[number] = _fix_line(line.removesuffix("\r") if number + 1 < len(lines) else line, decodes, has_cjk)
-        elif not looks_like_code(line):
-            lines[number] = line.replace("‘", "'").replace("’", "'").replace("“", '"').replace("”", '"')
+            line = line.removesuffix("\r") if number + 1 < len(lines) else line
+            lines[number] = _without_controls(_fix_line(line, decodes, has_cjk))
+        else:
+            straight = line.replace("‘", "'").replace("’", "'").replace("“", '"').replace("”", '"')
+            if straight != line and not looks_like_code(line):
+                lines[number] = straight
     return "\n".join(lines), decodes
 
 
@@ -77,7 +83,7 @@ def _fix_line(line: str, decodes: bool, has_cjk: Callable[[], bool]) -> str:
     is_code = looks_like_code(line)
     config = _CODE if is_code else _WITH_ENTITIES if decodes else _PROSE
     parts = _CORRECT_PAIR.split(line)
-    parts[::2] = (ftfy.fix_text(part, config) for part in parts[::2])
+    parts[::2] = (ftfy.fix_text(part, config) if _needs_ftfy(part) else part for part in parts[::2])
     line = _INVISIBLE.sub("", "".join(parts))
     if is_code:
         return line
@@ -85,3 +91,14 @@ def _fix_line(line: str, decodes: bool, has_cjk: Callable[[], bool]) -> str:
     if _WIDTH.search(line):
         line = line.translate(_CJK_WIDTHS if wide or has_cjk() else WIDTH_MAP)
     return unicodedata.normalize("NFC", line if 4 * wide > len(line) else uncurl_quotes(line))
+
+
+def _needs_ftfy(text: str) -> bool:
+    if len(text) > _PROSE.max_decode_length:  # it would be judged in pieces
+        return True
+    is_suspect = _FIXED_BY_FTFY.search(text) or ("&" in text and HTML_ENTITY_RE.search(text)) or is_bad(text)
+    return bool(is_suspect) or not unicodedata.is_normalized("NFC", text)
+
+
+def _without_controls(text: str) -> str:
+    return _CONTROL.sub(lambda match: "\n" if match[0] in _PAGE_BREAKS else "", text)

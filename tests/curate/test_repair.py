@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from webtext.curate.text.repair import TYPOGRAPHY, repair
+from webtext.curate.text.repair import _WITH_ENTITIES, TYPOGRAPHY, _needs_ftfy, repair
 
 pieces = st.sampled_from(["\n", "\r\n", "plain ", "<", "&amp;", "&lt;b", "&", "Ã©", "â€™", "“", "\x1b[1m", "ﬁ", "Ａ！"])
 
@@ -14,6 +14,18 @@ pieces = st.sampled_from(["\n", "\r\n", "plain ", "<", "&amp;", "&lt;b", "&", "�
 @given(st.lists(pieces | st.sampled_from(TYPOGRAPHY), max_size=25).map("".join))
 def test_prose_is_repaired_as_ftfy_does(text):
     assert repair(text) == ftfy.fix_text(text).strip()
+
+
+@given(st.lists(pieces | st.characters(max_codepoint=0x4FF) | st.sampled_from(TYPOGRAPHY), max_size=4).map("".join))
+def test_a_line_that_is_spared_ftfy_would_not_change(text):
+    for line in text.split("\n"):
+        assert _needs_ftfy(line) or ftfy.fix_text(line, _WITH_ENTITIES) == line
+
+
+def test_no_character_that_is_spared_ftfy_would_change():
+    spared = [line for line in (f"a{chr(code)}b" for code in range(0x20000)) if not _needs_ftfy(line)]
+    assert len(spared) > 120_000
+    assert ftfy.fix_text(text := " ".join(spared), _WITH_ENTITIES) == text
 
 
 def test_lone_typography_is_never_mojibake_to_ftfy():

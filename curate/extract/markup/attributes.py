@@ -17,17 +17,16 @@ _MENU = re.compile("nav|menu|footer|header")
 
 def describe(tag: str, attributes: Attributes) -> tuple[str, str, bool]:
     """Return an element's name and style, as a Box has them, and whether they are those of a menu."""
-    get = attributes.get
-    found = _describe_plainly(tag, get("class"), get("id"))
+    found = _describe_plainly(tag, attributes.get("class"), attributes.get("id"))
     if _TELLING.isdisjoint(attributes):
         return found
-    name = found[0]
+    name, style = found[0], attributes.get("style") or ""
     for key in _ROLES:
-        if value := get(key):
+        if value := attributes.get(key):
             name += f" 0{value[:30]}" if key in ("role", "size") else f" {value[:30]}"
-    if "hidden" in attributes or get("aria-hidden") == "true" or HIDING.search(get("style") or ""):
+    if "hidden" in attributes or attributes.get("aria-hidden") == "true" or display_of("", style) == "none":
         name += " 0hidden"
-    return name, found[1], found[2] or get("role") == "navigation"
+    return name, found[1], found[2] or attributes.get("role") == "navigation"
 
 
 @functools.lru_cache(1 << 14)

@@ -5,10 +5,7 @@ Arrays of figures are [figure, block].
 """
 
 import functools
-import itertools
 import re
-from collections import Counter
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +14,7 @@ from webtext.curate.extract.block import Shape
 from webtext.curate.extract.markup.outline import Outline
 from webtext.curate.extract.markup.page import Page
 from webtext.curate.extract.selector import tokens
+from webtext.curate.extract.selector.columns import block_columns, makeup_columns, numbered
 from webtext.curate.extract.selector.regions import ELEMENTS, NEAREST_ELEMENTS, Array, Regions, since
 from webtext.curate.extract.selector.tokens import Characters, Words
 
@@ -25,7 +23,6 @@ _LARGE_PART = 0.3
 _PROSE = 80  # characters outside links that make a block look like prose
 _OPENING_WORDS = 24
 _TOPIC_BUCKETS = 1 << 13
-_CUT_OFF = ("...", "…", "…]", "...]", "»", "→")
 # What names in the markup say outright. The trees learn what each means on which kind of page.
 _ROLES = {
     role: re.compile(names)
@@ -60,10 +57,6 @@ class Evidence(NamedTuple):
     page_types: Array
 
 
-def _columns(rows: Iterable[tuple[int, ...]], count: int) -> Array:
-    return np.fromiter(itertools.chain.from_iterable(rows), np.int64).reshape(count, -1).T
-
-
 @functools.lru_cache(1 << 14)
 def _roles_of(name: str) -> int:
     """Return a bit for each. Names differ from page to page, but their words recur."""
@@ -85,8 +78,7 @@ class Features:
         outline = page.outline
         blocks, count = outline.blocks, len(outline.blocks)
         self.count, self._index = count, np.arange(count)
-        texts = [block.text for block in blocks]
-        characters = Characters([*texts, page.title, page.description])
+        characters = Characters([block.text for block in blocks] + [page.title, page.description])
         kinds, words = characters.counts()[:, :count], characters.words()
         ends = words.texts.searchsorted(np.arange(count + 3))
         self._topics = Words(words.buckets[: ends[count]] % _TOPIC_BUCKETS, words.texts[: ends[count]])
@@ -95,19 +87,17 @@ class Features:
         self.words = Words(words.buckets[: ends[count]][is_opening], self._topics.texts[is_opening]).with_pairs()
         self.word_scale = 1 / np.sqrt(np.minimum(self._word_counts, _OPENING_WORDS))
 
-        box, linked, bold, italic, links, pictures, controls, rules = _columns(outline.makeup, count)
-        length = np.array([*map(len, texts)])
+        box, linked, bold, italic, links, pictures, controls, rules = makeup_columns(outline)
+        length, shape, level, in_list, is_cut_off, self._first_copy = block_columns(outline)
         self.size = size = np.maximum(tokens.width(kinds), 1).astype(np.float64)
         link_share = np.minimum(linked / length, 1)
         self.plain = plain = size * (1 - link_share)
         self._prose = prose = np.where(plain >= _PROSE, plain, 0)
-        shape, level, in_list = _columns(((block.shape, block.level, block.list_number > 0) for block in blocks), count)
         is_heading = shape == Shape.HEADING
         self.regions = regions = Regions(outline, box, is_heading)
         self._read_names(outline)
 
-        seen, firsts = Counter(texts), {text: number for number, text in reversed([*enumerate(texts)])}
-        copies, self._first_copy = _columns(((seen[text], firsts[text]) for text in texts), count)
+        copies = np.bincount(self._first_copy)[self._first_copy]
         is_repeat = self._first_copy < self._index
         in_title, in_description = (
             self._share_among(words.buckets[ends[at] : ends[at + 1]]) for at in (count, count + 1)
@@ -117,7 +107,6 @@ class Features:
         like_title = title_words + (level == 1) * 4 + is_heading * in_title
         self._headline = headline = int(np.argmax(like_title)) if page.headline is None else page.headline
         is_title_link = (link_share > 0.8) & (size > 25 * np.maximum(links, 1))
-        is_cut_off = np.array([text.endswith(_CUT_OFF) for text in texts])
         before = size.cumsum()
 
         of_the_block = [
@@ -133,14 +122,14 @@ class Features:
             *(self._index - regions.starts[regions.ancestors[0]], regions.ends[regions.ancestors[0]] - self._index),
             rules.cumsum() - rules.cumsum()[regions.starts[regions.ancestors[0]]],
             *self._ways(in_description),
-            *self._roles(outline),
+            *self._roles(),
         ]
         is_article, is_dated = page.meta.get("og:type") == "article", "article:published_time" in page.meta
         shares = (amount.cumsum()[-1] / before[-1] for amount in (plain, prose, size * (regions.cards_alike > 5)))
         of_the_page = np.array([prose.cumsum()[-1] + 1, count, page.headline is None, is_article, is_dated, *shares])
         is_stamp = (size < _PROSE) & (kinds[tokens.DIGIT] > 0)  # such as a date, or a count of replies
         self._fixed = [
-            np.stack([*of_the_block, *of_its_place]),
+            np.array([*of_the_block, *of_its_place]),
             np.repeat(of_the_page[:, None], count, axis=1),
             *self._of_regions(kinds[tokens.STOP], pictures, size * (copies > 1), on_topic * size),
             *self._per_paragraph(is_title_link, is_stamp, is_cut_off),
@@ -149,10 +138,13 @@ class Features:
     def _read_names(self, outline: Outline) -> None:
         starts, ends, sizes = self.regions.starts, self.regions.ends, np.concatenate([[0], self.size.cumsum()])
         self.reach = np.where(ends - starts == 1, 0, 1 + (sizes[ends] - sizes[starts] > _LARGE_PART * sizes[-1]))
-        names, numbers = [*(box.name for box in outline.boxes), *outline.leads], dict[str, int]()
-        self.name_numbers = np.array([numbers.setdefault(name, len(numbers)) for name in names])
-        self.names, self.name_count = Characters([*numbers]).words(split_camel_case=True), len(numbers)
-        self.name_scale = 1 / np.sqrt(np.maximum(np.bincount(self.names.texts, minlength=len(numbers)), 4))
+        self.name_numbers, names = numbered([box.name for box in outline.boxes] + outline.leads)
+        self.names, self.name_count = Characters(names).words(split_camel_case=True), len(names)
+        self.name_scale = 1 / np.sqrt(np.maximum(np.bincount(self.names.texts, minlength=len(names)), 4))
+        # The elements come first, so their names have the lowest numbers.
+        of_boxes = self.name_numbers[: len(starts)]
+        self._box_names = names[: of_boxes.max() + 1]
+        self._box_roles = np.array([*map(_roles_of, self._box_names)])[of_boxes]
 
     def _ways(self, in_description: Array) -> list[Array]:
         """Relate each block to the headline, to the first prose after it, and to the prose most like the summary."""
@@ -164,16 +156,15 @@ class Features:
         ways += [np.full(self.count, figure) for figure in (regions.cards_alike[opening], self._prose[opening])]
         return [*ways, regions.holding(self._headline)[regions.ancestors].sum(axis=0)]
 
-    def _roles(self, outline: Outline) -> list[Array]:
+    def _roles(self) -> list[Array]:
         """Count the elements of each role around a block. Those that hold the headline too say nothing of it."""
-        regions, holds_headline = self.regions, self.regions.holding(self._headline)
-        roles = np.array([_roles_of(box.name) for box in outline.boxes])
+        regions, roles, holds_headline = self.regions, self._box_roles, self.regions.holding(self._headline)
         around = dict(zip(_ROLES, regions.bits_around(roles * ~holds_headline, len(_ROLES)), strict=True))
         # How much prose the page's own text has, for the blocks that seem to be no part of it.
         is_comment, is_article = around["comment"] > 0, roles >> [*_ROLES].index("article") & 1
         own_prose = self._prose * ~is_comment * (self._index > self._headline)
         in_article = regions.over_ancestors(is_article * holds_headline) > 0
-        is_html5 = any(box.name.startswith(("0article", "0main", "0nav", "0section")) for box in outline.boxes)
+        is_html5 = any(name.startswith(("0article", "0main", "0nav", "0section")) for name in self._box_names)
         above_comment = is_comment * own_prose.cumsum()
         beside_article = ~in_article * (own_prose * in_article).cumsum()
         beside_cards = beside_article * (regions.cards_alike > 2)
@@ -185,7 +176,7 @@ class Features:
 
     def _of_regions(self, stops: Array, pictures: Array, copied: Array, on_topic: Array) -> list[Array]:
         amounts = [np.ones(self.count), self.size, self.size - self.plain, self._prose, stops, pictures, copied]
-        sums = self.regions.sums(np.stack([*amounts, on_topic]))
+        sums = self.regions.sums(np.array([*amounts, on_topic]))
         blocks, size, linked, prose, stops, pictures, copied, on_topic = sums
         blocks, size = np.maximum(blocks, 1), np.maximum(size, 1)
         self._size_in = size
@@ -198,7 +189,7 @@ class Features:
 
     def _per_paragraph(self, *signs: Array) -> list[Array]:
         """Comments and teasers have a date, a link or a text that is cut off for each paragraph or two."""
-        paragraphs, *counts = self.regions.sums(np.stack([self._prose > 0, *signs]))[:, [2, 3, *NEAREST_ELEMENTS]]
+        paragraphs, *counts = self.regions.sums(np.array([self._prose > 0, *signs]))[:, [2, 3, *NEAREST_ELEMENTS]]
         return [paragraphs[2:], *(count / (paragraphs + 1) for count in counts)]
 
     def _topic_share(self, stated: Array) -> Array:
@@ -220,7 +211,7 @@ class Features:
     def evidence(self, names: Array, words: Array, asides: Array, page_types: Array) -> Evidence:
         """Apply the weights of the linear models: [reach or lead, bucket], [bucket] twice, and [type, bucket]."""
         found, boxes = self.names, len(self.reach)
-        by_name = np.stack([np.bincount(found.texts, row, self.name_count) for row in names[:, found.buckets]])
+        by_name = np.array([np.bincount(found.texts, row, self.name_count) for row in names[:, found.buckets]])
         scaled = by_name * self.name_scale
         distinct = np.unique(found.buckets)
         return Evidence(
@@ -236,7 +227,7 @@ class Features:
         markup, near = regions.over_ancestors(evidence.boxes) + evidence.leads, regions.over_ancestors(small)
         by_element = np.bincount(regions.outermost, evidence.boxes, len(self.reach))
         chain = by_element[np.concatenate([[regions.own], regions.ancestors])]
-        markup_in, words_in = regions.sums(np.stack([markup, evidence.words]) * self.size) / self._size_in
+        markup_in, words_in = regions.sums(np.array([markup, evidence.words]) * self.size) / self._size_in
         page_markup = (markup * self._prose).cumsum()[-1] / (self._prose.cumsum()[-1] + 1)
         scores = [
             *(markup, near, markup - page_markup, evidence.leads, chain[0], chain[1], chain.min(0), chain.max(0)),
@@ -244,12 +235,12 @@ class Features:
             *(evidence.asides, evidence.asides[regions.heading], *(np.roll(evidence.asides, step) for step in (1, -1))),
             *(np.full(self.count, value) for value in evidence.page_types),
         ]
-        return np.concatenate([*self._fixed, np.stack(scores), markup_in[:4], words_in], dtype=np.float32)
+        return np.concatenate([*self._fixed, np.array(scores), markup_in[:4], words_in], dtype=np.float32)
 
     def next_pass(self, scores: Array) -> Array:
         """Return more figures, from the scores that the pass before gave."""
         regions, kept = self.regions, scores * self.size
-        kept_in, scores_in, blocks_in = regions.sums(np.stack([kept, scores, np.ones(self.count)]))
+        kept_in, scores_in, blocks_in = regions.sums(np.array([kept, scores, np.ones(self.count)]))
         total, is_sure = kept.cumsum()[-1] + 1, (scores > 0.6) & (self.size > 40)
         last = np.maximum.accumulate(np.where(is_sure, self._index, -1000))
         following = np.minimum.accumulate(np.where(is_sure, self._index, self.count + 1000)[::-1])[::-1]

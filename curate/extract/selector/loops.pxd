@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int16_t, int32_t, uint8_t, uint32_t
+from libc.stdint cimport uint8_t, uint32_t
 
 ctypedef Py_ssize_t Index
 
@@ -24,6 +24,3 @@ cpdef sum_over_regions(
 
 @cython.locals(opened=double[::1], closed=double[::1], sums=double[::1], total=double, span=Index, block=Index)
 cpdef sum_over_spans(const double[::1] values, const Index[::1] starts, const Index[::1] ends, Index blocks)
-
-@cython.locals(totals=int32_t[::1], tree=Index, block=Index)
-cpdef add_leaves(const int16_t[:, ::1] leaves, const uint8_t[:, ::1] reached)

@@ -68,11 +68,3 @@ def sum_over_spans(values: Array, starts: Array, ends: Array, blocks: int) -> Ar
         total += opened[block] - closed[block]
         sums[block] = total
     return np.asarray(sums)
-
-
-def add_leaves(leaves: Array, reached: Array) -> Array:
-    totals = np.zeros(reached.shape[1], np.int32)
-    for tree in range(len(leaves)):
-        for block in range(reached.shape[1]):
-            totals[block] += leaves[tree, reached[tree, block]]
-    return np.asarray(totals)

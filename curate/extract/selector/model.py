@@ -77,7 +77,8 @@ def load(file: Path = FILE) -> Model:
         tables = []
         for name in Linear._fields:
             weights = arrays[f"{name}.weights"]
-            tables.append(np.zeros((*weights.shape[:-1], 1 << BUCKET_BITS), weights.dtype))
+            # The weights of one bucket are read together, so they lie side by side.
+            tables.append(np.zeros((*weights.shape[:-1], 1 << BUCKET_BITS), weights.dtype, order="F"))
             tables[-1][..., arrays[f"{name}.buckets"]] = weights
         numbered = sorted({name.partition(".")[0] for name in arrays if name.startswith("layer")})
         layers = tuple(Layer(*(arrays[f"{part}.{name}"] for name in Layer._fields)) for part in numbered)

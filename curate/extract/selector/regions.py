@@ -5,6 +5,7 @@ import numpy as np
 from webtext.curate.compiled import unless_compiled
 from webtext.curate.extract.markup.outline import Outline
 from webtext.curate.extract.selector import loops
+from webtext.curate.extract.selector.columns import box_columns
 from webtext.curate.extract.selector.loops import Array
 
 _ANCESTORS = 5
@@ -19,16 +20,7 @@ class Regions:
     """`box` is the number of each block's element. Wrappers that hold the same blocks count as one, the outermost."""
 
     def __init__(self, outline: Outline, box: Array, is_heading: Array) -> None:
-        parents, starts, ends, _, styles = zip(*outline.boxes, strict=True)
-        outermost, above, depths, paths, path_numbers = [0], [0], [0], [0], dict[tuple[int, str], int]()
-        for number in range(1, len(parents)):
-            parent = parents[number]
-            is_wrapped = starts[number] == starts[parent] and ends[number] == ends[parent]
-            outermost.append(outermost[parent] if is_wrapped else number)
-            above.append(above[parent] if is_wrapped else outermost[parent])
-            depths.append(depths[parent] + (not is_wrapped))
-            paths.append(path_numbers.setdefault((paths[parent], styles[number]), len(path_numbers) + 1))
-        self.starts, self.ends, outer, up, depth, path = np.array([starts, ends, outermost, above, depths, paths])
+        self.starts, self.ends, outer, up, depth, path = box_columns(outline)
         self.outermost, self._is_outermost = outer, outer == np.arange(len(outer))
         self.depth, self.paths, self.own = depth[box], path[box], outer[box]
         self._count, index = len(box), np.arange(len(box))
@@ -36,7 +28,7 @@ class Regions:
         chain = [np.where(self.ends[self.own] - self.starts[self.own] > 1, self.own, up[self.own])]
         for _ in range(_ANCESTORS - 1):
             chain.append(up[chain[-1]])
-        self.ancestors = np.stack(chain)
+        self.ancestors = np.array(chain)
 
         # A block's card is the nearest element around it that is one of several alike.
         alike = np.bincount(path, self._is_outermost & (self.ends - self.starts > 1))[path][self.ancestors]
@@ -53,9 +45,8 @@ class Regions:
 
     def sums(self, amounts: Array) -> Array:
         """[amount, block] -> [amount, region, block]"""
-        return _sum_over_regions(
-            np.ascontiguousarray(amounts, float), self._first, self._end, self.paths, len(self.starts)
-        )
+        amounts = np.ascontiguousarray(amounts, float)
+        return _sum_over_regions(amounts, self._first, self._end, self.paths, len(self.starts))
 
     def over_ancestors(self, values: Array) -> Array:
         """Give each block the sum of the values of all elements around it."""

@@ -1,7 +1,7 @@
 """Coverage-guided fuzzing of the parsers that we wrote. A parser may fail only with its own clear error.
 
 pip install atheris
-python -m tests.fuzz urls|lists|documents|archives|warc|charset|shards -max_total_time=600 -timeout=10
+python -m tests.fuzz urls|lists|documents|archives|warc|charset|pages|texts|shards -max_total_time=600 -timeout=10
 """
 
 import contextlib
@@ -14,16 +14,21 @@ import atheris
 import numpy as np
 
 with atheris.instrument_imports(include=["webtext", "csv"]):
+    from tests.support.pages import article
     from tests.support.runs import read
     from tests.support.texts import pack, warc
     from webtext.core.errors import WebtextError
     from webtext.core.web_file import retry_after
     from webtext.corpus.shards import Shard, index_bytes, token_type
+    from webtext.curate.dedup.shingles import shingles
+    from webtext.curate.dedup.signatures import signature
     from webtext.curate.extract.charset import decode
+    from webtext.curate.extract.page import extract_page
     from webtext.curate.fetch.client import Reply
     from webtext.curate.fetch.replies import redirect_target
     from webtext.curate.links.urls import MalformedUrl, parse_url
     from webtext.curate.sources.streams import Damaged, Unreadable, window_bytes, zstd
+    from webtext.curate.text.repair import repair
 
 FOLDER = Path(tempfile.mkdtemp())
 
@@ -49,6 +54,15 @@ def inputs(data):
 
 def charset(data):
     decode(data).encode()
+
+
+def pages(data):
+    with contextlib.suppress(RecursionError):  # which drops the page
+        extract_page(data, "text/html", "blocks")
+
+
+def texts(data):
+    signature(shingles(repair(data.decode(errors="replace"))))
 
 
 def shards(data):
@@ -87,6 +101,14 @@ TARGETS = {
         charset,
         [b"<meta charset=gbk>\xb0\xa1", b"<!-- --><meta http-equiv=content-type content='charset=koi8-r'>\xe9"],
     ),
+    "pages": (
+        pages,
+        [
+            article("<ol start=3><li>a<br><code>b</code></ol><table><tr><th>c<td colspan=2>中<tr><td>e<td>f").encode(),
+            b"<p><template shadowrootmode=open>a<slot></slot></template><a href=/ class=camelCase>b</a><pre>c",
+        ],
+    ),
+    "texts": (texts, ["One two, three_4 five six.\n中文 İ Ã© &amp; `a`".encode()]),
     "shards": (shards, [index_bytes(np.array([3, 1]), token_type(10))]),
 }
 

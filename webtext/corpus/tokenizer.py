@@ -137,7 +137,7 @@ class Tokenizer:
 
     def _encode(self, text: str) -> NDArray[Any]:
         fast = self._gigatoken
-        if fast is not None and not _DISPUTED.search(text):
+        if fast is not None and (text.isascii() or not _DISPUTED.search(text)):
             tokens = fast.encode(text)
             self._tokens_cached += len(tokens)
             if self._tokens_cached > _TOKENS_PER_CACHE:

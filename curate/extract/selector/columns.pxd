@@ -2,9 +2,6 @@ cimport cython
 
 ctypedef Py_ssize_t Index
 
-@cython.locals(columns=Index[:, ::1], number=Index, field=Index)
-cpdef makeup_columns(outline)
-
 @cython.locals(columns=Index[:, ::1], number=Index, text=str)
 cpdef block_columns(outline)
 

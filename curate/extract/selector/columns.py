@@ -1,9 +1,11 @@
 # cython: wraparound=False
 """Reads an outline's blocks and elements into arrays of whole numbers, with a row for each of their figures."""
 
+import itertools
+
 import numpy as np
 
-from webtext.curate.extract.markup.outline import Makeup, Outline
+from webtext.curate.extract.markup.outline import Outline
 from webtext.curate.extract.selector.loops import Array
 
 _CUT_OFF = ("...", "…", "…]", "...]", "»", "→")
@@ -11,11 +13,7 @@ _CUT_OFF = ("...", "…", "…]", "...]", "»", "→")
 
 def makeup_columns(outline: Outline) -> Array:
     """Return a row for each field of Makeup."""
-    columns = np.empty((len(Makeup._fields), len(outline.makeup)), np.intp)
-    for number, makeup in enumerate(outline.makeup):
-        for field in range(len(columns)):
-            columns[field, number] = makeup[field]
-    return np.asarray(columns)
+    return np.fromiter(itertools.chain.from_iterable(outline.makeup), np.intp).reshape(len(outline.makeup), -1).T
 
 
 def block_columns(outline: Outline) -> Array:

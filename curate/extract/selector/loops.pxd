@@ -21,6 +21,3 @@ cpdef hash_words(
 cpdef sum_over_regions(
     const double[:, ::1] amounts, const Index[:, ::1] first, const Index[:, ::1] end, const Index[::1] paths, Index path_count
 )
-
-@cython.locals(opened=double[::1], closed=double[::1], sums=double[::1], total=double, span=Index, block=Index)
-cpdef sum_over_spans(const double[::1] values, const Index[::1] starts, const Index[::1] ends, Index blocks)

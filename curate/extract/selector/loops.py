@@ -56,15 +56,3 @@ def sum_over_regions(amounts: Array, first: Array, end: Array, paths: Array, pat
         for block in range(blocks):
             sums[amount, regions, block] = by_path[paths[block]]
     return np.asarray(sums)
-
-
-def sum_over_spans(values: Array, starts: Array, ends: Array, blocks: int) -> Array:
-    opened, closed, sums = np.zeros(blocks + 1), np.zeros(blocks + 1), np.empty(blocks)
-    for span in range(len(values)):
-        opened[starts[span]] += values[span]
-        closed[ends[span]] += values[span]
-    total = 0.0
-    for block in range(blocks):
-        total += opened[block] - closed[block]
-        sums[block] = total
-    return np.asarray(sums)

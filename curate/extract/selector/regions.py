@@ -50,7 +50,8 @@ class Regions:
 
     def over_ancestors(self, values: Array) -> Array:
         """Give each block the sum of the values of all elements around it."""
-        return _sum_over_spans(np.ascontiguousarray(values, float), self.starts, self.ends, self._count)
+        steps = np.bincount(self.starts, values, self._count + 1) - np.bincount(self.ends, values, self._count + 1)
+        return steps.cumsum()[:-1]
 
     def bits_around(self, flags: Array, bits: int) -> Array:
         """[element] -> [bit, block]: how many of the elements around each block have that bit set."""
@@ -82,12 +83,6 @@ def _sum_over_regions(amounts: Array, first: Array, end: Array, paths: Array, pa
     np.cumsum(amounts, axis=1, out=running[:, 1:])
     alike = np.stack([np.bincount(paths, amount, path_count)[paths] for amount in amounts])
     return np.concatenate([running.take(end, 1) - running.take(first, 1), alike[:, None]], axis=1)
-
-
-@unless_compiled(loops.sum_over_spans)
-def _sum_over_spans(values: Array, starts: Array, ends: Array, blocks: int) -> Array:
-    steps = np.bincount(starts, values, blocks + 1) - np.bincount(ends, values, blocks + 1)
-    return steps.cumsum()[:-1]
 
 
 def since(block: int, amounts: Array) -> Array:

@@ -8,15 +8,16 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
-compiled = runpy.run_path("curate/compiled.py")
+compiled = runpy.run_path("webtext/curate/compiled.py")
 BINARIES = f"{compiled['PACKAGE']}.{compiled['BINARIES'].name}"
 # Only the .pxd files give C types, so that an annotation means the same compiled or not.
 DIRECTIVES = "language_level=3,annotation_typing=False,auto_pickle=False"
 # Every processor must compute the same bits, so no operation on floats is fused or reordered.
 FLAGS = ["-g0", "-fno-fast-math", "-ffp-contract=off"]
 if "-O" not in os.environ.get("CFLAGS", ""):
-    FLAGS.append("-O3")
+    FLAGS += ["-O2", "-ftree-vectorize"]
 
 
 class Module(Extension):
@@ -42,11 +43,21 @@ class BuildCore(build_ext):
             if file.name.partition(".")[0] not in current:
                 file.unlink()
 
+    def build_extensions(self) -> None:
+        probe = Path(self.build_temp, "probe.c")
+        probe.parent.mkdir(parents=True, exist_ok=True)
+        probe.write_text("#include <Python.h>\n")
+        try:
+            self.compiler.compile([str(probe)], self.build_temp)
+        except CompileError:
+            self.warn("There is no C compiler, or no Python.h. webtext works without them, but more slowly.")
+        else:
+            super().build_extensions()
+
     def build_extension(self, extension: Module) -> None:
         if Path(self.get_ext_fullpath(extension.name)).exists() and not self.force:
             return
         c_file = Path(self.build_temp, f"{extension.module}.c")
-        c_file.parent.mkdir(parents=True, exist_ok=True)
         options = ["--directive", DIRECTIVES, "--module-name", extension.module, "--output-file", c_file]
         subprocess.run([sys.executable, "-m", "cython", *options, *extension.sources], check=True)
         extension.sources = [str(c_file)]

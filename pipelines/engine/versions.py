@@ -17,9 +17,11 @@ _PLUMBING = (
 # The packages that can change a result, by the name under which we import them.
 LIBRARIES = {
     "chardet": ["chardet"],
+    "datasketch": ["datasketch"],
     "duckdb": ["duckdb"],
     "fasttext": ["fasttext-community"],
     "ftfy": ["ftfy"],
+    "gigatoken": ["gigatoken"],
     "idna": ["idna"],
     "langdetect": ["langdetect"],
     "lxml": ["lxml"],
@@ -32,7 +34,6 @@ LIBRARIES = {
     "resiliparse": ["resiliparse"],
     "scipy": ["scipy"],
     "selectolax": ["selectolax"],
-    "tiktoken": ["tiktoken"],
     "tokenizers": ["tokenizers"],
     "transformers": ["transformers"],
     "trafilatura": ["trafilatura", "lxml"],

@@ -1,13 +1,12 @@
 """The parts of a page around each block, over which its figures are summed, and the ways through the page's tree."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from webtext.curate.compiled import unless_compiled
 from webtext.curate.extract.markup.outline import Outline
-
-Array = NDArray[Any]
+from webtext.curate.extract.selector import loops
+from webtext.curate.extract.selector.columns import box_columns
+from webtext.curate.extract.selector.loops import Array
 
 _ANCESTORS = 5
 _WINDOWS = np.array([(-1, 0), (1, 2), (-4, 0), (1, 5), (-12, 13), (-(1 << 30), 0), (1, 1 << 30)])
@@ -21,16 +20,7 @@ class Regions:
     """`box` is the number of each block's element. Wrappers that hold the same blocks count as one, the outermost."""
 
     def __init__(self, outline: Outline, box: Array, is_heading: Array) -> None:
-        parents, starts, ends, _, styles = zip(*outline.boxes, strict=True)
-        outermost, above, depths, paths, path_numbers = [0], [0], [0], [0], dict[tuple[int, str], int]()
-        for number in range(1, len(parents)):
-            parent = parents[number]
-            is_wrapped = starts[number] == starts[parent] and ends[number] == ends[parent]
-            outermost.append(outermost[parent] if is_wrapped else number)
-            above.append(above[parent] if is_wrapped else outermost[parent])
-            depths.append(depths[parent] + (not is_wrapped))
-            paths.append(path_numbers.setdefault((paths[parent], styles[number]), len(path_numbers) + 1))
-        self.starts, self.ends, outer, up, depth, path = np.array([starts, ends, outermost, above, depths, paths])
+        self.starts, self.ends, outer, up, depth, path = box_columns(outline)
         self.outermost, self._is_outermost = outer, outer == np.arange(len(outer))
         self.depth, self.paths, self.own = depth[box], path[box], outer[box]
         self._count, index = len(box), np.arange(len(box))
@@ -38,7 +28,7 @@ class Regions:
         chain = [np.where(self.ends[self.own] - self.starts[self.own] > 1, self.own, up[self.own])]
         for _ in range(_ANCESTORS - 1):
             chain.append(up[chain[-1]])
-        self.ancestors = np.stack(chain)
+        self.ancestors = np.array(chain)
 
         # A block's card is the nearest element around it that is one of several alike.
         alike = np.bincount(path, self._is_outermost & (self.ends - self.starts > 1))[path][self.ancestors]
@@ -55,10 +45,8 @@ class Regions:
 
     def sums(self, amounts: Array) -> Array:
         """[amount, block] -> [amount, region, block]"""
-        running = np.zeros((len(amounts), self._count + 1))
-        np.cumsum(amounts, axis=1, out=running[:, 1:])
-        alike = np.stack([np.bincount(self.paths, amount)[self.paths] for amount in amounts])
-        return np.concatenate([running.take(self._end, 1) - running.take(self._first, 1), alike[:, None]], axis=1)
+        amounts = np.ascontiguousarray(amounts, float)
+        return _sum_over_regions(amounts, self._first, self._end, self.paths, len(self.starts))
 
     def over_ancestors(self, values: Array) -> Array:
         """Give each block the sum of the values of all elements around it."""
@@ -87,6 +75,14 @@ class Regions:
         shared = self.over_ancestors(holders) - 1
         spans = (self.ends - self.starts)[holders][shared.astype(np.intp)] / self._count
         return [self.depth[block] - shared, self.depth - shared, self.paths == self.paths[block], spans]
+
+
+@unless_compiled(loops.sum_over_regions)
+def _sum_over_regions(amounts: Array, first: Array, end: Array, paths: Array, path_count: int) -> Array:
+    running = np.zeros((len(amounts), len(paths) + 1))
+    np.cumsum(amounts, axis=1, out=running[:, 1:])
+    alike = np.stack([np.bincount(paths, amount, path_count)[paths] for amount in amounts])
+    return np.concatenate([running.take(end, 1) - running.take(first, 1), alike[:, None]], axis=1)
 
 
 def since(block: int, amounts: Array) -> Array:

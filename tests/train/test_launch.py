@@ -110,7 +110,8 @@ def test_eight_ranks_killed_in_the_middle_of_a_save_resume_on_three_stages(corpu
     wait_for(lambda: list(run.glob("checkpoints/.step-10*/tokenizer.json")), process)
     ranks_of(process)[0].kill()
     assert "Rank 0 was killed by SIGKILL" in finish(process, 1)
-    assert logged(run)[-1][0] == saved_steps(run)[0] + 5
+    assert saved_steps(run) == [5]
+    assert logged(run)[-1][0] >= 10  # training goes on during a save
 
     assert pretrain(corpus, run, "--pp=3") == 0
     assert_same_curve(run, unbroken)

@@ -107,14 +107,14 @@ def diverted_to(write: Callable[[str], None]) -> Iterator[None]:
     shown = list(logging.root.handlers)
     for handler in shown:
         handler.addFilter(is_for_the_user)
-    logging.root.addHandler(Diverted())
+    logging.root.addHandler(diverted := Diverted())
     try:
         with printing_failures(write), replaced(threading, "excepthook", on_thread_error):
             yield
     finally:
         for handler in shown:
             handler.removeFilter(is_for_the_user)
-        for handler in set(logging.root.handlers) - set(before):
+        for handler in {diverted, *shown} - set(before):
             logging.root.removeHandler(handler)
 
 

@@ -148,7 +148,8 @@ class Flink(Portable):
     def _rest(self, method: str, path: str) -> dict[str, Any]:
         if self._options.flink_master in MAGIC_HOST_NAMES:
             return {}
-        return _ask(method, f"{FlinkRunner.add_http_scheme(self._options.flink_master)}/{path}")
+        master = FlinkRunner.add_http_scheme(self._options.flink_master)
+        return _ask(method, f"{master}/{path}", seconds=60)  # it answers late while it sets up a job
 
     def _job_server(self, options: PipelineOptions) -> SubprocessJobServer | None:
         is_uber_jar = self._options.flink_submit_uber_jar and self._options.flink_master not in MAGIC_HOST_NAMES
@@ -175,7 +176,7 @@ class Spark(Portable):
         if master.scheme != "spark" or "," in master.netloc:
             return None
         host, _, port = master.netloc.rpartition(":")
-        state = _ask("GET", f"http://{host}:{_SPARK_UI_PORT}/json/")
+        state = _ask("GET", f"http://{host}:{_SPARK_UI_PORT}/json/", seconds=5)
         return state.get("cores") if str(state.get("url")).endswith(f":{port}") else None
 
     def _size_flags(self) -> list[str]:
@@ -194,8 +195,8 @@ def _without_deadline(make_handle: Callable[..., JobServiceHandle], *arguments: 
     return handle
 
 
-def _ask(method: str, url: str) -> dict[str, Any]:
+def _ask(method: str, url: str, seconds: float) -> dict[str, Any]:
     try:
-        return dict(requests.request(method, url, timeout=5).json())
+        return dict(requests.request(method, url, timeout=seconds).json())
     except (requests.RequestException, ValueError, TypeError):
         return {}

@@ -103,7 +103,8 @@ class _Cluster(contextlib.ExitStack):
     def replace_pool(self):
         self._pool.close()
         command = [sys.executable, "-P", *self._webtext, "workers"]
-        self._pool.enter_context(running(command, self.folder / "pool.log", 50000))
+        variables = os.environ | {"PYTHONPATH": str(ROOT)}  # a user's own pipeline needs its modules on the workers
+        self._pool.enter_context(running(command, self.folder / "pool.log", 50000, env=variables))
 
 
 class Flink(_Cluster):

@@ -89,20 +89,21 @@ class _Attempt:
     def _watch(self, wait: Callable[[], None], logged: int) -> Failure | None:
         """The wait has a thread to itself: Beam reports nothing until a job ends, and cannot be interrupted."""
         errors: list[BaseException] = []
+        ended = threading.Event()  # after a Ctrl-C during its `join`, a thread would pass for ended
 
         def wait_and_catch() -> None:
             try:
                 wait()
             except BaseException as error:
                 errors.append(error)
+            ended.set()
 
         self._submitted_at = self._heard_at = time.monotonic()
         thread = threading.Thread(target=wait_and_catch, daemon=True)
         thread.start()
         try:
             while True:
-                thread.join(0.25 if self._job.folder.is_local else 2.0)
-                has_ended = not thread.is_alive()
+                has_ended = ended.wait(0.25 if self._job.folder.is_local else 2.0)
                 if has_ended and not errors:
                     return None
                 self._read_news()
@@ -113,7 +114,7 @@ class _Attempt:
                     raise WorkerLost(f"Beam could not run the job: {self._runner.log.explain(errors[0], logged)}")
                 self._tell_of_waiting()
         finally:
-            if thread.is_alive() or errors:
+            if errors or not ended.is_set():
                 self._runner.abort(thread)
 
     def _read_news(self) -> None:

@@ -28,6 +28,7 @@ class Reason(StrEnum):
     TRUNCATED = "truncated"
     NOT_TEXT = "not_text"
     DEAD_PAGE = "dead_page"
+    ADULT = "adult"
     EXTRACT_FAILED = "extract_failed"
     NO_TEXT = "no_text"
     LANGUAGE = "language"

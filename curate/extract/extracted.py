@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from webtext.core.errors import WebtextError
 from webtext.curate.document import Document
-from webtext.curate.extract import garbled, wikipedia
+from webtext.curate.extract import adult, garbled, wikipedia
 from webtext.curate.extract.block import Block
 from webtext.curate.extract.layout import in_format
 from webtext.curate.records import Drop, Reason
@@ -35,6 +35,7 @@ class Extracted:
     drop: Drop | None = None
     wikipedia: Drop | None = None
     dead_page: Drop | None = None
+    adult_mark: Drop | None = None
     blocks: list[Block] = field(default_factory=list, compare=False)  # kept and dropped, if they were asked for
     address: str = ""  # the canonical one. It is the page's own claim, so it never makes a link a duplicate
 
@@ -57,6 +58,8 @@ class Extracted:
     def check(self, settings: FilterSettings, text: str) -> Drop | None:
         """Apply what extraction found. `text` is the final one."""
         found = self.drop or (settings.wikipedia and self.wikipedia) or (settings.dead_pages and self.dead_page)
+        found = found or (settings.adult != "off" and self.adult_mark)
+        found = found or (settings.adult == "text" and adult.check_text(text))
         return found or (garbled.check_text(text) if text.strip() else Drop(Reason.NO_TEXT, "no main text"))
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from webtext.curate.extract import charset, dead_page, limits, media, opt_out, wikipedia
+from webtext.curate.extract import adult, charset, dead_page, limits, media, opt_out, wikipedia
 from webtext.curate.extract.dates import find_date
 from webtext.curate.extract.engines import ENGINES
 from webtext.curate.extract.extracted import Extracted, Medium, from_plain_text
@@ -37,6 +37,7 @@ def _from_html(html: str, engine: Engine) -> Extracted:
     if drop := limits.check_tree(tree):
         return Extracted(drop=drop)
     copy = wikipedia.check_page(tree) if wikipedia.is_mentioned(html) else None
+    statement = adult.check_statements(tree) if adult.may_state_it(html) else None  # before Page changes the tree
     page = Page(tree)
     if drop := opt_out.check_meta_tags(page.meta_tags):
         return Extracted(drop=drop)
@@ -48,7 +49,8 @@ def _from_html(html: str, engine: Engine) -> Extracted:
     text = lay_out(blocks)
     headings = [block.text for block in page.outline.blocks if block.level == 1][:1]
     dead = dead_page.check_page(page.title, headings, in_format(text, "text").replace(CODE_MARK, ""))
-    return Extracted(text, Medium.HTML, title, date, None, copy, dead, blocks, _web_address(page.address))
+    marked = adult.check_meta_tags(page.meta_tags) or statement
+    return Extracted(text, Medium.HTML, title, date, None, copy, dead, marked, blocks, _web_address(page.address))
 
 
 def _web_address(stated: str) -> str:

@@ -36,6 +36,7 @@ MEANINGS = {
     Reason.TRUNCATED: "only the first part of the page arrived",
     Reason.NOT_TEXT: "neither HTML nor plain text, nor a PDF that is read",
     Reason.DEAD_PAGE: "the page is gone, though the server answered",
+    Reason.ADULT: "an adult page, by filter.adult",
     Reason.EXTRACT_FAILED: "extraction was stopped",
     Reason.NO_TEXT: "it has no main text",
     Reason.TOO_SHORT: "fewer tokens than filter.min_tokens",

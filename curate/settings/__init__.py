@@ -151,6 +151,7 @@ class FilterSettings:
     min_tokens: int = 128
     wikipedia: bool = True
     dead_pages: bool = True
+    adult: Literal["marked", "text", "off"] = "marked"
     custom: tuple[str, ...] = field(default=(), metadata=PATH)  # FILE.py:NAME
     stages: tuple[str, ...] = field(default=(), metadata=PATH)  # likewise
 

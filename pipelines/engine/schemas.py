@@ -64,7 +64,8 @@ EXTRACTED = pa.schema(
         "medium": pa.string(),  # these three are null in a store of version 1
         "title": pa.string(),
         "date": pa.string(),
-        "address": pa.string(),  # null in a store from before it was looked for
+        "address": pa.string(),  # these two are null in a store from before they were looked for
+        "adult": pa.string(),  # how the page marks itself so
     }
 )
 # "documents", by the hash of their text. Text is tokenized once, and the tokens travel with it.

@@ -185,7 +185,7 @@ def _filter(out: Output, pages: Iterable[tuple[PageText, Document]], filters: Sh
             row: dict[str, Any] = {"key": page.key, "detail": detail, "counts": json.dumps(counts) if counts else None}
             row["address"] = page.extracted.address or None
             if drop:
-                excerpt = _excerpt(chain, document, page.document.text)
+                excerpt = None if drop.reason is Reason.ADULT else _excerpt(chain, document, page.document.text)
                 row |= {"text_key": page.key, "reason": drop.reason, "rule": drop.rule or None, "excerpt": excerpt}
                 row["tokens"] = chain.count_tokens(document.text) or None
                 row["fingerprint"] = _fingerprint(chain, document)

@@ -25,7 +25,7 @@ class PageText(NamedTuple):
 def as_row(key: bytes, extracted: Extracted) -> tuple[Any, ...]:
     """Return a row of EXTRACTED."""
     findings = (drop and drop.detail for drop in (extracted.wikipedia, extracted.dead_page))
-    stated = extracted.title, extracted.date, extracted.address or None
+    stated = extracted.title, extracted.date, extracted.address or None, extracted.adult_mark and extracted.adult_mark.detail
     return key, extracted.text, *(extracted.drop or (None, None))[:2], *findings, extracted.medium, *stated
 
 
@@ -34,11 +34,13 @@ def from_row(row: dict[str, Any], origin: Document, writing: Writing) -> PageTex
         (row["reason"], row["detail"]),
         (Reason.WIKIPEDIA, row["wikipedia"]),
         (Reason.DEAD_PAGE, row["dead_page"]),
+        (Reason.ADULT, row["adult"]),
     )
-    drop, wikipedia, dead_page = (Drop(Reason(why), detail) if why and detail else None for why, detail in findings)
+    drops = [Drop(Reason(why), detail) if why and detail else None for why, detail in findings]
+    drop, wikipedia, dead_page, adult = drops
     medium = Medium(row["medium"]) if row["medium"] else None
     text, title, date, address = (row[name] or "" for name in ("text", "title", "date", "address"))
-    extracted = Extracted(text, medium, title, date, drop, wikipedia, dead_page, address=address)
+    extracted = Extracted(text, medium, title, date, drop, wikipedia, dead_page, adult, address=address)
     return PageText(row["key"], extracted, extracted.as_document(origin, writing))
 
 

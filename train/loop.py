@@ -94,8 +94,9 @@ def _run(spec: RunSpec, display: Display, mesh: Mesh) -> tuple[TrainingResult, w
         saver = cleanup.enter_context(contextlib.closing(Saver(loop.trainer, spec.corpus, spec.run, loop.saved)))
         try:
             interrupted = loop.train(stop, saver)
-        except Diverged:  # on all ranks at once, so they can still complete an earlier step's save
-            saver.finish()
+        except BaseException as failure:
+            if mesh.world.size == 1 or isinstance(failure, Diverged):  # all ranks are here, so a save can be completed
+                saver.finish()
             raise
         return TrainingResult(spec.settings, loop.trainer.state, interrupted), weakref.ref(loop.trainer)
 

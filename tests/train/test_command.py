@@ -20,6 +20,7 @@ from webtext.train.launch.machine import Machine
 from webtext.train.metrics import throughput
 from webtext.train.parallel.layout import Constraints
 from webtext.train.presets import PRESETS, default_training, preset_model
+from webtext.train.step import Trainer
 from webtext.train.run_folder import claim
 from webtext.train.settings import SETTING_TYPES, Layout
 
@@ -43,6 +44,19 @@ def test_the_page_is_written_at_a_checkpoint_and_at_the_end_and_never_stops_a_ru
         assert pretrain(corpus, run, "--steps=3", train__save_every=1) == 0
     assert write_page.call_count == 2 and "Cannot write" in capsys.readouterr().err
     assert saved_steps(run) == [3, 2, 1] and (unbroken / "report.html").exists()
+
+
+def test_a_failed_step_does_not_lose_the_save_that_is_under_way(corpus, run):
+    real = Trainer.step
+
+    def step(trainer, *arguments):
+        if trainer.state.step == 6:
+            raise KeyboardInterrupt
+        return real(trainer, *arguments)
+
+    with mock.patch.object(Trainer, "step", step), mock.patch("webtext.train.loop.Saver.poll"):  # as on a slow disk
+        assert pretrain(corpus, run) == 1
+    assert saved_steps(run) == [5]
 
 
 def test_a_corpus_with_no_validation_text_trains(tmp_path, run, capsys):

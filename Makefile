@@ -26,6 +26,10 @@ pretrain: $(VENV)/.train
 	$(BIN)/webtext pretrain $(if $(filter --data --data=%,$(ARGS)),,--data "$(DATA)") --out "$(RUN)" $(LAYOUT) $(ARGS)
 	$(if $(filter --dry-run --help -h,$(ARGS)),,$(BIN)/webtext generate "$(RUN)" --prompt "The" --max-tokens 40 --seed 0)
 
+# The tests start hundreds of processes, which should neither compile our source again nor fight over the cores.
+test test-slow test-clusters: export PYTHONDONTWRITEBYTECODE =
+test test-slow test-clusters: export OMP_NUM_THREADS = 1
+
 test: $(VENV)/.dev $(COMPILED)
 	$(BIN)/python -m pytest -m "not slow and not cluster" -n 2 --dist worksteal $(ARGS)
 

@@ -30,10 +30,7 @@ class Labelled(NamedTuple):
 
     @property
     def site(self) -> str:
-        labels = (urlsplit(self.url).hostname or "").split(".")
-        return ".".join(
-            labels[-3 if len(labels) > 2 and len(labels[-1]) == 2 and labels[-2] in _UNDER_A_COUNTRY else -2 :]
-        )
+        return site_of(self.url)
 
     @property
     def is_for_training(self) -> bool:
@@ -48,6 +45,12 @@ class Labelled(NamedTuple):
 
     def score(self, text: str) -> "Score":
         return score(text, self.text, by_characters=self.page_set == "world")
+
+
+def site_of(url: str) -> str:
+    labels = (urlsplit(url).hostname or "").split(".")
+    is_under_a_country = len(labels) > 2 and len(labels[-1]) == 2 and labels[-2] in _UNDER_A_COUNTRY
+    return ".".join(labels[-3 if is_under_a_country else -2 :])
 
 
 def read_pages(name: str) -> Iterator[tuple[str, bytes]]:

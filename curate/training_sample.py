@@ -11,11 +11,13 @@ from webtext.corpus.tokenizer import load_tokenizer
 from webtext.curate.document import Document, Notes
 from webtext.curate.extract.sandbox import borrow_sandbox
 from webtext.curate.filters.chain import Chain
-from webtext.curate.filters.selection import Selection
+from webtext.curate.filters.selection import Files, Selection
 from webtext.curate.links.rules import LinkRules
 from webtext.curate.links.urls import MalformedUrl, parse_url
 from webtext.curate.metadata import parse
 from webtext.curate.records import Drop, Kind, Reason, Record, hash_key
+from webtext.curate.scores.base import BATCH, first_failure
+from webtext.curate.scores.choice import score_limits, scorers
 from webtext.curate.settings import CurationSettings
 from webtext.curate.sources.inputs import InputFile, find_inputs
 from webtext.curate.sources.reader import Reader
@@ -84,6 +86,19 @@ def draw_sample(
             if len(kept) > limit:
                 del kept[heapq.heappop(highest)]
     return Sample({hash_key(kept[key].text): kept[key] for key in sorted(kept)}, dropped)
+
+
+def with_score_limits(examples: Sequence[Example], settings: CurationSettings) -> list[Example]:
+    """A run also drops what fails a score's limit."""
+    limits, documents = score_limits(settings), [example.document for example in examples]
+    for scorer in (scorer for scorer in scorers(settings) if scorer.name in limits):
+        scorer.setup(scorer.prepare(Files()))
+        batches = (documents[start : start + BATCH] for start in range(0, len(documents), BATCH))
+        documents = [document for batch in batches for document in scorer.apply_batch(batch)]
+    return [
+        example._replace(passes=example.passes and not first_failure(limits, document.scores))
+        for example, document in zip(examples, documents, strict=True)
+    ]
 
 
 def count_kept(examples: Sequence[Example], chain: Chain) -> tuple[int, int]:

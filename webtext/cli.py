@@ -17,7 +17,7 @@ COMMANDS = {
     "extract": "print the main text of a page",
     "explain": "tell what became of one link or document",
     "verify": "check a corpus's hashes, totals and tokens",
-    "classifier": "train a quality classifier from good and ordinary documents",
+    "classifier": "train a fast scorer from good and ordinary documents, or from a slow scorer",
     "compare": "show how corpora differ, and which trains the better model",
     "plan": "size a training run: layout, memory, time and cost",
     "pretrain": "train a GPT on a corpus",

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from webtext.core.errors import UsageError, check_version
 from webtext.core.storage import Location
+from webtext.curate.classifier.sketch import BUCKETS, Sketch, sketch
 from webtext.curate.dedup.shingles import mix
 from webtext.curate.text.words import whole_words
 
 FORMAT_VERSION = 2
-BUCKETS = 1 << 20
 _HEADER = b"webtext.classifier"
 
 
@@ -61,11 +61,13 @@ class Regression:
     idf: NDArray[np.float32]  # [bucket]; 0 for those that training met too seldom
     weights: NDArray[np.float32]  # [bucket]
     bias: float
+    shape_weights: Sequence[float] = ()
 
-    def score(self, buckets: NDArray[np.int32]) -> float:
-        """Return the chance that the text is of the good kind, if both kinds are equally common."""
-        idf = self.idf[buckets].astype(np.float64)
-        logit = self.bias + (idf * self.weights[buckets]).sum() / (math.sqrt((idf * idf).sum()) or 1)
+    def score(self, text: Sketch) -> float:
+        """Return a number from 0 to 1: of two kinds that are equally common, the chance of the good one."""
+        idf = self.idf[text.buckets].astype(np.float64)
+        logit = self.bias + (idf * self.weights[text.buckets]).sum() / (math.sqrt((idf * idf).sum()) or 1)
+        logit += (text.shape * self.shape_weights).sum()
         return round(0.5 + math.tanh(logit / 2) / 2, 6)  # the last digits could differ between processors
 
 
@@ -73,18 +75,25 @@ class Regression:
 class Classifier:
     """One regression for each fold of all texts, which has learnt from the other folds alone (cross-fitting).
 
-    So a text gets the score of a new one, even if it was among the examples.
+    So a text gets the score of a new one, even if it was among the examples. One that has learnt from scores, and not
+    from two kinds of text, has a single regression, which reads only a sketch.
     """
 
     folds: Sequence[Regression]
     run_words: int = 0  # of `fold_of`
+    span: tuple[float, float] | None = None  # of the scores that it has learnt from
 
     def score(self, text: str) -> float:
-        return self.folds[fold_of(text, len(self.folds), self.run_words)].score(features(text))
+        if self.span:
+            lowest, highest = self.span
+            return lowest + (highest - lowest) * self.folds[0].score(sketch(text))
+        return self.folds[fold_of(text, len(self.folds), self.run_words)].score(Sketch(features(text)))
 
     def to_bytes(self, training: dict[str, Any]) -> bytes:
         header = {"format_version": FORMAT_VERSION, "bias": [regression.bias for regression in self.folds]}
         header |= {"run_words": self.run_words, "training": training}
+        if self.span:
+            header |= {"span": self.span, "shape_weights": self.folds[0].shape_weights}
         parts = []
         for number, regression in enumerate(self.folds):
             known = np.flatnonzero(regression.idf).astype(np.int32)
@@ -108,6 +117,10 @@ class Classifier:
             idf, weights = np.zeros((2, len(biases), BUCKETS), np.float32)
             places = fold, table["bucket"].to_numpy()
             idf[places], weights[places] = table["rarity"].to_numpy(), table["weight"].to_numpy()
+            if "span" in header:
+                lowest, highest = map(float, header["span"])
+                shape_weights = list(map(float, header["shape_weights"]))
+                return cls([Regression(idf[0], weights[0], float(biases[0]), shape_weights)], span=(lowest, highest))
             return cls(list(map(Regression, idf, weights, map(float, biases))), run_words)
         except (OSError, pa.ArrowException, KeyError, TypeError, ValueError, IndexError) as error:
             raise UsageError(f"{name} is damaged, or is no file from `webtext classifier` ({error!r:.200}).") from error

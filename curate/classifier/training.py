@@ -1,17 +1,20 @@
 """Fits the classifier, and measures it on documents that it did not see."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, sparse, special, stats
 
 from webtext.core.errors import WebtextError
-from webtext.curate.classifier.model import BUCKETS, Classifier, Regression, features, fold_of
+from webtext.curate.classifier.model import Classifier, Regression, features, fold_of
+from webtext.curate.classifier.sketch import BUCKETS, Sketch
 
 Examples = Sequence[NDArray[np.int32]]  # the features of each document
 
 _PRIOR_VARIANCE = 10.0  # of each weight
+_SHAPE_SCALE = 0.07  # of each standardized figure, beside a vector of words of length 1
 _FOLDS = 5
 _RUN_WORDS = 8
 
@@ -26,7 +29,7 @@ def train(good: Sequence[str], ordinary: Sequence[str]) -> tuple[Classifier, flo
     regressions: list[Regression] = []
     for held_out in range(_FOLDS):
         regressions += fit(*([buckets for fold, buckets in kind if fold != held_out] for kind in kinds)).folds
-    high, low = ([regressions[fold].score(buckets) for fold, buckets in kind] for kind in kinds)
+    high, low = ([regressions[fold].score(Sketch(buckets)) for fold, buckets in kind] for kind in kinds)
     return Classifier(regressions, run_words), float(stats.mannwhitneyu(high, low).statistic / (len(high) * len(low)))
 
 
@@ -42,22 +45,44 @@ def _into_folds(*kinds: Sequence[str]) -> tuple[int, list[list[int]]]:
 def fit(good: Examples, ordinary: Examples) -> Classifier:
     """Fit one fold. Both kinds weigh the same, however many there are of each."""
     examples, sizes = [*good, *ordinary], [len(good), len(ordinary)]
-    buckets, offsets = np.concatenate(examples), np.cumsum([0, *map(len, examples)])
+    shares = np.repeat(len(examples) / 2 / np.array(sizes), sizes)
+    return Classifier([_regress([Sketch(buckets) for buckets in examples], np.repeat([1.0, 0.0], sizes), shares)])
+
+
+def fit_scores(
+    sketches: Sequence[Sketch], scores: NDArray[np.float64], shares: NDArray[np.float64] | None = None
+) -> Classifier:
+    """Learn to give these scores. `shares` says how much each example weighs."""
+    lowest, highest = np.quantile(scores, [0.001, 0.999]).tolist()  # an outlier would squeeze all others together
+    if lowest == highest:
+        lowest, highest = float(scores.min()), float(scores.max())
+    targets = np.clip((scores - lowest) / (highest - lowest), 0, 1)
+    regression = _regress(sketches, targets, np.ones(len(scores)) if shares is None else shares)
+    coarse = np.round(regression.weights * 256) / 256  # which halves the file
+    return Classifier([replace(regression, weights=coarse)], span=(lowest, highest))
+
+
+def _regress(examples: Sequence[Sketch], targets: NDArray[np.float64], shares: NDArray[np.float64]) -> Regression:
+    """Logistic regression on targets from 0 to 1."""
+    buckets = np.concatenate([example.buckets for example in examples])
+    offsets = np.cumsum([0, *(len(example.buckets) for example in examples)])
     met = np.bincount(buckets, minlength=BUCKETS)
     idf = np.where(met > 1, 1 + np.log(len(examples) / np.maximum(met, 1)), 0).astype(np.float32)
     known = np.flatnonzero(idf)
-    matrix = sparse.csr_array((idf[buckets], buckets, offsets), (len(examples), BUCKETS))[:, known]
-    matrix.data /= np.repeat(sparse.linalg.norm(matrix, axis=1), np.diff(matrix.indptr))
-    signs, shares = np.repeat([1.0, -1.0], sizes), np.repeat(len(examples) / 2 / np.array(sizes), sizes)
+    words = sparse.csr_array((idf[buckets], buckets, offsets), (len(examples), BUCKETS))[:, known]
+    words.data /= np.repeat(sparse.linalg.norm(words, axis=1), np.diff(words.indptr))
+    shapes = np.array([example.shape for example in examples])
+    centre, scale = shapes.mean(0), _SHAPE_SCALE / np.maximum(shapes.std(0), 0.01)
+    matrix = sparse.hstack([words, sparse.csr_array((shapes - centre) * scale)], "csr", np.float32)
 
     def loss(parameters: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         weights, bias = parameters[:-1], parameters[-1]
-        margins = signs * (matrix @ weights.astype(np.float32) + bias)
-        gradient = -shares * signs * special.expit(-margins)
-        value = shares @ np.logaddexp(0, -margins) + weights @ weights / (2 * _PRIOR_VARIANCE)
+        logits = (matrix @ weights.astype(np.float32)).astype(np.float64) + bias
+        gradient = shares * (special.expit(logits) - targets)
+        value = shares @ (np.logaddexp(0, logits) - targets * logits) + weights @ weights / (2 * _PRIOR_VARIANCE)
         return value, np.append(gradient.astype(np.float32) @ matrix + weights / _PRIOR_VARIANCE, gradient.sum())
 
-    best = optimize.minimize(loss, np.zeros(len(known) + 1), jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x
-    weights = np.zeros(BUCKETS, np.float32)
-    weights[known] = best[:-1]
-    return Classifier([Regression(idf, weights, float(best[-1]))])
+    best = optimize.minimize(loss, np.zeros(matrix.shape[1] + 1), jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x
+    weights, shape_weights = np.zeros(BUCKETS, np.float32), best[len(known) : -1] * scale
+    weights[known] = best[: len(known)]
+    return Regression(idf, weights, float(best[-1] - centre @ shape_weights), shape_weights.tolist())

@@ -27,9 +27,10 @@ _AGES = re.compile(r"\b(?:all|any) .{0,120}\b(?:this|our|the) (?:web ?)?site\b.{
 
 # Words that medicine, sex education and the news have next to no use for.
 _TRADE = (
-    r"blow ?jobs?|hand ?jobs?|foot ?jobs?|cum ?shots?|cum(?! laude)|creampie[sd]?|gang ?bang(?:s|ed)?|bukkake|deep ?throat\w*"
-    r"|[mg]ilfs?|hentai|shemales?|twinks?|bbw|xxx (?:videos?|movies?|pics?|tube|sex|porn)|pornos?|porn ?stars?|cam ?girls?|sex ?cams?|sex ?dates?|upskirts?"
-    r"|busty|titties|pussies|cuckolds?|femdom|fisting|jerk(?:ing)? off|(?:in|out)calls?|call girls?"
+    r"blow ?jobs?|hand ?jobs?|foot ?jobs?|cum ?shots?|cum(?! laude)|creampie[sd]?|gang ?bang(?:s|ed)?|bukkake"
+    r"|deep ?throat\w*|[mg]ilfs?|hentai|shemales?|twinks?|bbw|xxx (?:videos?|movies?|pics?|tube|sex|porn)|pornos?"
+    r"|porn ?stars?|cam ?girls?|sex ?cams?|sex ?dates?|upskirts?|busty|titties|pussies|cuckolds?|femdom|fisting"
+    r"|jerk(?:ing)? off|(?:in|out)calls?|call girls?"
 )
 # These also stand in swearing, in innocent senses, and in writing about sex. They count only beside the others.
 _COARSE = (

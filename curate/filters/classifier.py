@@ -36,26 +36,27 @@ class QualityClassifier(Filter):
         super().__init__(settings)
         require(
             self.is_on or self.settings.keep == "threshold",
-            "This recipe keeps documents by a quality classifier, and has none. Train one with `webtext classifier "
-            "--good INPUT --ordinary INPUT --out FILE`, then add --set classifier.model=FILE.",
+            "classifier.keep needs a classifier. Train one with `webtext classifier --good INPUT --ordinary INPUT "
+            "--out FILE`, then add --set classifier.model=FILE.",
         )
 
     @property
     def is_on(self) -> bool:
         return bool(self.settings.model)
 
-    def prepare(self, files: UserFiles, setting: str = "classifier.model") -> dict[str, bytes]:
-        Classifier.from_bytes(model := files.read(setting, self.settings.model), self.settings.model)
+    def prepare(self, files: UserFiles) -> dict[str, bytes]:
+        model = files.read("classifier.model", self.settings.model)
+        require(
+            not Classifier.from_bytes(model, self.settings.model).span,
+            f"classifier.model: {self.settings.model} imitates a score. Give it as score.NAME.model.",
+        )
         return {"model": model}
 
     def setup(self, files: Mapping[str, bytes]) -> None:
         self._classifier = Classifier.from_bytes(files["model"], "classifier.model")
 
-    def score(self, text: str) -> float:
-        return self._classifier.score(text)
-
     def apply(self, document: Document) -> Verdict:
-        settings, score = self.settings, self.score(document.text)
+        settings, score = self.settings, self._classifier.score(document.text)
         needed = settings.threshold if settings.keep == "threshold" else 1 - _pareto(document.text, settings)
         if score < needed:
             return low_quality(f"classifier.{settings.keep}", beyond(score, round(needed, 6)))

@@ -18,9 +18,11 @@ Scores = Sequence[float | None]  # of one document, in the order of the scorer's
 
 
 def first_failure(limits: Mapping[str, ScoreSettings], scores: Mapping[str, float | None]) -> Drop | None:
-    """A document without a score fails any limit, as it does in SQL."""
+    """A document without a score fails any limit, as it does in SQL, unless the settings keep it."""
     for name, settings in limits.items():
         score = scores.get(name)
+        if score is None and settings.keep_unscored:
+            continue
         for end, limit in (("min", settings.min), ("max", settings.max)):
             if limit is not None and (score is None or (score < limit if end == "min" else score > limit)):
                 return low_quality(f"score.{name}.{end}", "no score" if score is None else beyond(score, limit))

@@ -2,12 +2,14 @@
 
 import os
 import re
+from dataclasses import replace
 
 from webtext.core.errors import UsageError, require
 from webtext.core.storage import Location
 from webtext.curate.filters.custom import CustomFilter
 from webtext.curate.filters.fineweb import FineWeb
 from webtext.curate.scores.base import Scorer
+from webtext.curate.scores.builtin import BUILTIN, BuiltinQuality
 from webtext.curate.scores.custom import CustomScorer
 from webtext.curate.scores.measures import RuleMeasures
 from webtext.curate.scores.ngrams import FASTTEXT_MAGIC, FastText, OurClassifier
@@ -17,8 +19,8 @@ from webtext.curate.settings import CurationSettings, ScoreSettings
 
 def score_limits(settings: CurationSettings) -> dict[str, ScoreSettings]:
     """Without the models, so that what a cut depends on is plain."""
-    limits = {name: ScoreSettings(min=score.min, max=score.max) for name, score in settings.scores.items()}
-    return {name: limit for name, limit in limits.items() if limit != ScoreSettings()}
+    limited = {name: score for name, score in settings.scores.items() if (score.min, score.max) != (None, None)}
+    return {name: replace(score, model="", label="") for name, score in limited.items()}
 
 
 def scorers(settings: CurationSettings) -> list[Scorer]:
@@ -48,6 +50,9 @@ def _measures(section: str, settings: CurationSettings) -> Scorer:
 
 def _scorer(name: str, score: ScoreSettings, settings: CurationSettings) -> Scorer:
     model, label = score.model, score.label
+    if model == BUILTIN:
+        require(not label, f"score.{name}.label is for a Hugging Face or fastText model, and {model} is neither.")
+        return BuiltinQuality((name,), model)
     is_custom = model.rpartition(":")[0].endswith(".py")
     entry = None if is_custom else Location.parse(model).stat()
     if not is_custom and (entry is None or entry.is_folder):

@@ -1,13 +1,12 @@
 """Our own classifier, and fastText's, as scorers."""
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from webtext.core.errors import UsageError, require, suggestion
+from webtext.curate.classifier.model import Classifier
 from webtext.curate.document import Document
 from webtext.curate.filters.base import UserFiles
-from webtext.curate.filters.classifier import QualityClassifier
 from webtext.curate.scores.base import Scorer, Scores, on_disk
 
 FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
@@ -16,15 +15,14 @@ _PREFIX = "__label__"
 
 class OurClassifier(Scorer):
     def prepare(self, files: UserFiles) -> dict[str, bytes]:
-        self._filter = QualityClassifier(QualityClassifier.Settings(self.model))
-        return self._filter.prepare(files, f"score.{self.name}.model")
+        Classifier.from_bytes(model := files.read(f"score.{self.name}.model", self.model), self.model)
+        return {"model": model}
 
     def setup(self, files: Mapping[str, bytes]) -> None:
-        self._filter = copy.copy(self._filter)
-        self._filter.setup(files)
+        self._classifier = Classifier.from_bytes(files["model"], f"score.{self.name}.model")
 
     def score(self, documents: list[Document]) -> Iterable[Scores]:
-        return ([self._filter.score(document.text)] for document in documents)
+        return ([self._classifier.score(document.text)] for document in documents)
 
 
 class FastText(Scorer):

@@ -230,6 +230,7 @@ class ScoreSettings:
     label: str = ""  # whose probability is the score
     min: float | None = None
     max: float | None = None
+    keep_unscored: bool = False
 
 
 @dataclass(frozen=True)

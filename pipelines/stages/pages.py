@@ -25,7 +25,12 @@ class PageText(NamedTuple):
 def as_row(key: bytes, extracted: Extracted) -> tuple[Any, ...]:
     """Return a row of EXTRACTED."""
     findings = (drop and drop.detail for drop in (extracted.wikipedia, extracted.dead_page))
-    stated = extracted.title, extracted.date, extracted.address or None, extracted.adult_mark and extracted.adult_mark.detail
+    stated = (
+        extracted.title,
+        extracted.date,
+        extracted.address or None,
+        extracted.adult_mark and extracted.adult_mark.detail,
+    )
     return key, extracted.text, *(extracted.drop or (None, None))[:2], *findings, extracted.medium, *stated
 
 

@@ -20,9 +20,9 @@ from webtext.train.launch.machine import Machine
 from webtext.train.metrics import throughput
 from webtext.train.parallel.layout import Constraints
 from webtext.train.presets import PRESETS, default_training, preset_model
-from webtext.train.step import Trainer
 from webtext.train.run_folder import claim
 from webtext.train.settings import SETTING_TYPES, Layout
+from webtext.train.step import Trainer
 
 
 def test_the_loss_falls_and_every_step_is_logged(unbroken):

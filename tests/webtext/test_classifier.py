@@ -14,6 +14,8 @@ from webtext.curate.classifier import model, training
 from webtext.curate.classifier.model import Classifier, Regression, features, fold_of
 from webtext.curate.filters.classifier import QualityClassifier
 
+PARETO = ("--set", "classifier.keep=pareto")
+
 
 def spam(seed):
     return " ".join(random.Random(seed).choices([*WORDS, *["buy", "cheap", "offer", "click"] * 4], k=200))
@@ -23,18 +25,18 @@ def train(*arguments):
     return webtext.main(["classifier", *BYTES, *map(str, arguments)])
 
 
-def test_train_one_and_run_the_crawl_recipe(tmp_path, capsys):
+def test_train_one_and_filter_by_it(tmp_path, capsys):
     assert dataset(tmp_path / "good", write_texts(tmp_path / "good.jsonl", map(prose, range(80)))) == 0
     (tmp_path / "web.warc.gz").write_bytes(warc([(f"http://a.example/{n}", page(spam(n))) for n in range(70)]))
     capsys.readouterr()
-    arguments = "--good", tmp_path / "good", "--ordinary", tmp_path / "web.warc.gz", "--config", "crawl", "--json"
+    arguments = "--good", tmp_path / "good", "--ordinary", tmp_path / "web.warc.gz", *PARETO, "--json"
     assert train(*arguments, "--sample", 60, "--out", tmp_path / "q.parquet") == 0
     measures = json.loads(capsys.readouterr().out)
-    assert 1 > measures.pop("good_kept") > measures.pop("ordinary_kept") > 0  # the recipe draws at random
+    assert 1 > measures.pop("good_kept") > measures.pop("ordinary_kept") > 0  # it draws at random
     assert measures == {"good": 60, "ordinary": 60, "held_out": 120, "auc": 1}
 
     new = write_texts(tmp_path / "new.jsonl", [(prose, spam)[n % 2](1000 + n) for n in range(200)])
-    assert dataset(tmp_path / "out", new, "--config", "crawl") == 2
+    assert dataset(tmp_path / "out", new, *PARETO) == 2
     assert "webtext classifier --good" in capsys.readouterr().err
     chosen = "--set", f"classifier.model={tmp_path / 'q.parquet'}"
     assert dataset(tmp_path / "out", new, *chosen) == 0
@@ -42,28 +44,37 @@ def test_train_one_and_run_the_crawl_recipe(tmp_path, capsys):
         assert row["detail"].startswith(("classifier: 0.", "classifier.threshold: 0.")[number % 2])
         assert row["reason"] == (None, "low_quality")[number % 2]
 
-    assert dataset(tmp_path / "out", new, "--config", "crawl", *chosen) == 0
+    assert dataset(tmp_path / "out", new, *PARETO, *chosen) == 0
     kept = [sum(not row["reason"] for row in ledger(tmp_path / "out")[kind::2]) for kind in (0, 1)]
     assert 100 > kept[0] > 2 * kept[1] > 0
-    settings = manifest(tmp_path / "out")["settings"]
-    assert (settings["dedup"]["threshold"], settings["classifier"]["model"]) == (0.8, "q.parquet")
+    assert manifest(tmp_path / "out")["settings"]["classifier"]["model"] == "q.parquet"
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("recipe", ["webtext", "crawl"])
-def test_a_run_keeps_the_printed_share_of_what_was_learnt_from(tmp_path, capsys, recipe):
+@pytest.mark.parametrize("flags", [(), PARETO])
+def test_a_run_keeps_the_printed_share_of_what_was_learnt_from(tmp_path, capsys, flags):
     good = write_texts(tmp_path / "good", map(prose, range(60)))
     unusable = [*(prose_in("es", n) for n in range(50)), *(prose(n, 10) for n in range(200, 220))]
     ordinary = write_texts(tmp_path / "ordinary", [*map(prose, range(100, 180)), *unusable])
-    assert train("--good", good, "--ordinary", ordinary, "--out", tmp_path / "q", "--config", recipe, "--json") == 0
+    assert train("--good", good, "--ordinary", ordinary, "--out", tmp_path / "q", *flags, "--json") == 0
     printed = capsys.readouterr()
     measures = json.loads(printed.out)
     assert "50 as language" in printed.err and measures["ordinary"] == 100
-    chosen = "--config", recipe, "--set", f"classifier.model={tmp_path / 'q'}"
+    chosen = *flags, "--set", f"classifier.model={tmp_path / 'q'}"
     assert dataset(tmp_path / "out", f"good={good}", f"ordinary={ordinary}", *chosen) == 0
     sources = [row["source"] for row in documents(tmp_path / "out")]
     assert sources.count("good") / 60 == measures["good_kept"]
     assert sources.count("ordinary") / 80 == measures["ordinary_kept"] > 0.2
+
+
+def test_the_printed_shares_leave_out_what_a_score_cuts(tmp_path, capsys):
+    (tmp_path / "odd.py").write_text("def odd(document):\n    return len(document.text) % 2")
+    good, ordinary = ([*map(kind, range(30))] for kind in (prose, spam))
+    files = "--good", write_texts(tmp_path / "good", good), "--ordinary", write_texts(tmp_path / "ordinary", ordinary)
+    cut = f"--set=score.odd.model={tmp_path / 'odd.py'}:odd", "--set=score.odd.min=1"
+    assert train(*files, *cut, "--out", tmp_path / "q") == 0
+    odd = sum(len(text) % 2 for text in good)
+    assert f"of the good ({odd} of {odd})" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("template", ["", prose(0, 2000)], ids=["own texts", "one template"])

@@ -57,7 +57,10 @@ def test_a_page_that_only_resembles_one_has_no_mark(head, footer):
     [
         (f"{ADVERTISEMENT} {prose(0)}", True),
         (f"{ADVERTISEMENT} {prose(0, 5000)}", False),
-        ("Condoms lower the risk in vaginal, oral and anal sex. Porn gives a false idea of the penis and vulva.", False),
+        (
+            "Condoms lower the risk in vaginal, oral and anal sex. Porn gives a false idea of the penis and vulva.",
+            False,
+        ),
         ("She graduated cum laude, and wrote on the nude in erotic art, and on Moby Dick, in chapter XXX.", False),
         ("Fuck this fucking printer. What a pain in the ass, and its maker is a dick.", False),
     ],

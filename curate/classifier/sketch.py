@@ -1,0 +1,68 @@
+"""A sketch of a text, which takes the same short time however long the text is. A change needs a new format version."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+BUCKETS = 1 << 20
+
+_SLICES, _SLICE_CHARACTERS = 4, 1500
+_OPENINGS = np.array([(1 << 8 * width) - 1 for width in (3, 5, 8)], np.uint64)  # masks of the first bytes of a word
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # for Fibonacci hashing
+_THREE_BYTES = 0xE0  # from this lead byte on; scripts without spaces are among these characters
+
+_SHAPE_BYTES = 16_000
+_CLASSES = (b"0123456789", b"ABCDEFGHIJKLMNOPQRSTUVWXYZ", b" ", b".", b",", b"!", b"?", b"\"'", b"$%", b"|", b":", b"-")
+_CLASS_OF = np.array([[byte in members for members in _CLASSES] for byte in range(256)], np.float64)
+_LONG_LINES = np.array([40, 100, 250, 600])
+_ENDS_SENTENCE = np.isin(np.arange(256), list(b".?!\"'\x9d"))  # 9d ends a closing quotation mark
+
+
+class Sketch(NamedTuple):
+    buckets: NDArray[np.int32]  # distinct, and in order
+    shape: NDArray[np.float64] = np.zeros(0)
+
+
+def sketch(text: str) -> Sketch:
+    return Sketch(_word_openings(excerpt(text, _SLICES, _SLICE_CHARACTERS)), _shape(text))
+
+
+def excerpt(text: str, slices: int, characters: int) -> str:
+    """Join slices that are spread over the text."""
+    if len(text) <= slices * characters:
+        return text
+    starts = (number * (len(text) - characters) // slices for number in range(slices))
+    return " ".join(text[start : start + characters] for start in starts)
+
+
+def _word_openings(text: str) -> NDArray[np.int32]:
+    """Hash the first 3, 5 and 8 bytes from the start of each word. After a short word they reach into the next."""
+    data = b" " + text.encode(errors="replace").lower().replace(b"\n", b" ") + b" " * 8
+    codes = np.frombuffer(data, np.uint8)[:-8]
+    starts = np.flatnonzero((codes[:-1] == ord(" ")) | (codes[1:] >= _THREE_BYTES)) + 1
+    eight_bytes: NDArray[np.uint64] = np.ndarray(len(codes), "<u8", data, strides=(1,))
+    hashes = (eight_bytes[starts, None] & _OPENINGS) * _GOLDEN_RATIO
+    buckets = np.sort((hashes.ravel() >> np.uint64(44)).astype(np.int32))
+    is_new = np.ones(len(buckets), bool)
+    is_new[1:] = buckets[1:] != buckets[:-1]
+    return buckets[is_new]
+
+
+def _shape(text: str) -> NDArray[np.float64]:
+    """Figures that tell prose from lists and tables: square roots of shares, and logarithms of sizes."""
+    data = text[:_SHAPE_BYTES].encode(errors="replace")[:_SHAPE_BYTES]
+    lines = list(filter(None, data.split(b"\n"))) or [b" "]
+    codes = np.frombuffer(b"".join(lines), np.uint8)
+    lengths = np.fromiter(map(len, lines), np.int64, len(lines))
+    is_finished = _ENDS_SENTENCE[codes[np.cumsum(lengths) - 1]]
+    finished_bytes, repeated_bytes = int(lengths @ is_finished), len(codes) - sum(map(len, set(lines)))
+    counts = [
+        *(np.bincount(codes, minlength=256) @ _CLASS_OF).tolist(),
+        *(lengths @ (lengths[:, None] > _LONG_LINES)).tolist(),
+        finished_bytes,
+        repeated_bytes,
+        len(lines),
+    ]
+    shares = [count / len(codes) for count in counts] + [np.count_nonzero(is_finished) / len(lines)]
+    return np.concatenate([np.sqrt(shares), np.log1p([len(codes), finished_bytes])])

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import socket
-import threading
 import time
 import uuid
 from collections.abc import Iterator
@@ -11,41 +10,30 @@ from typing import Any
 
 import psutil
 
+from webtext.core.claims import STALE_SECONDS, held
 from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
-
-_RENEW_SECONDS = 10
-_STALE_SECONDS = 60
 
 
 @contextlib.contextmanager
 def lease(folder: Location) -> Iterator[None]:
     """An object store has no locks. Each run writes a claim of its own, and yields if it then sees a live one."""
     me = {"host": socket.gethostname(), "pid": os.getpid(), "started": psutil.Process().create_time()}
-    claim, released = folder / "claims" / f"{uuid.uuid4().hex}.json", threading.Event()
+    claim = folder / "claims" / f"{uuid.uuid4().hex}.json"
 
-    def renew() -> None:
-        while not released.wait(_RENEW_SECONDS):
-            with contextlib.suppress(OSError):
-                claim.write_json(me | {"renewed": time.time()})
-
-    renewer = threading.Thread(target=renew, daemon=True)
-    renewer.start()
-    try:
+    def write() -> None:
         claim.write_json(me | {"renewed": time.time()})
+
+    with held(claim, write):
+        write()
         for other in (file for file in claim.parent.files(".json") if file != claim):
             if (holder := _holder(other)) and _is_live(holder):
                 raise WebtextError(
                     f"Another run is using {folder} (process {holder['pid']} on {holder['host']}). "
-                    f"If it has died on another machine, its claim lapses within {_STALE_SECONDS} s."
+                    f"If it has died on another machine, its claim lapses within {STALE_SECONDS} s."
                 )
             other.delete()
         yield
-    finally:
-        released.set()
-        renewer.join()
-        with contextlib.suppress(OSError):  # the claim lapses by itself, and the run's own outcome matters more
-            claim.delete()
 
 
 def _holder(claim: Location) -> dict[str, Any] | None:
@@ -58,7 +46,7 @@ def _holder(claim: Location) -> dict[str, Any] | None:
 
 def _is_live(holder: dict[str, Any]) -> bool:
     if holder["host"] != socket.gethostname():
-        return bool(time.time() - holder["renewed"] < _STALE_SECONDS)
+        return bool(time.time() - holder["renewed"] < STALE_SECONDS)
     try:
         process = psutil.Process(holder["pid"])
         return bool(abs(process.create_time() - holder["started"]) < 2 and process.status() != psutil.STATUS_ZOMBIE)

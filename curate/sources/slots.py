@@ -2,36 +2,22 @@
 
 import contextlib
 import random
-import threading
 import time
 import uuid
 from collections.abc import Iterator
 
+from webtext.core.claims import STALE_SECONDS, held
 from webtext.core.storage import Location
 
-_RENEW_SECONDS = 10
-_STALE_SECONDS = 60  # then the claim of a worker that was killed no longer counts
 _CLAIM = ".claim"
 
 
 @contextlib.contextmanager
 def slot(folder: Location, most: int) -> Iterator[None]:
     """Wait for one of `most` slots, and hold it."""
-    claim, released = _claim(folder, most), threading.Event()
-
-    def renew() -> None:
-        while not released.wait(_RENEW_SECONDS):
-            with contextlib.suppress(OSError):
-                claim.write_bytes(b"", durable=False)
-
-    renewer = threading.Thread(target=renew, daemon=True)
-    renewer.start()
-    try:
+    claim = _claim(folder, most)
+    with held(claim, lambda: claim.write_bytes(b"", durable=False)):
         yield
-    finally:
-        released.set()
-        renewer.join()
-        claim.delete()
 
 
 def _claim(folder: Location, most: int) -> Location:
@@ -47,6 +33,6 @@ def _claim(folder: Location, most: int) -> Location:
 
 
 def _other_claims(own: Location) -> int:
-    oldest = (time.time() - _STALE_SECONDS) * 1e9
+    oldest = (time.time() - STALE_SECONDS) * 1e9
     live = (entry.location for entry in own.parent.entries() if entry.modified_ns > oldest)
     return sum(file.name.endswith(_CLAIM) and file != own for file in live)

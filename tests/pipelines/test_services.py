@@ -196,7 +196,7 @@ def test_a_slot_is_free_while_a_piece_is_worked_on_if_the_server_knows_ranges(we
 
 
 def test_the_slot_of_a_killed_worker_lapses_and_that_of_a_slow_one_does_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(slots, "_RENEW_SECONDS", 0.01)
+    monkeypatch.setattr("webtext.core.claims._RENEW_SECONDS", 0.01)
     folder, long_ago, entered = Location.parse(tmp_path), (time.time() - 100,) * 2, threading.Event()
 
     def enter():

@@ -29,7 +29,8 @@ from webtext.curate.scores.builtin import MODEL_FILE
 from webtext.settings import curation_settings
 
 UNGRADED = {"excerpts": 1500, "leftovers": 600, "reuters": 200, "fiction": 200}
-TAUGHT_SHARE = 0.5  # what a grade of the teacher weighs
+SPOILED = 300  # pages that are also learnt from as junk
+MADE_UP_SHARE = 0.5  # what a spoiled page or a grade of the teacher weighs
 OTHER_ENGLISHES = (".in", ".ng", ".ke", ".za", ".pk", ".ph", ".sg", ".my", ".gh", ".ug", ".bd", ".lk", ".jm", ".zw")
 
 
@@ -50,7 +51,11 @@ def learn(texts: Sequence[Text], vectors: NDArray[np.float32], grades: dict[str,
     sketches = [sketch(text.text) for text in texts]
     given = np.array([grades[text.name] for text in texts if text.name in grades], np.float64)
     taught = teach(sketches, vectors, given)
-    return fit_scores(sketches, np.append(given, taught), np.repeat([1, TAUGHT_SHARE], [len(given), len(taught)]))
+    generator = random.Random(0)
+    pages = generator.sample([text for text in texts if text.kind in PAGE_SETS], SPOILED)
+    junk = [sketch(quality_texts.spoiled(page.text, generator)) for page in pages]
+    shares = np.repeat([1, MADE_UP_SHARE], [len(given), len(taught) + SPOILED])
+    return fit_scores(sketches + junk, np.concatenate([given, taught, np.zeros(SPOILED)]), shares)
 
 
 def report(name: str, model: Classifier, texts: Sequence[Text], grades: dict[str, int], least: float) -> None:
@@ -97,7 +102,7 @@ def main() -> None:
         report(name, model, group, grades, least)
     seen = [text for text in texts if text.name in grades and not text.is_held_out]
     untaught = fit_scores([sketch(text.text) for text in seen], np.array([float(grades[text.name]) for text in seen]))
-    report("pages, without the teacher", untaught, groups(held_out)["pages"], grades, least)
+    report("pages, learning from the graded texts alone", untaught, groups(held_out)["pages"], grades, least)
     foreign, abroad = without([text.site.endswith(OTHER_ENGLISHES) for text in texts])
     report("pages of Africa, Asia and the Caribbean", foreign, groups(abroad)["pages"], grades, least)
 

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import random
 import zlib
 from collections.abc import Iterator
 from dataclasses import replace
@@ -76,3 +77,17 @@ def texts() -> Iterator[Text]:
             for number, line in enumerate(lines):
                 name = f"{kind} {number}"
                 yield Text(kind, name, name, json.loads(line)["text"])
+
+
+def spoiled(text: str, generator: random.Random) -> str:
+    """Make junk of a text, of two kinds that a raw crawl has and the graded pages lack: garble, and keyword stuffing."""
+    words = text.split(" ")[: generator.randrange(150, 1500)]
+    if generator.random() < 0.3:
+        return " ".join(generator.sample(words, len(words)))
+    keywords = [word for word in words if len(word) > 3 and word.isalpha()] or words
+    favourites = generator.choices(keywords, k=generator.randrange(2, 12))
+    phrases = (
+        " ".join(generator.choice(generator.choice([keywords, favourites])) for _ in range(generator.randrange(2, 7)))
+        for _ in range(len(words) // 4)
+    )
+    return generator.choice([", ", " ", ". ", " - ", "\n"]).join(phrases)

@@ -1,5 +1,6 @@
 """A sketch of a text, which takes the same short time however long the text is. A change needs a new format version."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,8 @@ class Sketch(NamedTuple):
 
 
 def sketch(text: str) -> Sketch:
-    return Sketch(_word_openings(excerpt(text, _SLICES, _SLICE_CHARACTERS)), _shape(text))
+    buckets, of_words = _word_openings(excerpt(text, _SLICES, _SLICE_CHARACTERS))
+    return Sketch(buckets, np.array([*_layout(text), *of_words]))
 
 
 def excerpt(text: str, slices: int, characters: int) -> str:
@@ -36,8 +38,11 @@ def excerpt(text: str, slices: int, characters: int) -> str:
     return " ".join(text[start : start + characters] for start in starts)
 
 
-def _word_openings(text: str) -> NDArray[np.int32]:
-    """Hash the first 3, 5 and 8 bytes from the start of each word. After a short word they reach into the next."""
+def _word_openings(text: str) -> tuple[NDArray[np.int32], list[float]]:
+    """Hash the first 3, 5 and 8 bytes from the start of each word. After a short word they reach into the next.
+
+    Also return the shares of distinct hashes and of short words, both of which are low in a list of keywords.
+    """
     data = b" " + text.encode(errors="replace").lower().replace(b"\n", b" ") + b" " * 8
     codes = np.frombuffer(data, np.uint8)[:-8]
     starts = np.flatnonzero((codes[:-1] == ord(" ")) | (codes[1:] >= _THREE_BYTES)) + 1
@@ -46,10 +51,11 @@ def _word_openings(text: str) -> NDArray[np.int32]:
     buckets = np.sort((hashes.ravel() >> np.uint64(44)).astype(np.int32))
     is_new = np.ones(len(buckets), bool)
     is_new[1:] = buckets[1:] != buckets[:-1]
-    return buckets[is_new]
+    distinct, short_words = buckets[is_new], np.count_nonzero(starts[1:] - starts[:-1] <= 4)
+    return distinct, [len(distinct) / max(len(buckets), 1), short_words / max(len(starts), 1)]
 
 
-def _shape(text: str) -> NDArray[np.float64]:
+def _layout(text: str) -> list[float]:
     """Figures that tell prose from lists and tables: square roots of shares, and logarithms of sizes."""
     data = text[:_SHAPE_BYTES].encode(errors="replace")[:_SHAPE_BYTES]
     lines = list(filter(None, data.split(b"\n"))) or [b" "]
@@ -65,4 +71,4 @@ def _shape(text: str) -> NDArray[np.float64]:
         len(lines),
     ]
     shares = [count / len(codes) for count in counts] + [np.count_nonzero(is_finished) / len(lines)]
-    return np.concatenate([np.sqrt(shares), np.log1p([len(codes), finished_bytes])])
+    return [*map(math.sqrt, shares), math.log1p(len(codes)), math.log1p(finished_bytes)]

@@ -47,7 +47,7 @@ def test_a_sketch_has_the_openings_of_words_and_its_hashes_never_change():
     hashes = {int.from_bytes(each, "little") * 0x9E3779B97F4A7C15 % 2**64 * BUCKETS >> 64 for each in openings}
     assert sketch("Öl, so 中文\nREALLY").buckets.tolist() == sorted(hashes)
     counts = [1, 2, 1, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 5, 2, 4]  # of 11 bytes
-    expected = [*np.sqrt(np.array(counts) / 11), 0.5, np.log(12), np.log(6)]
+    expected = [*np.sqrt(np.array(counts) / 11), 0.5, np.log(12), np.log(6), 16 / 18, 5 / 6]
     np.testing.assert_allclose(sketch("A By.\n\nxy\nxy\n$1").shape, expected)
 
 

@@ -80,7 +80,7 @@ def texts() -> Iterator[Text]:
 
 
 def spoiled(text: str, generator: random.Random) -> str:
-    """Make junk of a text, of two kinds that a raw crawl has and the graded pages lack: garble, and keyword stuffing."""
+    """Make garble or keyword stuffing of a text. A raw crawl has both, and the graded pages have next to none."""
     words = text.split(" ")[: generator.randrange(150, 1500)]
     if generator.random() < 0.3:
         return " ".join(generator.sample(words, len(words)))

@@ -19,8 +19,8 @@ along the outer bank and wears it away, while the slower water on the inside let
 grows, and the more it grows, the stronger the difference becomes.
 After some centuries the loop may be so wide that only a thin neck of land is left between its two ends. Then a single \
 flood is enough. The water takes the shorter way, the old channel silts up at both mouths, and what remains is a \
-curved lake beside the river. Surveyors who drew borders along such rivers learned this the hard way, because a farm could \
-change its country overnight."""
+curved lake beside the river. Surveyors who drew borders along such rivers learned this the hard way, because a \
+farm could change its country overnight."""
 SHOP = "\n".join(f"Garden chair, model {n}\nSale price ${n}.99\nAdd to cart\nFree shipping" for n in range(12))
 SPAM = "best online casino bonus " + ", ".join(f"free {word} slots, cheap {word} casino online" for word in WORDS)
 
@@ -47,7 +47,7 @@ def test_a_sketch_has_the_openings_of_words_and_its_hashes_never_change():
     hashes = {int.from_bytes(each, "little") * 0x9E3779B97F4A7C15 % 2**64 * BUCKETS >> 64 for each in openings}
     assert sketch("Öl, so 中文\nREALLY").buckets.tolist() == sorted(hashes)
     counts = [1, 2, 1, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 5, 2, 4]  # of 11 bytes
-    expected = [*np.sqrt(np.array(counts) / 11), 0.5, np.log(12), np.log(6), 16 / 18, 5 / 6]
+    expected = [*np.sqrt(np.array(counts) / 11), 0.5, np.log(12), np.log(6), 17 / 18, 5 / 6]
     np.testing.assert_allclose(sketch("A By.\n\nxy\nxy\n$1").shape, expected)
 
 

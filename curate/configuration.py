@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from webtext.core.errors import UsageError, require, suggestion
-from webtext.core.settings import build_section, setting_types
+from webtext.core.settings import build_section, convert, setting_types
 from webtext.corpus.ledger import TEXT
 from webtext.curate.filters.selection import built_in
+from webtext.curate.languages.norms import BY_LANGUAGE
 from webtext.curate.settings import SECTIONS, CurationSettings, InputSettings, ScoreSettings
 
 # Beside input.* and the filters' sections. The other keys of these sections also act on links, or across sources.
@@ -20,6 +21,7 @@ def filter_setting_types() -> dict[str, Any]:
 
 
 def build_settings(values: Mapping[str, Any]) -> CurationSettings:
+    values = _with_fixed_limits(values)
     settings = CurationSettings(
         **{name: build_section(kind, name, values) for name, kind in SECTIONS.items()},
         filters={name: build_section(kind.Settings, name, values) for name, kind in built_in().items()},
@@ -31,6 +33,19 @@ def build_settings(values: Mapping[str, Any]) -> CurationSettings:
     for source in settings.sources:
         settings.of(source)  # which checks its values
     return settings
+
+
+def _with_fixed_limits(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A limit that the user has set holds in every language. Where it is English's own, only `fixed` can tell."""
+    result = dict(values)
+    for key in sorted(values, key=lambda key: (key.startswith("sources."), key)):
+        section, _, name = (rule := ".".join(key.split(".")[-2:])).partition(".")
+        is_limit = rule in BY_LANGUAGE and (key == rule or key.startswith("sources."))
+        if is_limit and values[key] == getattr(built_in()[section].Settings, name):
+            fixed = f"{key.removesuffix(name)}fixed"
+            before = convert(fixed, result.get(fixed, result.get(f"{section}.fixed", ())), tuple[str, ...])
+            result[fixed] = tuple(sorted({*before, name}))
+    return result
 
 
 def _scores(values: Mapping[str, Any]) -> dict[str, ScoreSettings]:

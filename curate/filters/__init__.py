@@ -2,6 +2,7 @@
 
 # In the order in which a document meets them. The module's name is the section of its settings.
 FILTERS = (
+    "language.Language",
     "gopher_repetition.GopherRepetition",
     "gopher.Gopher",
     "c4.C4",

@@ -63,7 +63,7 @@ class C4(Filter):
                 rule = "javascript"
             elif settings.curly_brackets and "{" in line:
                 return low_quality("c4.curly_brackets", f"in line {number}")
-            elif settings.policies and fits("c4.policies", document) and _POLICY.search(lower):
+            elif settings.policies and _POLICY.search(lower):
                 rule = "policies"
             else:
                 kept.append(line)

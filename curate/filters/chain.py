@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from webtext.core.errors import WebtextError
 from webtext.corpus.tokenizer import Tokenizer
 from webtext.curate.document import UNDETERMINED, Document
+from webtext.curate.filters.base import Filter
 from webtext.curate.filters.counts import MAX_DETAIL
 from webtext.curate.filters.decontaminate import too_little_left
-from webtext.curate.filters.language import check_wanted, detect_language
+from webtext.curate.filters.language import Language, check_detectable, check_wanted
 from webtext.curate.filters.rules import BATCH, low_quality
 from webtext.curate.filters.selection import Selection, SourceRules
+from webtext.curate.languages.detection import detect_language
 from webtext.curate.records import Drop, Reason, valid_unicode
 
 
@@ -29,7 +31,7 @@ class Outcome(NamedTuple):
 
 class Chain:
     def __init__(self, selection: Selection, files: Sequence[Mapping[str, bytes]], tokenizer: Tokenizer) -> None:
-        """`files` is what `selection.prepare` returned."""
+        """`files` is what `prepare_chain` returned."""
         self.selection, self._tokenizer = selection, tokenizer
         self._filters = [(name, copy.copy(each)) for name, each in selection.filters]
         for (_, each), its_files in zip(self._filters, files, strict=True):
@@ -57,7 +59,7 @@ class Chain:
         return len(self._tokenizer.encode(text))
 
     def _run_batch(self, rules: SourceRules, documents: list[Document]) -> Iterator[Outcome]:
-        first = [_with_language(document, rules) for document in documents]
+        first = [self._with_language(document, rules) for document in documents]
         outcomes = list(first)
         for name, rule in (self._filters[number] for number in rules.filters):
             if not (rows := [row for row, outcome in enumerate(outcomes) if not outcome.drop]):
@@ -79,8 +81,24 @@ class Chain:
         if document.text == before.text and document.language == before.language:
             return Outcome(document, None, tokens)
         # What is left of a text can be in another language than the whole, unless a filter has named it.
-        outcome = _with_language(document, rules, detect=document.language == before.language)
+        outcome = self._with_language(document, rules, detect=document.language == before.language)
         return outcome if outcome.drop else outcome._replace(tokens=tokens)
+
+    def _with_language(self, document: Document, rules: SourceRules, detect: bool = True) -> Outcome:
+        if not document.text:
+            return Outcome(document, Drop(Reason.NO_TEXT, "every line was removed"))
+        if detect:
+            model = _language_model(self._filters, rules)
+            document = replace(document, language=(model.detect if model else detect_language)(document.text))
+        return Outcome(document, check_wanted(document.language, rules.settings.languages))
+
+
+def prepare_chain(selection: Selection) -> list[dict[str, bytes]]:
+    """Return the files of each filter, if every wanted language can be detected."""
+    files = selection.prepare()
+    for rules in (selection.default, *selection.by_source.values()):
+        check_detectable(rules.settings.languages, _language_model(selection.filters, rules))
+    return files
 
 
 def too_short(tokens: int, needed: int) -> Drop:
@@ -100,12 +118,8 @@ def metadata_json(document: Document) -> str:
         raise WebtextError(f"The metadata of {name} must be a dictionary that JSON can hold ({error}).") from error
 
 
-def _with_language(document: Document, rules: SourceRules, detect: bool = True) -> Outcome:
-    if not document.text:
-        return Outcome(document, Drop(Reason.NO_TEXT, "every line was removed"))
-    if detect:
-        document = replace(document, language=detect_language(document.text))
-    return Outcome(document, check_wanted(document.language, rules.settings.languages))
+def _language_model(filters: Sequence[tuple[str, Filter]], rules: SourceRules) -> Language | None:
+    return next((each for number in rules.filters if isinstance(each := filters[number][1], Language)), None)
 
 
 def accept(name: str, document: Document, verdict: object) -> Outcome:

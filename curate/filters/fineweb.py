@@ -21,6 +21,7 @@ class FineWeb(Filter):
         short_line_length: int = 30
         max_repeated_characters: float = 0.01
         max_lines_per_word: float = 0.3
+        fixed: tuple[str, ...] = ()  # limits that do not follow the language, though they have their default
 
         def __post_init__(self) -> None:
             check_thresholds("fineweb", self)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from webtext.curate.document import Document
 from webtext.curate.filters.base import Filter, Verdict
 from webtext.curate.filters.rules import check_limits, check_thresholds, share, tokens_of
+from webtext.curate.languages.norms import ENGLISH, norms_of
 
-_STOP_WORDS = frozenset({"the", "be", "to", "of", "and", "that", "have", "with"})
 _BULLETS = ("-", "•")
 _ELLIPSES = ("...", "…")
 
@@ -29,6 +29,7 @@ class Gopher(Filter):
         max_ellipsis_lines: float = 0.3
         min_alphabetic_words: float = 0.8
         min_stop_words: int = 2
+        fixed: tuple[str, ...] = ()  # limits that do not follow the language, though they have their default
 
         def __post_init__(self) -> None:
             check_thresholds("gopher", self)
@@ -58,4 +59,6 @@ def measures(document: Document) -> Iterator[tuple[str, float]]:
     yield "max_bullet_lines", share(sum(line.startswith(_BULLETS) for line in lines), len(lines))
     yield "max_ellipsis_lines", share(sum(line.endswith(_ELLIPSES) for line in lines), len(lines))
     yield "min_alphabetic_words", share(alphabetic, tokens.total())
-    yield "min_stop_words", len(tokens.keys() & _STOP_WORDS)
+    norms = norms_of(document.language)
+    searched = tokens if norms.has_spaces else text
+    yield "min_stop_words", sum(word in searched for word in norms.stop_words or ENGLISH.stop_words)

@@ -36,6 +36,7 @@ class GopherRepetition(Filter):
         max_8_grams: float = 0.12
         max_9_grams: float = 0.11
         max_10_grams: float = 0.1
+        fixed: tuple[str, ...] = ()  # limits that do not follow the language, though they have their default
 
         def __post_init__(self) -> None:
             check_thresholds("gopher_repetition", self)

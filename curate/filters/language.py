@@ -1,108 +1,95 @@
-"""The language of a text, by langdetect's profiles.
-
-Profiles only rank the 55 languages that they know, so Irish would come out as English. The winner
-must therefore also fit the text, or the answer is "und", undetermined.
-"""
+"""Which detector names a document's language, and whether that language is wanted."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-import numpy as np
-
-from webtext.core.errors import require, suggestion
+from webtext.core.errors import UsageError, require, suggestion
+from webtext.core.settings import PATH
 from webtext.curate.document import UNDETERMINED
-from webtext.curate.filters.profiles import language_names, load_profiles, n_grams, normalize
+from webtext.curate.filters.base import Filter, UserFiles
+from webtext.curate.languages import langdetect_profiles
+from webtext.curate.languages.codes import CHINESE, TWO_LETTERS, language_of
+from webtext.curate.languages.detection import detect_language
+from webtext.curate.languages.fasttext_model import FastTextModel, find_file
+from webtext.curate.languages.profiles import load_scripts, usual_script
 from webtext.curate.records import Drop, Reason
 
-_SLICES, _SLICE_CHARACTERS = 4, 500
 _CHECKED_CHARACTERS = 250
-# Common English words that are not also common in a neighbouring language, as "a", "an", "in" and "is" are.
-_ENGLISH_WORDS = frozenset(
-    "the of and to that for it with as was on be by at this are from or have has not but they which you we his her "  # noqa: SIM905
-    "their will would can all were been its there he she had who if any shall".split()
-)
-# Share of known 3-grams, plus twice the share of those words. Prose reaches 1.5 and Gaelic 0.65.
-_MIN_ENGLISH_FIT = 0.8
-_PLAINLY_ENGLISH = 0.2  # a share of those words that spares the count of 3-grams
-_MIN_KNOWN_LETTERS = 0.5
-_SHARED_ALPHABETS = re.compile("[A-Za-z\xc0-\u02af\u1e00-\u1eff]+"), re.compile("[\u0400-\u052f]+")  # Latin, Cyrillic
-_MIN_OWN_SCRIPT = 0.25
-_MAX_FOREIGN_LETTERS = 0.015  # names bring in fewer; an alphabet of its own, such as Maltese, brings in 2% to 15%
-_MAX_SURPRISE = 0.7  # 98 in 100 paragraphs of a language stay below 0.45, technical ones too; Irish has 0.9
-# langdetect folds each of these scripts into one letter.
-_HANGUL, _KANA, _HAN = re.compile("\uac00"), re.compile("[\u3042\u30a2]"), re.compile("[\u4e00-\u9fff]")
+_CODE = re.compile(r"([a-z]{2,3})(-[A-Z][a-z]{3})?")
+# Other names under which a language is wanted. "no" has always kept both kinds of Norwegian.
+_ALSO = {"zh-cn": ("zh", "zh-Hans"), "zh-tw": ("zh", "zh-Hant"), "no": ("nb",), "nn": ("no",), "ak": ("tw",)}
 
 
-def detect_language(text: str) -> str:
-    profiles, words = load_profiles(), normalize(_sample(text))
-    if not words:
-        return UNDETERMINED
-    letters, pairs, triples = n_grams(words)
-    scores = dict(zip(profiles.languages, profiles.scores(np.concatenate([letters, pairs, triples])), strict=True))
-    language = max(scores, key=scores.__getitem__)
-    if language in ("ja", "ko", "zh-cn", "zh-tw"):
-        return _by_script(words) or max(("zh-cn", "zh-tw"), key=scores.__getitem__)
-    if language == "en":
-        words = words.lower()
-        common = sum(map(_ENGLISH_WORDS.__contains__, words.split())) / (words.count(" ") + 1)
-        fits = common >= _PLAINLY_ENGLISH or profiles.coverage(n_grams(words)[2], "en") + 2 * common >= _MIN_ENGLISH_FIT
-    else:
-        fits = profiles.coverage(letters, language) >= _MIN_KNOWN_LETTERS and _is_spelt_as(words, language)
-    return language if fits else UNDETERMINED
+class Language(Filter):
+    """Brings language.model to the workers. The chain asks it for the language, before and after the other filters."""
+
+    needs_origin = False
+
+    @dataclass(frozen=True)
+    class Settings:
+        model: str = field(default="", metadata=PATH)
+
+    settings: Settings
+
+    @property
+    def is_on(self) -> bool:
+        return self.settings.model not in ("", "none")
+
+    def prepare(self, files: UserFiles) -> dict[str, bytes]:
+        data = files.read("language.model", find_file(self.settings.model))
+        self.languages = sorted(FastTextModel(data, self.settings.model).languages)
+        return {"model": data}
+
+    def setup(self, files: Mapping[str, bytes]) -> None:
+        self.detect = FastTextModel(files["model"], self.settings.model).detect
 
 
 def confidence(text: str) -> float:
     """Return the share of up to ten slices that are in the language of the whole.
 
-    langdetect's own probability is next to 1 for any long text, even one that is half in another language.
+    A probability would be next to 1 for any long text, even one that is half in another language.
     """
     language, count = detect_language(text), min(max(len(text) // _CHECKED_CHARACTERS, 1), 10)
     slices = (text[number * len(text) // count :][:_CHECKED_CHARACTERS] for number in range(count))
     return 0.0 if language == UNDETERMINED else sum(detect_language(piece) == language for piece in slices) / count
 
 
-def _is_spelt_as(words: str, language: str) -> bool:
-    """Tell a language from those without a profile that share its alphabet, as Belarusian shares Russian's."""
-    profiles = load_profiles()
-    alphabet = next(
-        (letters for letters in _SHARED_ALPHABETS if letters.match(profiles.commonest_letter[language])), None
-    )
-    if alphabet is None:
-        return True
-    in_script = " ".join(alphabet.findall(words))  # names and quotations in other scripts say nothing
-    if len(in_script) < len(words) * _MIN_OWN_SCRIPT:
-        return False
-    letters, pairs, _ = n_grams(in_script)
-    foreign = round((1 - profiles.coverage(letters, language)) * len(letters))
-    return (
-        foreign <= max(_MAX_FOREIGN_LETTERS * len(letters), 1) and profiles.surprise(pairs, language) <= _MAX_SURPRISE
-    )
-
-
-def _sample(text: str) -> str:
-    """Take slices from all over a long text, since its start is often a menu or an abstract."""
-    if len(text) <= _SLICES * _SLICE_CHARACTERS:
-        return text
-    step = (len(text) - _SLICE_CHARACTERS) // (_SLICES - 1)
-    return " ".join(text[start : start + _SLICE_CHARACTERS] for start in range(0, _SLICES * step, step))
-
-
-def _by_script(words: str) -> str | None:
-    """The Korean profile knows many traditional Chinese characters, but Korean has Hangul and Japanese has kana."""
-    hangul, kana, han = (len(script.findall(words)) for script in (_HANGUL, _KANA, _HAN))
-    if max(hangul, kana) > han / 10:
-        return "ko" if hangul > kana else "ja"
-    return None if han else UNDETERMINED
-
-
 def check_wanted(language: str, wanted: Sequence[str]) -> Drop | None:
-    if not wanted or language in wanted or language.partition("-")[0] in wanted:
+    if not wanted or language in wanted or not _names(language).isdisjoint(wanted):
         return None
     return Drop(Reason.LANGUAGE, language)
 
 
+def _names(language: str) -> set[str]:
+    """Return the entries of filter.languages that keep a language."""
+    names, (bare, _, script) = {language, *_ALSO.get(language, ())}, language.partition("-")
+    if not script:
+        names.add(f"{language}-{usual_script(language)}")
+    elif len(script) != 4 or bare not in langdetect_profiles.LANGUAGES:  # "ar" has never kept Arabic in Latin letters
+        names.add(bare)
+    return names
+
+
 def check_languages(wanted: Sequence[str]) -> None:
-    known = [*language_names(), "zh", UNDETERMINED]
+    """Refuse what no detector can answer. `check_detectable` follows, once the model has been read."""
     for language in wanted:
-        remedy = suggestion(language.lower()[:2], known)
-        require(language in known, f"filter.languages has {language!r}, which is none of {', '.join(known)}.{remedy}")
+        parts = _CODE.fullmatch(language)
+        name = parts[1] if parts else language.lower()[:2]
+        code = language_of(name)
+        is_code = bool(parts) and code == name and (len(name) == 3 or name in TWO_LETTERS.values())
+        remedy = f" Did you mean {code}?" if code in TWO_LETTERS.values() else ""
+        require(
+            is_code or language in CHINESE.values(),
+            f"filter.languages has {language!r}, which is no code such as de, ceb, sr-Latn or zh-tw.{remedy}",
+        )
+
+
+def check_detectable(wanted: Sequence[str], model: Language | None) -> None:
+    languages = model.languages if model else [code for codes in load_scripts().values() for code in codes]
+    known = sorted({UNDETERMINED}.union(*map(_names, languages)))
+    for language in wanted:
+        if language not in known:
+            knower = f"language.model, {model.settings.model}," if model else "the built-in detector"
+            remedy = suggestion(language, known) + ("" if model else " For more languages, set language.model.")
+            raise UsageError(f"filter.languages has {language!r}, which {knower} does not know.{remedy}")

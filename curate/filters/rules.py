@@ -8,16 +8,12 @@ from typing import Any
 
 from webtext.core.errors import require
 from webtext.curate.document import Document
+from webtext.curate.languages.norms import BY_LANGUAGE, norms_of
 from webtext.curate.records import Drop, Reason
 from webtext.curate.text import words
 
 BATCH = 64  # documents that meet a filter together
 
-# Rules that do not fit every language, and where they do.
-_ENGLISH_ONLY = frozenset(
-    {"gopher.min_word_length", "gopher.max_word_length", "gopher.min_alphabetic_words", "gopher.min_stop_words"}
-    | {"c4.policies"}
-)
 _NEED_FULL_STOPS = frozenset({"c4.terminal_punctuation", "c4.min_sentences", "fineweb.min_punctuated_lines"})
 
 # Words and punctuation marks. Several filters count those of the same batch.
@@ -26,19 +22,23 @@ tokens_of = functools.lru_cache(BATCH)(words.tokens)
 
 def fits(rule: str, document: Document) -> bool:
     """Tell whether a rule suits a document's language, and note it if not. Thai has no full stop."""
-    language = document.language
-    if unfit := (rule in _ENGLISH_ONLY and language != "en") or (rule in _NEED_FULL_STOPS and language == "th"):
+    norms = norms_of(document.language)
+    lacks_words = rule == "gopher.min_stop_words" and not norms.stop_words
+    if unfit := lacks_words or (rule in _NEED_FULL_STOPS and not norms.has_full_stops):
         document.notes.switched_off.add(rule)
     return not unfit
 
 
-def check_limits(
-    section: str, settings: object, document: Document, measures: Iterable[tuple[str, float]]
-) -> Drop | None:
-    """Hold each measure against the setting of its name, which starts with min_ or max_, until one fails."""
+def check_limits(section: str, settings: Any, document: Document, measures: Iterable[tuple[str, float]]) -> Drop | None:
+    """Hold each measure against the limit of its name, which starts with min_ or max_, until one fails."""
+    limits = norms_of(document.language).limits
     for name, value in measures:
-        rule, limit, is_floor = f"{section}.{name}", getattr(settings, name), name.startswith("min_")
-        if fits(rule, document) and (value < limit if is_floor else value > limit):
+        rule, limit = f"{section}.{name}", getattr(settings, name)
+        if rule in limits and limit == getattr(type(settings), name) and name not in settings.fixed:
+            limit = limits[rule]
+        if limit is None:
+            document.notes.switched_off.add(rule)
+        elif fits(rule, document) and (value < limit if name.startswith("min_") else value > limit):
             return low_quality(rule, beyond(value, limit))
     return None
 
@@ -51,6 +51,8 @@ def check_thresholds(section: str, settings: Any) -> None:
             require(0 <= value <= 1, f"{key} is a share from 0 to 1, not {value}.")
         elif field.type in (int, float):
             require(0 <= value < math.inf, f"{key} must be a number of 0 or more, not {value}.")
+    for name in getattr(settings, "fixed", ()):
+        require(f"{section}.{name}" in BY_LANGUAGE, f"{section}.fixed has {name}, which does not follow the language.")
 
 
 def low_quality(rule: str, evidence: str) -> Drop:

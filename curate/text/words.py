@@ -31,7 +31,7 @@ _TOKEN = rf"""(?xV1)
     | (?<=\w){_CLITIC}
     | {LETTER}+?(?=(?i:n't)\b)
     | {LETTER}+(?:                                     # a word, and what stays joined to it:
-        (?: (?!{_CLITIC})[[\p{{P}}\p{{S}}]--[\p{{Pd}}.,:/<>…]]+   # O'Neil, AT&T, f(x
+        (?: (?!{_CLITIC})[[\p{{P}}\p{{S}}]--[\p{{Pd}}.,:/<>…་]]+  # O'Neil, AT&T, f(x
           | \.(?!(?<=\p{{Ll}}\.)\p{{Lu}})              # 3.5, example.com
           | [,:/–](?=\d) | ::                          # 1,000, 12:30, 24/7
           | (?<=\p{{L}})-(?=\d)                        # COVID-19

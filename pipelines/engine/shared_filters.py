@@ -19,7 +19,7 @@ from webtext.core.errors import UsageError
 from webtext.core.settings import without_folders
 from webtext.corpus.tokenizer import Tokenizer
 from webtext.curate.filters.base import Filter
-from webtext.curate.filters.chain import Chain
+from webtext.curate.filters.chain import Chain, prepare_chain
 from webtext.curate.filters.custom import CustomFilter, module_file
 from webtext.curate.filters.selection import Selection
 from webtext.pipelines.engine.blobs import Blob, Blobs
@@ -74,7 +74,7 @@ class SharedFilters:
 
     @classmethod
     def share(cls, state: State, selection: Selection, tokenizer: TokenizerFile) -> Self:
-        prepared = zip(selection.filters, selection.prepare(), strict=True)
+        prepared = zip(selection.filters, prepare_chain(selection), strict=True)
         filters = tuple(SharedFilter[Filter].share(state, name, each, files) for (name, each), files in prepared)
         rules = [
             (source, replace(rules, settings=replace(rules.settings, custom=(), stages=())))

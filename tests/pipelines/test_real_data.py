@@ -16,7 +16,7 @@ from webtext.curate.extract.charset import decode
 from webtext.curate.extract.page import extract_page
 from webtext.curate.fetch.client import Reply
 from webtext.curate.fetch.robots import Robots
-from webtext.curate.filters.language import detect_language
+from webtext.curate.languages.detection import detect_language
 from webtext.curate.links.urls import parse_url
 from webtext.curate.records import hash_key
 from webtext.curate.sources.streams import Damaged

@@ -2,7 +2,7 @@
 
 from webtext import Document, Drop
 from webtext.corpus.tokenizer import Tokenizer, find_tokenizer
-from webtext.curate.filters.chain import Chain
+from webtext.curate.filters.chain import Chain, prepare_chain
 from webtext.curate.filters.selection import Selection, built_in
 from webtext.settings import curation_settings
 
@@ -19,4 +19,4 @@ def make_chain(settings, filters=()):
     """Any language and length passes, unless the settings say otherwise."""
     settings = {"filter.languages": [], "filter.min_tokens": 0} | settings
     selection = Selection(curation_settings(None, settings), filters)
-    return Chain(selection, selection.prepare(), Tokenizer(find_tokenizer("bytes")))
+    return Chain(selection, prepare_chain(selection), Tokenizer(find_tokenizer("bytes")))

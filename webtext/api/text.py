@@ -8,7 +8,7 @@ from typing import Any
 
 from webtext.core.errors import require
 from webtext.curate.document import Document
-from webtext.curate.filters import language
+from webtext.curate.languages import detection
 from webtext.curate.records import Kind, Record, valid_unicode
 from webtext.curate.settings import CurationSettings, Engine
 from webtext.curate.text import repair as repairing
@@ -57,7 +57,7 @@ def repair(text: str) -> str:
 
 def detect_language(text: str) -> str:
     """Return a code such as "en", or "und" if the language cannot be told."""
-    return language.detect_language(_checked(text))
+    return detection.detect_language(_checked(text))
 
 
 def _checked(text: str) -> str:

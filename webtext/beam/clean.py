@@ -11,7 +11,7 @@ from webtext.beam.stage import StageWorker, with_decisions
 from webtext.beam.transform import Decided, DocumentTransform, checked_text, tokenizer_of
 from webtext.corpus.tokenizer import Tokenizer
 from webtext.curate.document import Document, Dropped, Notes
-from webtext.curate.filters.chain import Chain
+from webtext.curate.filters.chain import Chain, prepare_chain
 from webtext.curate.filters.custom import Custom
 from webtext.curate.filters.rules import BATCH
 from webtext.curate.filters.selection import Files, Selection
@@ -27,7 +27,7 @@ class Clean(DocumentTransform):
     def __init__(self, *, filters: Iterable[Custom] = (), **options: Any) -> None:
         super().__init__(**options)
         self._selection = Selection(self.settings, filters)
-        self._filtering = _Filter(self._selection, self._selection.prepare(), tokenizer_of(self.settings))
+        self._filtering = _Filter(self._selection, prepare_chain(self._selection), tokenizer_of(self.settings))
         self._scoring = _Score(self.settings)
 
     def decide(self, documents: Any) -> beam.PCollection[Decided]:

@@ -30,7 +30,7 @@ from webtext.curate.dedup.uncut import restored
 from webtext.curate.document import UNDETERMINED, Document, Dropped
 from webtext.curate.filters.chain import metadata_json
 from webtext.curate.filters.counts import describe
-from webtext.curate.filters.language import detect_language
+from webtext.curate.languages.detection import detect_language
 from webtext.curate.metadata import from_fields
 from webtext.curate.records import Drop, Reason, hash_key
 from webtext.curate.removals import Removals

@@ -1,0 +1,66 @@
+"""From a text to its script and the hashes of its n-grams. Training and detection share this."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+SPACE = ord(" ")
+NO_SCRIPT, ANY_SCRIPT = 0, 1  # what is no letter; accents and the apostrophe. Real scripts follow.
+_LONGEST = 5
+_MIX = np.uint32(0x9E3779B1)  # 2^32 over the golden ratio, which spreads a number over the high bits
+# Soft hyphens, Hebrew's and Arabic's vowel marks, and the stroke that stretches an Arabic word.
+_OPTIONAL = re.compile("[\xad\u0591-\u05bd\u05bf\u05c1\u05c2\u064b-\u0652\u0640]")
+_ADDRESS = re.compile(r"https?://\S+|(?<!\S)[^\s@]{1,64}@\S+")
+
+Numbers = NDArray[np.uint32]  # characters, or hashes
+
+
+@dataclass(frozen=True)
+class Alphabet:
+    """What each of Unicode's first 65,536 characters counts as. It is stored with the profiles."""
+
+    folded: NDArray[np.uint16]  # [character]: its lower case
+    script: NDArray[np.uint8]  # [character]
+
+    def characters(self, text: str) -> NDArray[np.uint16]:
+        """Return the text between two spaces, without addresses."""
+        if "@" in text or "://" in text:
+            text = _ADDRESS.sub(" ", text)
+        if not text.isascii():
+            text = _OPTIONAL.sub("", unicodedata.normalize("NFKC", text))
+            text = text.replace("װ", "וו").replace("ױ", "וי").replace("ײ", "יי")  # Yiddish's ligatures
+        return self.folded.take(np.frombuffer(f" {text} ".encode("utf-16-le", "replace"), "<u2"))
+
+    def words(self, characters: NDArray[np.uint16], script: int) -> Numbers:
+        """Return the words in one script, with one space around each. Names in other scripts say nothing."""
+        scripts = self.script.take(characters)
+        is_letter = (scripts == script) | (scripts == ANY_SCRIPT)
+        is_kept = is_letter.copy()
+        is_kept[1:] |= is_letter[:-1]
+        is_kept[0] = True
+        return np.where(is_letter, characters, SPACE).compress(is_kept).astype(np.uint32)
+
+
+def hash_n_grams(words: Numbers) -> tuple[Numbers, Numbers]:
+    """Hash each run of characters in a word and its two spaces. Return those of 1 to 3, and the longer ones.
+
+    The longer ones are the runs of 4 and 5, and the whole words.
+    """
+    is_letter = words != SPACE
+    hashes = words * _MIX
+    by_length, is_inside = [hashes.compress(is_letter)], np.ones(len(words) - 1, bool)
+    for n in range(2, _LONGEST + 1):
+        hashes = (hashes[:-1] + words[n - 1 :]) * _MIX
+        by_length.append(hashes.compress(is_inside))
+        is_inside = is_inside[:-1] & is_letter[n - 1 : -1]
+    # A word is known by the sum of its pairs of characters.
+    pairs = by_length[1]
+    whole = np.add.reduceat(pairs ^ (pairs >> 15), np.flatnonzero(~is_letter[:-1]), dtype=np.uint32) * _MIX
+    return np.concatenate(by_length[:3]), np.concatenate([*by_length[3:], whole])
+
+
+def spelt(words: Numbers) -> list[str]:
+    return words.astype("<u4").tobytes().decode("utf-32-le").split()

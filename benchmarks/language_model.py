@@ -8,6 +8,7 @@ Nothing is drawn at random, so the same data gives the same files.
 import csv
 import json
 import lzma
+import re
 from collections import Counter, defaultdict
 from dataclasses import asdict
 
@@ -21,14 +22,20 @@ from webtext.curate.languages.codes import CHINESE, language_of
 from webtext.curate.languages.training import train
 from webtext.curate.text.words import ends_sentence, has_unspaced, tokens
 
-_SECOND_SCRIPTS = "ace_Arab arb_Latn azb_Arab bjn_Arab kas_Deva knc_Arab min_Arab srp_Latn taq_Tfng".split()  # noqa: SIM905
-_HAN = dict.fromkeys(("Hans", "Hant", "Jpan"), profiles.HAN)
+_SECOND_SCRIPTS = {
+    *("ace_Arab", "arb_Latn", "azb_Arab", "bjn_Arab", "kas_Deva", "knc_Arab", "min_Arab", "taq_Tfng"),
+    *("mya_Qaag", "srp_Latn"),  # which are spelt from their language's first script
+}
+_SAME_LETTERS = {"Hans": profiles.HAN, "Hant": profiles.HAN, "Jpan": profiles.HAN, "Qaag": "Mymr"}
+_ZAWGYI = str.maketrans("\u103a\u103b\u103c\u103d\u103e", "\u1039\u103a\u103b\u103c\u103d")
+_SYLLABLE = re.compile("([\u1000-\u1021])(\u103b?)(\u103c?)([\u103d\u103e]*)(\u1031?)")
 _SERBIAN = str.maketrans(
     dict(zip("абвгдђежзијклмнопрстћуфхцчш", "abvgdđežzijklmnoprstćufhcčš", strict=True))
     | {"љ": "lj", "њ": "nj", "џ": "dž"}
 )
 # Whose limits a language takes, if it has several varieties or none in FineWeb-2's table.
-_LIMITS_OF = {"ak": "twi_Latn", "ar": "arb_Arab", "fa": "pes_Arab", "sr-Latn": "srp_Cyrl", "zh-tw": "zho_Hans"}
+_LIMITS_OF = {"ak": "twi_Latn", "ar": "arb_Arab", "fa": "pes_Arab"}
+_LIMITS_OF |= {"my-Qaag": "mya_Mymr", "sr-Latn": "srp_Cyrl", "zh-tw": "zho_Hans"}
 # Characters in a stop word of a script without spaces.
 _UNSPACED = {profiles.HAN: 1, "Khmr": 3, "Laoo": 3, "Mymr": 3, "Thai": 3}
 _STOP_WORD_SHARE = 0.2  # of all words. Gopher's eight are about that much of English.
@@ -47,6 +54,11 @@ def code_of(variety: str) -> str:
     if script in CHINESE:  # SIB's Cantonese has none of Cantonese's own words, and is standard written Chinese
         return CHINESE[script]
     return f"{language_of(name)}-{script}" if variety in _SECOND_SCRIPTS else language_of(name)
+
+
+def in_zawgyi(sentence: str) -> str:
+    """Spell Burmese roughly as the Zawgyi font has it: other codes for five signs, and two before their consonant."""
+    return _SYLLABLE.sub(r"\5\3\1\2\4", sentence).translate(_ZAWGYI)
 
 
 def stop_words(sentences: list[str], script: str) -> tuple[str, ...]:
@@ -90,9 +102,10 @@ def limits(published: dict[str, str], sentences: list[str]) -> dict[str, float |
 def main() -> None:
     varieties = read_sentences("sib-200")
     varieties["srp_Latn"] = [sentence.lower().translate(_SERBIAN) for sentence in varieties["srp_Cyrl"]]
+    varieties["mya_Qaag"] = list(map(in_zawgyi, varieties["mya_Mymr"]))
     by_script: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for variety, sentences in varieties.items():
-        by_script[_HAN.get(variety[4:], variety[4:])][code_of(variety)] += sentences
+        by_script[_SAME_LETTERS.get(variety[4:], variety[4:])][code_of(variety)] += sentences
     np.savez_compressed(profiles.FILE, **train(by_script))
 
     with open(data_folder() / "language/fineweb-2-thresholds.csv", encoding="utf-8") as file:

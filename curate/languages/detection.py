@@ -52,7 +52,7 @@ def detect_language(text: str) -> str:
     best = _best(script, _distinct(np.concatenate([short, long])), text)
     # Profiles only rank the languages that they know, so without a check Latin would be Italian.
     language, rows = profiles.codes[best], telling(script, short, long)
-    fit = int(profiles.weights[:, best][rows].sum()) / len(rows) / float(profiles.usual[best])
+    fit = int(profiles.weights[rows, best].sum()) / len(rows) / float(profiles.usual[best])
     if language == "en":
         fits = fit >= _PLAINLY_ENGLISH or _has_english_words(words, text)
     else:
@@ -76,7 +76,7 @@ def _letter_weights() -> NDArray[np.int64]:
 def _distinct(rows: Numbers) -> Numbers:
     """A word that a page repeats is no new evidence. This is several times as fast as np.unique."""
     rows = np.sort(rows)
-    return np.concatenate([rows[:1], rows[1:][rows[1:] != rows[:-1]]])
+    return np.concatenate([rows[:1], rows[1:].compress(rows[1:] != rows[:-1])])
 
 
 @functools.cache

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 SPACE = ord(" ")
 NO_SCRIPT, ANY_SCRIPT = 0, 1  # what is no letter; accents and the apostrophe. Real scripts follow.
-_LONGEST = 5
 _MIX = np.uint32(0x9E3779B1)  # 2^32 over the golden ratio, which spreads a number over the high bits
 # Soft hyphens, Hebrew's and Arabic's vowel marks, and the stroke that stretches an Arabic word.
 _OPTIONAL = re.compile("[\xad\u0591-\u05bd\u05bf\u05c1\u05c2\u064b-\u0652\u0640]")
@@ -50,16 +49,17 @@ def hash_n_grams(words: Numbers) -> tuple[Numbers, Numbers]:
     The longer ones are the runs of 4 and 5, and the whole words.
     """
     is_letter = words != SPACE
-    hashes = words * _MIX
-    by_length, is_inside = [hashes.compress(is_letter)], np.ones(len(words) - 1, bool)
-    for n in range(2, _LONGEST + 1):
-        hashes = (hashes[:-1] + words[n - 1 :]) * _MIX
-        by_length.append(hashes.compress(is_inside))
-        is_inside = is_inside[:-1] & is_letter[n - 1 : -1]
+    ones = words * _MIX
+    twos = (ones[:-1] + words[1:]) * _MIX
+    threes = (twos[:-1] + words[2:]) * _MIX
+    fours = (threes[:-1] + words[3:]) * _MIX
+    fives = (fours[:-1] + words[4:]) * _MIX
+    four_is_inside = is_letter[1:-2] & is_letter[2:-1]
+    five_is_inside = four_is_inside[:-1] & four_is_inside[1:]
     # A word is known by the sum of its pairs of characters.
-    pairs = by_length[1]
-    whole = np.add.reduceat(pairs ^ (pairs >> 15), np.flatnonzero(~is_letter[:-1]), dtype=np.uint32) * _MIX
-    return np.concatenate(by_length[:3]), np.concatenate([*by_length[3:], whole])
+    whole = np.add.reduceat(twos ^ (twos >> 15), (~is_letter[:-1]).nonzero()[0], dtype=np.uint32) * _MIX
+    long = np.concatenate([fours.compress(four_is_inside), fives.compress(five_is_inside), whole])
+    return np.concatenate([ones.compress(is_letter), twos, threes.compress(is_letter[1:-1])]), long
 
 
 def spelt(words: Numbers) -> list[str]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from webtext.curate.document import UNDETERMINED
 from webtext.curate.languages import langdetect_profiles
-from webtext.curate.languages.ngrams import ANY_SCRIPT, Numbers, hash_n_grams, spelt
+from webtext.curate.languages.ngrams import FIRST_SCRIPT, Numbers, hash_n_grams, spelt
 from webtext.curate.languages.profiles import (
     HAN,
     STEPS_PER_NAT,
@@ -44,9 +44,9 @@ def detect_language(text: str) -> str:
     characters = alphabet.characters(text)
     weights = _letter_weights()
     number = int((np.bincount(alphabet.script.take(characters), minlength=len(weights)) * weights).argmax())
-    if number <= ANY_SCRIPT:
+    if number < FIRST_SCRIPT:
         return UNDETERMINED
-    script, words = list(load_scripts())[number - ANY_SCRIPT - 1], alphabet.words(characters, number)
+    script, words = list(load_scripts())[number - FIRST_SCRIPT], alphabet.words(characters, number)
     profiles = load_profiles(script)
     short, long = (rows_of(hashes, len(profiles.weights)) for hashes in hash_n_grams(words))
     best = _best(script, _distinct(np.concatenate([short, long])), text)
@@ -70,7 +70,7 @@ def sample(text: str) -> str:
 
 @functools.cache
 def _letter_weights() -> NDArray[np.int64]:
-    return np.array([0, 0, *(_LETTER_WEIGHTS.get(script, _OTHER_LETTER) for script in load_scripts())])
+    return np.array([0, _OTHER_LETTER, 0, *(_LETTER_WEIGHTS.get(script, _OTHER_LETTER) for script in load_scripts())])
 
 
 def _distinct(rows: Numbers) -> Numbers:

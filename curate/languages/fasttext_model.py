@@ -72,7 +72,7 @@ def codes_of(labels: list[str]) -> dict[str, str]:
 
 
 def find_file(model: str) -> str:
-    """Return the path of a model, which is downloaded if it has the form of a name on the Hub and is in no folder here."""
+    """Return a model's path. A name on the Hub is downloaded, unless its owner is the name of a folder here."""
     on_hub = _HUB_NAME.fullmatch(model)
     if not on_hub or os.path.isdir(model.partition("/")[0]):
         return model

@@ -8,7 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 SPACE = ord(" ")
-NO_SCRIPT, ANY_SCRIPT = 0, 1  # what is no letter; accents and the apostrophe. Real scripts follow.
+# The numbers of scripts. 0 is for what is no letter.
+UNKNOWN_SCRIPT = 1
+ANY_SCRIPT = 2  # accents and the apostrophe
+FIRST_SCRIPT = 3  # of those that have profiles
 _MIX = np.uint32(0x9E3779B1)  # 2^32 over the golden ratio, which spreads a number over the high bits
 # Soft hyphens, Hebrew's and Arabic's vowel marks, and the stroke that stretches an Arabic word.
 _OPTIONAL = re.compile("[\xad\u0591-\u05bd\u05bf\u05c1\u05c2\u064b-\u0652\u0640]")

@@ -36,7 +36,9 @@ UNKNOWN = Norms(dict.fromkeys(("gopher.min_word_length", "gopher.max_word_length
 
 
 def norms_of(language: str) -> Norms:
-    return ENGLISH if language == "en" else _load().get(language, UNKNOWN)
+    if language == "en":
+        return ENGLISH
+    return _load().get("zh-cn" if language == "zh" else language, UNKNOWN)  # a user's filter can name "zh"
 
 
 @functools.cache

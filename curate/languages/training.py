@@ -11,7 +11,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from webtext.curate.languages.ngrams import ANY_SCRIPT, Alphabet, Numbers, hash_n_grams, spelt
+from webtext.curate.languages.ngrams import FIRST_SCRIPT, UNKNOWN_SCRIPT, Alphabet, Numbers, hash_n_grams, spelt
 from webtext.curate.languages.profiles import HAN, HEAVIEST, STEPS_PER_NAT, rows_of, telling
 
 _ROWS, _ROWS_IF_ALONE = 1 << 18, 1 << 17  # the only language of a script needs its profile just to judge the fit
@@ -29,7 +29,7 @@ def train(sentences: Mapping[str, Mapping[str, Sequence[str]]]) -> dict[str, Any
     """Take sentences by script and language code, and return the arrays of profiles.npz."""
     alphabet = _alphabet(list(sentences))
     arrays: dict[str, Any] = {"folded": alphabet.folded, "script": alphabet.script, "scripts": list(sentences)}
-    for number, (script, languages) in enumerate(sentences.items(), ANY_SCRIPT + 1):
+    for number, (script, languages) in enumerate(sentences.items(), FIRST_SCRIPT):
         counter = _Counter(alphabet, script, number, _ROWS if len(languages) > 1 else _ROWS_IF_ALONE)
         arrays[f"{script}.codes"] = list(languages)
         arrays[f"{script}.weights"] = np.stack([counter.weights(own) for own in languages.values()], axis=1)
@@ -42,10 +42,11 @@ def train(sentences: Mapping[str, Mapping[str, Sequence[str]]]) -> dict[str, Any
 def _alphabet(scripts: Sequence[str]) -> Alphabet:
     characters = [chr(code).lower()[0].translate(_ALIKE) for code in range(1 << 16)]
     every, numbers = "".join(characters), np.zeros(1 << 16, np.uint8)
-    classes = [r"\p{Inherited}'", *(_SCRIPTS.get(script, rf"\p{{Script={script}}}") for script in scripts)]
-    for number, members in enumerate(classes, ANY_SCRIPT):
+    classes = [r"\p{L}", r"\p{Inherited}'", *(_SCRIPTS.get(script, rf"\p{{Script={script}}}") for script in scripts)]
+    for number, members in enumerate(classes, UNKNOWN_SCRIPT):
         letters = regex.finditer(rf"(?V1)[[{members}]&&[\p{{L}}\p{{M}}']]", every)
         numbers[[letter.start() for letter in letters]] = number
+    numbers[0xD800:0xD83B] = UNKNOWN_SCRIPT  # in UTF-16, these start the letters of newer scripts, such as Adlam
     return Alphabet(np.array(list(map(ord, characters)), np.uint16), numbers)
 
 

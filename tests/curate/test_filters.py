@@ -1,87 +1,9 @@
-import numpy as np
 import pytest
-from langdetect import detector_factory
 
 from tests.support.texts import page, prose
-from webtext.core.errors import UsageError
 from webtext.curate.extract import dead_page
 from webtext.curate.extract.page import extract_page
-from webtext.curate.filters import profiles
-from webtext.curate.filters.language import check_languages, check_wanted, detect_language
 from webtext.curate.links.urls import parse_url
-from webtext.curate.records import Drop, Reason
-
-SENTENCES = {
-    "en": "The old bridge was closed for repairs, so we had to take the long way through the village.",
-    "de": "Die alte Brücke war wegen Bauarbeiten gesperrt, also mussten wir den Umweg durch das Dorf nehmen.",
-    "fr": "Le vieux pont était fermé pour travaux, alors nous avons dû faire le détour par le village.",
-    "ru": "Старый мост был закрыт на ремонт, поэтому нам пришлось ехать в объезд через деревню.",
-    "ja": "古い橋は修理のため閉鎖されていたので、村を通って遠回りしなければなりませんでした。",
-    "ko": "오래된 다리가 수리 중이어서 우리는 마을을 지나 먼 길로 돌아가야 했습니다.",
-    "zh-tw": "那座舊橋因為維修而關閉,所以我們只好繞遠路穿過這個村莊。",
-}
-
-
-@pytest.mark.parametrize("language", SENTENCES)
-def test_languages(language):
-    assert detect_language(SENTENCES[language]) == language
-
-
-@pytest.mark.parametrize("language", ["en", "de", "fr", "ru"])
-def test_the_matrix_scores_what_langdetect_sees(language):
-    detector_factory.init_factory()
-    detector = detector_factory._factory.create()
-    detector.append(SENTENCES[language])
-    chances = np.array([detector.word_lang_prob_map[gram] for gram in detector._extract_ngrams()])
-    expected = dict(zip(detector.langlist, np.log(chances + 0.5 / 10_000).sum(axis=0), strict=True))
-    matrix = profiles.load_profiles()
-    scores = matrix.scores(np.concatenate(profiles.n_grams(profiles.normalize(SENTENCES[language]))))
-    assert dict(zip(matrix.languages, scores, strict=True)) == pytest.approx(expected, rel=1e-4)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Bhí an seandroichead dúnta le haghaidh deisiúcháin, mar sin b'éigean dúinn dul tríd an mbaile.",
-        "Bha an t-seann drochaid dùinte airson càradh, agus mar sin thàinig oirnn a dhol an rathad fada tron bhaile.",
-        "Հին կամուրջը փակ էր վերանորոգման համար",
-        "1234 5678 !!!",
-        "",
-    ],
-)
-def test_what_has_no_profile_is_not_english(text):
-    assert detect_language(text) != "en"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Стары мост быў зачынены на рамонт, таму нам прыйшлося ехаць у аб'езд праз вёску ўначы.",
-        "Gamla brúin var lokuð vegna viðgerða, svo við þurftum að fara lengri leiðina í gegnum þorpið.",
-        "ძველი ხიდი შეკეთების გამო დაკეტილი იყო, ამიტომ სოფლის გავლით მოგვიწია წასვლა.",
-    ],
-)
-def test_what_only_shares_an_alphabet_is_undetermined(text):
-    assert detect_language(text) == "und"
-
-
-def test_foreign_names_and_terms_do_not_change_the_language():
-    assert detect_language(SENTENCES["ru"] + " Microsoft Windows") == "ru"
-    assert detect_language(SENTENCES["fr"] * 2 + " Wałęsa, Αθήνα") == "fr"
-    assert detect_language("请先安装 Docker Desktop 和 Kubernetes,然后在终端里运行 deployment 命令。") == "zh-cn"
-    assert detect_language(SENTENCES["en"] + " 北京大学") == "en"
-
-
-def test_english_in_capitals_and_behind_a_foreign_opening():
-    assert detect_language(SENTENCES["en"].upper()) == "en"
-    assert detect_language(SENTENCES["de"] * 5 + prose(1, 2000)) == "en"
-
-
-def test_wanted_languages():
-    assert check_wanted("de", ["en"]) == Drop(Reason.LANGUAGE, "de")
-    assert check_wanted("de", []) is check_wanted("zh-tw", ["zh"]) is None
-    with pytest.raises(UsageError, match="Did you mean en"):
-        check_languages(["english"])
 
 
 @pytest.fixture

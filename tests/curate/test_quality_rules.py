@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.filters import apply
+from tests.support.filters import apply, make_chain
 from tests.support.texts import WORDS, prose, prose_in
 from webtext import Document
 from webtext.curate.filters import gopher_repetition
@@ -105,11 +105,31 @@ def test_prose_passes_in_any_script_and_scraps_do_not(section, language):
     text = "\n".join(prose_in(language, seed, 3) for seed in range(8))
     detail, document = apply(section, text, language)
     assert (detail, document.text) == (None, text)
-    assert ("gopher.min_stop_words" in document.notes.switched_off) == (section == "gopher")
+    assert not [rule for rule in document.notes.switched_off if rule.startswith("gopher")]
     assert ("c4.min_sentences" in document.notes.switched_off) == (section == "c4" and language == "th")
     assert (
         apply(section, f"{text[:4]}\n" * 9, language)[0] or apply(section, f"{text[:4]}\n" * 9, language)[1].text == ""
     )
+
+
+GERMAN = "die Versicherungsgesellschaft und der Bundesverfassungsrichter Geschwindigkeit " * 12  # 12.2 letters a word
+
+
+def test_limits_and_stop_words_are_those_of_the_language():
+    assert apply("gopher", GERMAN, "de")[0] is None
+    assert apply("gopher", GERMAN, "fr")[0] == "gopher.max_word_length: 12.167 is above 11.0"
+    assert apply("gopher", "ruhiger Fluss fließt weiter " * 20, "de")[0] == "gopher.min_stop_words: 0 is below 2"
+    detail, document = apply("gopher", GERMAN, "und")
+    assert (detail, len(document.notes.switched_off)) == (None, 4)
+
+
+@pytest.mark.parametrize("key", ["gopher.max_word_length", "sources.a.gopher.max_word_length"])
+@pytest.mark.parametrize("limit", [10, 11.5])  # the first is the default
+def test_a_limit_that_the_user_sets_holds_in_every_language(key, limit):
+    chain = make_chain({"gopher.enabled": True, key: limit})
+    own, other = (drop for _, drop, _ in chain.run([Document(text=GERMAN, source=name) for name in "ab"]))
+    assert own.detail == f"12.167 is above {float(limit)}"
+    assert other == (None if key.startswith("sources") else own)
 
 
 @pytest.mark.slow

@@ -133,6 +133,7 @@ def test_a_key_covers_its_own_code_and_data_and_no_other(tmp_path):
         "curate/extract/selector/model.npz": {"extract"},
         "curate/text/repair.py": {"extract", "clean"},
         "curate/filters/language.py": {"clean"},
+        "curate/languages/profiles.npz": {"clean"},
         "curate/filters/gopher.py": set(),  # a filter's code counts only where it is on
         "curate/dedup/signatures.py": {"dedup"},
         "pipelines/jobs.py": set(),

@@ -39,10 +39,10 @@ def texts_by_id(out):
 
 
 def test_the_fineweb_preset(tmp_path, capsys, monkeypatch):
-    texts = [f"Menu\n{prose(1)} Write to jo@example.com.", prose(2, 30), prose(3) + " {", prose_in("es", 4)]
+    texts = [f"Menu\n{prose(1)} Write to jo@example.com.", prose(2, 30), prose(3) + " {", prose_in("th", 4)]
     monkeypatch.chdir(tmp_path)
     (tmp_path / "fineweb").mkdir()  # a folder does not hide the preset
-    arguments = write_texts(tmp_path / "texts", texts), "--config", "fineweb", *sets("filter.languages=[en,es]")
+    arguments = write_texts(tmp_path / "texts", texts), "--config", "fineweb", *sets("filter.languages=[en,th]")
     assert dataset("fineweb", *arguments) == 0
     assert [(row["reason"], row["detail"]) for row in ledger("fineweb")] == [
         (None, "c4.min_line_words: 1 line removed; mask.emails: 1 masked"),
@@ -54,8 +54,8 @@ def test_the_fineweb_preset(tmp_path, capsys, monkeypatch):
     counts = manifest("fineweb")["counts"]
     assert counts["rules"] == {"c4.curly_brackets": 1, "gopher.min_words": 1}
     assert counts["findings"]["mask.emails"] == {"amount": 1, "documents": 1, "unit": "masked"}
-    assert counts["switched_off"]["gopher.min_stop_words"] == {"es": 1}
-    assert "Switched off for es" in capsys.readouterr().out
+    assert counts["switched_off"] == {"c4.min_sentences": {"th": 1}, "fineweb.min_punctuated_lines": {"th": 1}}
+    assert "Switched off for th" in capsys.readouterr().out
     assert webtext.main(["verify", "fineweb"]) == 0
 
     assert dataset("fineweb", *arguments, *sets("gopher.min_words=20", "c4.enabled=false")) == 0

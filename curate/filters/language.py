@@ -30,11 +30,15 @@ class Language(Filter):
     class Settings:
         model: str = field(default="", metadata=PATH)
 
+        def __post_init__(self) -> None:
+            if self.model == "none":
+                object.__setattr__(self, "model", "")
+
     settings: Settings
 
     @property
     def is_on(self) -> bool:
-        return self.settings.model not in ("", "none")
+        return bool(self.settings.model)
 
     def prepare(self, files: UserFiles) -> dict[str, bytes]:
         data = files.read("language.model", find_file(self.settings.model))

@@ -36,7 +36,7 @@ class Profiles:
 
 def rows_of(hashes: Numbers, rows: int) -> Numbers:
     """`rows` is a power of two."""
-    return hashes >> (33 - rows.bit_length())
+    return hashes >> np.uint32(33 - rows.bit_length())
 
 
 def telling(script: str, short: Numbers, long: Numbers) -> Numbers:

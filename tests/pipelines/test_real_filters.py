@@ -71,7 +71,7 @@ def test_a_corpus_in_another_language(paragraphs, tmp_path, language):
     kept = collections.Counter(document["source_id"] for document in documents(tmp_path / "out"))
     print(kept)
     assert kept.pop(language) >= 0.9 * sum(paragraph["id"] == language for paragraph in paragraphs)
-    assert kept.total() - kept["gl"] <= 5
+    assert kept.total() <= 5
 
 
 def test_a_near_copy_in_chinese(paragraphs, tmp_path):

@@ -24,7 +24,7 @@ from benchmarks.quality_texts import PAGE_SETS, Text
 from webtext.curate.classifier.model import Classifier
 from webtext.curate.classifier.sketch import sketch
 from webtext.curate.classifier.training import fit_scores
-from webtext.curate.filters.language import detect_language
+from webtext.curate.languages.detection import detect_language
 from webtext.curate.scores.builtin import MODEL_FILE
 from webtext.settings import curation_settings
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from webtext.curate.document import Document
 from webtext.curate.filters.base import UserFiles
-from webtext.curate.filters.language import detect_language
+from webtext.curate.languages.detection import detect_language
 from webtext.curate.scores.base import Scores
 from webtext.curate.scores.ngrams import OurClassifier
 

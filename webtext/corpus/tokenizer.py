@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,7 @@ _DISPUTED = re.compile(
     "[ſ\u088f\u0c5c\u0cdc\u1acf-\u1aeb\ua7ce-\ua7f1\ud800-\udfff"
     "\U00010940-\U00018dff\U0001e6c0-\U0001e6ff\U0002b73a-\U00033479]"
 )
+_FAST_PATH = threading.Lock()  # gigatoken fails if two threads use one tokenizer at once
 _TOKENS_PER_CACHE = 8_000_000  # gigatoken remembers every piece that it has seen, so it is built anew after this many
 
 
@@ -138,7 +140,8 @@ class Tokenizer:
     def _encode(self, text: str) -> NDArray[Any]:
         fast = self._gigatoken
         if fast is not None and (text.isascii() or not _DISPUTED.search(text)):
-            tokens = fast.encode(text)
+            with _FAST_PATH:
+                tokens = fast.encode(text)
             self._tokens_cached += len(tokens)
             if self._tokens_cached > _TOKENS_PER_CACHE:
                 self._tokens_cached = 0

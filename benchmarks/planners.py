@@ -72,7 +72,7 @@ WRITTEN = {
     "_tally_records": [Written("tallies", 1 / 2, 80)],
 }
 VALUES = {"_drop_duplicates": 0, "_find_shared_buckets": 0, "_join": True, "_decide": [], "_record_pages": {}}
-VALUES |= {"_tally_records": {}}
+VALUES |= {"_tally_records": {}, "_order": 0}
 _names = (f"{number * 0x9E3779B97F4A7C15 % 2**64:016x}" * 4 for number in itertools.count())
 
 

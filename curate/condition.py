@@ -1,5 +1,6 @@
-"""The condition of `webtext select`, as DuckDB evaluates it. It sees one document at a time, and no file."""
+"""The SQL of `webtext select` and `show`, as DuckDB evaluates it. It sees one document at a time, and no file."""
 
+import contextlib
 import functools
 import json
 from collections.abc import Iterator, Sequence
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from webtext.core.errors import UsageError, first_line, require
@@ -15,6 +17,11 @@ from webtext.corpus.texts import text_schema
 
 Node = dict[str, Any]  # of DuckDB's syntax tree
 
+_EXAMPLES = {
+    "--where": 'a condition, such as "edu > 3"',
+    "--order-by": 'an order, such as "edu DESC"',
+    "--copies": 'a number or SQL for one, such as "least(copies, 3)"',
+}
 _ROW = "__row"
 _CLOCK = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}  # need no brackets
 # All other table functions read or change the state of the database.
@@ -39,40 +46,89 @@ _MACROS = (
 
 
 def check_condition(where: str, scores: Sequence[str]) -> None:
-    require(isinstance(where, str) and bool(where.strip()), '--where must be a condition, such as "edu > 3".')
     passing(where, text_schema(scores).empty_table(), "train")
 
 
-def passing(where: str, documents: pa.Table, split: str) -> NDArray[np.bool_]:
+def passing(where: str, documents: pa.Table, split: str | None = None) -> NDArray[np.bool_]:
+    """`split` becomes one more column."""
+    table = documents if split is None else documents.append_column("split", pa.repeat(split, len(documents)))
+    with _evaluating(where, "--where", table) as (rows, condition):
+        return np.isin(np.arange(len(table)), rows.filter(condition).project(_ROW).fetchnumpy()[_ROW])
+
+
+def numbers_of(sql: str, flag: str, documents: pa.Table) -> NDArray[np.float64]:
+    """A null counts as 0."""
+    return np.asarray(pc.fill_null(_values(sql, flag, documents, "DOUBLE"), 0), np.float64)
+
+
+def order_keys(order_by: str, documents: pa.Table) -> list[bytes]:
+    """Return bytes that sort as the documents do in SQL's ORDER BY."""
+    _require_text(order_by, "--order-by")
+    return list(_values(_sort_key(order_by), "--order-by", documents, "BLOB").to_pylist())
+
+
+def _values(sql: str, flag: str, documents: pa.Table, kind: str) -> pa.ChunkedArray:
+    with _evaluating(sql, flag, documents) as (rows, expression):
+        rows.filter(expression.isnull())  # unlike a projection, a filter refuses to look at other documents
+        values = pa.table(rows.project(_ROW, expression.cast(kind)))
+    require(values.num_columns == 2, f"{flag} must give one value for each document.")
+    return values.column(1).take(pc.sort_indices(values.column(0)))
+
+
+@contextlib.contextmanager
+def _evaluating(sql: str, flag: str, table: pa.Table) -> Iterator[tuple[Any, Any]]:
+    """Give the numbered rows, and the expression."""
     import duckdb
 
-    table = documents.append_column("split", pa.repeat(split, len(documents)))
-    rows = table.append_column(_ROW, pa.array(np.arange(len(table))))
+    _require_text(sql, flag)
     try:
-        duckdb.SQLExpression(where)  # it must be one expression, and no more of a query
-        condition = duckdb.SQLExpression(_prepared(where))
-        passing = cursor().from_arrow(rows).filter(condition).project(_ROW).fetchnumpy()
+        duckdb.SQLExpression(sql)  # it must be one expression, and no more of a query
+        expression = duckdb.SQLExpression(_prepared(sql, flag))
+        yield cursor().from_arrow(table.append_column(_ROW, pa.array(np.arange(len(table))))), expression
     except duckdb.Error as error:
         raise UsageError(
-            f"--where fails: {first_line(error)}. The columns are {', '.join(table.column_names)}."
+            f"{flag} fails: {first_line(error)}. The columns are {', '.join(table.column_names)}."
         ) from error
-    return np.isin(np.arange(len(table)), passing[_ROW])
+
+
+def _require_text(sql: object, flag: str) -> None:
+    require(isinstance(sql, str) and bool(sql.strip()), f"{flag} must be {_EXAMPLES[flag]}.")
 
 
 @functools.cache
-def _prepared(where: str) -> str:
-    """Check the condition before DuckDB binds it, which would already run a table function."""
-    tree = _parse(where)
+def _sort_key(order_by: str) -> str:
+    statements = _parse(f"1 ORDER BY {order_by}", "--order-by")["statements"]
+    modifiers = statements[0]["node"]["modifiers"]
+    require(len(statements) == len(modifiers) == 1, f"--order-by must be {_EXAMPLES['--order-by']}, and no more.")
+    arguments = []
+    for order in modifiers[0]["orders"]:
+        is_constant = order["expression"]["class"] in ("CONSTANT", "STAR")
+        require(not is_constant, f"--order-by must be {_EXAMPLES['--order-by']}, with no quotes around a column.")
+        tree = _parse("1")
+        tree["statements"][0]["node"]["select_list"] = [order["expression"]]
+        direction = "DESC" if order["type"] == "DESCENDING" else "ASC"
+        arguments += [_as_sql(tree), f"'{direction} NULLS {'FIRST' if 'FIRST' in order['null_order'] else 'LAST'}'"]
+    return f"create_sort_key({', '.join(arguments)})"
+
+
+@functools.cache
+def _prepared(sql: str, flag: str) -> str:
+    """Check the expression before DuckDB binds it, which would already run a table function."""
+    tree = _parse(sql, flag)
     if used := _varying_part(tree):
-        remedy = "For a sample of a tenth, write hash(id) % 10 = 0."
-        raise UsageError(f"--where uses {used}, which would give another corpus each time. {remedy}")
+        remedy = "For chance, use hash(id), as in hash(id) % 10 = 0 for a sample of a tenth."
+        raise UsageError(f"{flag} uses {used}, which would give another corpus each time. {remedy}")
     if used := _foreign_table(tree):
-        raise UsageError(f"--where fails: it uses {used}, but may only look at the document.")
+        raise UsageError(f"{flag} fails: it uses {used}, but may only look at the document.")
     if not (dates := list(_used_as_dates(tree))):
-        return where
+        return sql
     for node in dates:
         node.clear()
         node.update(_parse(_AS_DATE)["statements"][0]["node"]["select_list"][0])
+    return _as_sql(tree)
+
+
+def _as_sql(tree: Node) -> str:
     return str(_query("SELECT json_deserialize_sql(?)", json.dumps(tree))[0][0]).removeprefix("SELECT ")
 
 
@@ -133,12 +189,12 @@ def _nodes(tree: Node) -> Iterator[Node]:
             waiting += value
 
 
-def _parse(expression: str) -> Node:
+def _parse(expression: str, flag: str = "--where") -> Node:
     try:
         tree: Node = json.loads(_query("SELECT json_serialize_sql(?)", f"SELECT {expression}")[0][0])
     except RecursionError:
-        raise UsageError("--where is nested too deeply.") from None
-    require(not tree["error"], f"--where fails: {tree.get('error_message')}.")
+        raise UsageError(f"{flag} is nested too deeply.") from None
+    require(not tree["error"], f"{flag} fails: {tree.get('error_message')}.")
     return tree
 
 

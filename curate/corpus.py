@@ -1,5 +1,6 @@
 """A finished corpus, read a row group at a time. It is public, as webtext.Corpus."""
 
+import functools
 import json
 import os
 from collections.abc import Collection, Iterator, Sequence
@@ -14,6 +15,7 @@ from webtext.core.storage import Location
 from webtext.corpus.ledger import LEDGER
 from webtext.corpus.manifest import SPLITS, Manifest
 from webtext.corpus.texts import read_groups
+from webtext.curate.derived import FromLedger
 from webtext.curate.document import Document
 from webtext.curate.records import Reason
 
@@ -71,7 +73,7 @@ class Corpus:
     ) -> Iterator[pa.Table]:
         """Yield the rows of the files in these folders. Given `ids`, read only the row groups that have any."""
         for path in (path for path in self.manifest.files if path.partition("/")[0] in folders):
-            read = read_ledger if path.startswith("ledger/") else _read_texts
+            read = read_ledger if path.startswith("ledger/") else self.read_texts
             if ids is None:
                 yield from read(self._folder / path, columns)
                 continue
@@ -80,16 +82,24 @@ class Corpus:
             tables = read(self._folder / path, columns, groups) if groups else ()
             yield from (table.filter(wanted[number]) for number, table in zip(groups, tables, strict=True))
 
+    def read_texts(
+        self, file: Location, columns: Sequence[str], only: Sequence[int] | None = None
+    ) -> Iterator[pa.Table]:
+        lacking = [name for name in self.manifest.lacking if name in columns]
+        read = [*dict.fromkeys([*columns, "id", "url"])] if lacking else columns
+        for _, table in read_groups(file, read, only, self.manifest.scores):
+            yield self._from_ledger.fill(table, lacking).select(columns) if lacking else table
+
+    @functools.cached_property
+    def _from_ledger(self) -> FromLedger:
+        return FromLedger(self.tables(["ledger"], FromLedger.COLUMNS))
+
     def texts(self, split: str) -> Iterator[str]:
         return (text for table in self.tables([split], ["text"]) for text in table["text"].to_pylist())
 
     def look_up(self, folders: Collection[str], columns: Sequence[str], ids: Sequence[str]) -> Iterator[dict[str, Any]]:
         tables = self.tables(folders, ["id", *columns], pa.array(ids)) if ids else ()
         return (row for table in tables for row in table.to_pylist())
-
-
-def _read_texts(file: Location, columns: Sequence[str], only: Sequence[int] | None = None) -> Iterator[pa.Table]:
-    return (table for _, table in read_groups(file, columns, only))
 
 
 def read_ledger(file: Location, columns: Sequence[str], only: Sequence[int] | None = None) -> Iterator[pa.Table]:

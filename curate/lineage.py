@@ -17,6 +17,11 @@ def selected_from(lineage: list[Entry]) -> list[Entry]:
     return [parent for parent in lineage if parent["relation"] == "selected"]
 
 
+def generation(lineage: list[Entry]) -> int:
+    """Return the length of the longest chain of selections that ends in the corpus with this lineage."""
+    return max((1 + generation(parent["lineage"]) for parent in selected_from(lineage)), default=0)
+
+
 class Scorer(NamedTuple):
     """What a manifest knows of the scorer behind a column."""
 
@@ -34,8 +39,9 @@ class Scorer(NamedTuple):
 
 
 def scorers_of(column: str, settings: dict[str, Any], lineage: list[Entry]) -> Iterator[Scorer]:
-    """Yield one for each run of `dataset` that has computed the column."""
-    if parents := selected_from(lineage):
+    """Yield one for each run that has computed the column."""
+    parents = selected_from(lineage)
+    if parents and column not in parents[0].get("added_scores", ()):
         for parent in parents:
             yield from scorers_of(column, parent["settings"], parent["lineage"])
     elif score := settings.get("score", {}).get(column):

@@ -39,6 +39,16 @@ class Reason(StrEnum):
     REMOVED = "removed"
 
 
+# A record with one of these has no text to show.
+BEFORE_EXTRACTION = (
+    Reason.BAD_RECORD,
+    Reason.MALFORMED_URL,
+    Reason.SHORT_URL,
+    Reason.DUPLICATE_URL,
+    Reason.BLOCKED_DOMAIN,
+    Reason.BLOCKED_EXTENSION,
+    Reason.REMOVED,
+)
 # The rules of a duplicate.
 EXACT_COPY, NEAR_COPY = "the same text", "nearly the same text"
 

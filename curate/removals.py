@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 from webtext.core.columns import each_value
 from webtext.core.errors import UsageError, WebtextError, check_version, require
 from webtext.core.storage import Location
+from webtext.corpus.repeats import REPEAT
 from webtext.curate.dedup.fingerprints import Fingerprint
 from webtext.curate.links.rules import domains_of
 from webtext.curate.links.secrets import has_secret_query, public_form, public_url, with_public_urls
@@ -42,7 +43,7 @@ _KINDS = {
 }
 _ROWS = pa.unify_schemas([pa.schema({"kind": pa.string()}), *_KINDS.values()])
 _BATCH = 8192
-_LEDGER_ID = re.compile(r"([0-9a-f]{24})(?:-\d+)*")
+_LEDGER_ID = re.compile(rf"([0-9a-f]{{24}})(?:-\d+|{REPEAT})*")
 _DOMAIN = re.compile(r"(?:\*?\.)?([^\s/:?#@]+\.[^\s/:?#@]+)")
 
 
@@ -227,7 +228,7 @@ def _from_version_1(batch: pa.RecordBatch) -> pa.Table:
 
 
 def first_of(record_id: str) -> str:
-    """Exact repeats of a record have its id, and a number."""
+    """Exact repeats of a record, in the inputs or in a mixture, have its id and a suffix."""
     return match[1] if "-" in record_id and (match := _LEDGER_ID.fullmatch(record_id)) else record_id
 
 

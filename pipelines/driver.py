@@ -13,7 +13,6 @@ from webtext.curate.demo.web import serve_demo
 from webtext.curate.extract.sandbox import close_idle_sandboxes
 from webtext.curate.filters.base import Filter, UserFiles
 from webtext.curate.removals import Removals
-from webtext.curate.scores.choice import for_manifest as scores_for_manifest
 from webtext.curate.sources.inputs import InputFile
 from webtext.curate.sources.overview import some_of
 from webtext.curate.stages.after_dedup import corpus_stages
@@ -40,7 +39,7 @@ from webtext.pipelines.stages.index import Indexes
 from webtext.pipelines.stages.listed import unused_lines
 from webtext.pipelines.stages.product import Product, Provenance, product_of
 from webtext.pipelines.stages.remove import taken
-from webtext.pipelines.stages.score import sha256_of
+from webtext.pipelines.stages.score import described
 from webtext.pipelines.stages.tokenizer import share_tokenizer
 
 Kind = TypeVar("Kind", bound=Filter)
@@ -143,9 +142,8 @@ def _prepare(state: State, inputs: list[InputFile], plan: Plan) -> tuple[tuple[s
     settings = plan.filters.for_manifest(plan.settings)
     for stage in (shared.filter for shared in stages if isinstance(shared.filter, CustomStage)):
         settings.setdefault("custom", {})[stage.name] = stage.recorded
-    hashes = {scorer.filter.columns[0]: sha256_of(scorer) for scorer in scorers}
-    if scores := scores_for_manifest(plan.settings):
-        settings["score"] = {name: score | {"sha256": hashes.get(name)} for name, score in scores.items()}
+    if scores := described(plan.settings, scorers):
+        settings["score"] = scores
     lineage = [manifest.as_parent("input") for _, manifest in plan.input_corpora]
     lineage += [manifest.as_parent("against") for _, manifest in plan.against]
     provenance = Provenance(settings, plan.filters.benchmarks, lineage)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -14,11 +15,13 @@ from webtext.curate.fetch.store import PageStore
 from webtext.curate.filters.mask import Mask
 from webtext.curate.links.secrets import public_form
 from webtext.curate.records import Record
-from webtext.curate.settings import CurationSettings
+from webtext.curate.settings import CurationSettings, InputSettings
 from webtext.curate.sources.inputs import InputFile, input_file
 from webtext.curate.sources.listing import files_under
 from webtext.curate.sources.reader import Reader
 from webtext.pipelines.folders import work_folder
+
+Row = Mapping[str, Any]  # of the ledger
 
 _INPUTS = "inputs.json"
 
@@ -63,8 +66,8 @@ def _saved_settings(out: Location) -> dict[str, Any]:
     )
 
 
-def find_origin(out: Location, row: Mapping[str, Any], settings: CurationSettings) -> Record:
-    for record in _downloaded(out, row["url"], settings) if row["final_url"] else _read(out, row, settings):
+def find_origin(out: Location, row: Row, settings: CurationSettings) -> Record:
+    for _, record in find_origins(out, [row], settings):
         return record
     if row["final_url"]:
         raise WebtextError(f"No page of {row['url']} is stored: it was not downloaded, or it was discarded.")
@@ -73,22 +76,44 @@ def find_origin(out: Location, row: Mapping[str, Any], settings: CurationSetting
     )
 
 
-def _downloaded(out: Location, url: str, settings: CurationSettings) -> Iterator[Record]:
-    store, wanted = PageStore(work_folder(out) / "pages"), public_form(url)
-    archive = Archive(settings.fetch.archive)
-    for segment in (segment for segment in store.segments() if segment.warc_bytes):
-        stored = (one for one in store.downloads(segment) if one.page)
-        if hashes := {one.page for one in stored if wanted in map(public_form, (one.url, archive.original(one.url)))}:
+def find_origins(out: Location, rows: Iterable[Row], settings: CurationSettings) -> Iterator[tuple[Row, Record]]:
+    """Yield those that are at hand. Each file is read once."""
+    links, inputs = defaultdict(list), defaultdict(list)
+    for row in rows:
+        if row["final_url"]:
+            links[public_form(row["url"])].append(row)
+        else:
+            inputs[row["input"], row["source"]].append(row)
+    if links:
+        yield from _downloaded(out, links, settings)
+    for (name, source), of_input in inputs.items():
+        yield from _read(out, name, of_input, settings.input_of(source))
+
+
+def _downloaded(
+    out: Location, links: dict[str | None, list[Row]], settings: CurationSettings
+) -> Iterator[tuple[Row, Record]]:
+    store, archive = PageStore(work_folder(out) / "pages"), Archive(settings.fetch.archive)
+    for segment in (segment for segment in store.segments() if segment.warc_bytes and links):
+        wanted = defaultdict(list)
+        for one in (one for one in store.downloads(segment) if one.page):
+            for form in map(public_form, (one.url, archive.original(one.url))):
+                wanted[one.page] += links.pop(form, [])
+        if any(wanted.values()):
             with contextlib.closing(store.pages(segment)) as pages:
-                yield from (record for key, record in pages if key in hashes)
+                yield from ((row, record) for key, record in pages for row in wanted.pop(key, ()))
 
 
-def _read(out: Location, row: Mapping[str, Any], settings: CurationSettings) -> Iterator[Record]:
-    wanted = row["id"].partition("-")[0]  # a repeated record has a number after its id
-    for file in _files_named(out, row["input"]):
-        for record in Reader(settings.input_of(row["source"]), 0, 1 << 30, pdf=True).read(file):
-            if isinstance(record, Record) and record.has_body and record.id() == wanted:
-                yield record
+def _read(out: Location, name: str, rows: list[Row], settings: InputSettings) -> Iterator[tuple[Row, Record]]:
+    wanted = defaultdict(list)
+    for row in rows:
+        wanted[row["id"].partition("-")[0]].append(row)  # a repeated record has a number after its id
+    for file in _files_named(out, name):
+        for record in Reader(settings, 0, 1 << 30, pdf=True).read(file):
+            if isinstance(record, Record) and record.has_body:
+                yield from ((row, record) for row in wanted.pop(record.id(), ()))
+            if not wanted:
+                return
 
 
 def _files_named(out: Location, name: str) -> Iterator[InputFile]:

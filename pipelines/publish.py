@@ -11,10 +11,10 @@ from webtext.core.errors import WebtextError
 from webtext.core.html.frame import PAGE
 from webtext.core.storage import Location
 from webtext.corpus.manifest import HASHED_FOLDERS, MANIFEST, Manifest
-from webtext.curate.report.card import dataset_card, is_edited
+from webtext.curate.report.card import CARD, dataset_card, is_edited
 from webtext.pipelines.engine.blobs import Blob, Blobs
 
-_CARD, _NEW_CARD = "README.md", "README.new.md"
+_NEW_CARD = "README.new.md"
 _OUR_FILE = re.compile(r"(?:train|validation|ledger)-\d{5,}\.(?:parquet|jsonl|bin|idx)|tokenizer\.json")
 
 
@@ -31,7 +31,7 @@ def publish_corpus(
 
     `in_place` has those files that are in the corpus already, and not in the store.
     """
-    staging, card = out / "work" / "staged", _NEW_CARD if _has_edited_card(out) else _CARD
+    staging, card = out / "work" / "staged", _NEW_CARD if _has_edited_card(out) else CARD
     staged = _stage(out, staging, store, files, in_place or {})
     (staging / card).write_bytes(dataset_card(manifest).encode())
     (staging / PAGE).write_bytes(report.encode())
@@ -44,16 +44,16 @@ def publish_corpus(
     staging.delete_folder()
     delete_trial(out)
     if card == _NEW_CARD:
-        say(f"{out / _CARD} may have been edited, so it stays as it is. The card with today's counts is {out / card}.")
+        say(f"{out / CARD} may have been edited, so it stays as it is. The card with today's counts is {out / card}.")
 
 
 def _has_edited_card(out: Location) -> bool:
-    if not (out / _CARD).exists():
+    if not (out / CARD).exists():
         return False
     manifest = None
     with contextlib.suppress(WebtextError):
         manifest = Manifest.read(out)
-    return is_edited((out / _CARD).read_bytes().decode(errors="replace"), manifest)
+    return is_edited((out / CARD).read_bytes().decode(errors="replace"), manifest)
 
 
 def finish_publishing(out: Location) -> None:
@@ -61,7 +61,7 @@ def finish_publishing(out: Location) -> None:
     staging = out / "work" / "staged"
     if not (out / MANIFEST).exists() and (staging / MANIFEST).exists():
         files = Manifest.read(staging).files
-        left = (path for path in (*files, _CARD, _NEW_CARD, PAGE, MANIFEST) if (staging / path).exists())
+        left = (path for path in (*files, CARD, _NEW_CARD, PAGE, MANIFEST) if (staging / path).exists())
         _swap(out, {path: staging / path for path in left}, files)
         staging.delete_folder()
 

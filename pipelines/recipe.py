@@ -22,6 +22,7 @@ from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.runners.runner import Runner
 from webtext.pipelines.stages.against import DropEarlierLinks, DropEarlierTexts
 from webtext.pipelines.stages.clean import Clean
+from webtext.pipelines.stages.copies import CountCopies
 from webtext.pipelines.stages.dedup import deduplicating, deduplicating_cut_texts
 from webtext.pipelines.stages.extract import Extract, ExtractAsRead
 from webtext.pipelines.stages.fetch import Fetch
@@ -94,7 +95,7 @@ def recipe(
         yield TrainTokenizer(settings, plan.pieces)
     yield Redact(shared.filters)
     if not plan.until:
-        yield WriteShards(settings)
+        yield from (CountCopies(), WriteShards(settings))
     yield WriteLedger()
     yield CheckInputs()
     if not plan.until:
@@ -112,7 +113,8 @@ def writing(
         yield from (FindListed(removals), Remove(removals, settings.dedup.threshold))
     if settings.tokenizer.train:
         yield TrainTokenizer(settings, pieces_for(out))
-    yield from (RelinkDuplicates(), Redact(), WriteShards(settings), WriteLedger(), WriteReport(provenance))
+    yield from (RelinkDuplicates(), Redact(), CountCopies(), WriteShards(settings))
+    yield from (WriteLedger(), WriteReport(provenance))
 
 
 def _without_copies(plan: Plan, sources: tuple[str, ...], shared: Shared) -> Iterator[Stage]:

@@ -3,8 +3,8 @@
 import contextlib
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -14,35 +14,54 @@ from webtext.core.display import Display
 from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
 from webtext.corpus.cache import forget_replaced
-from webtext.corpus.manifest import TOKENIZER_FILE, Manifest
-from webtext.curate.filters.selection import Selection
-from webtext.curate.lineage import ancestors
+from webtext.corpus.manifest import SPLITS, TOKENIZER_FILE, Manifest
+from webtext.curate.filters.counts import for_manifest as filter_counts
+from webtext.curate.filters.selection import Files, Selection
+from webtext.curate.lineage import ancestors, generation
+from webtext.curate.mixture import Mixture
+from webtext.curate.records import Reason
 from webtext.curate.removals import Removals
+from webtext.curate.scores.base import Scorer
+from webtext.curate.scores.choice import score_limits, scorers
 from webtext.curate.settings import CurationSettings
 from webtext.curate.sources.overview import some_of
 from webtext.pipelines.driver import run_stages, started, warn_of_unused
 from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.shared_filters import SharedFilter
 from webtext.pipelines.engine.shared_removals import share_removals
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import REMOVING, State, Workspace
 from webtext.pipelines.engine.status import JobStatus
-from webtext.pipelines.engine.summaries import Columns, Crowded, InPlace, Read, Report, Shards, SharedTokenizer
+from webtext.pipelines.engine.summaries import (
+    Columns,
+    Crowded,
+    Filtered,
+    InPlace,
+    Read,
+    Report,
+    Shards,
+    SharedTokenizer,
+)
 from webtext.pipelines.folders import Need, work_folder
 from webtext.pipelines.publish import finish_publishing, publish_corpus, publish_ledger
 from webtext.pipelines.purge import purge_if_pending, save_removals
 from webtext.pipelines.replacing import corpus_inputs, refuse_to_leave_out, remember_inputs, remembered_inputs
+from webtext.pipelines.stages.added_scores import ScoreCorpora
+from webtext.pipelines.stages.copies import CountCopies
 from webtext.pipelines.stages.corpora import ReadCorpora
 from webtext.pipelines.stages.dedup import deduplicating, deduplicating_cut_texts
 from webtext.pipelines.stages.fingerprints import FingerprintDrops
 from webtext.pipelines.stages.index import delete_index
 from webtext.pipelines.stages.ledger import WriteLedger
 from webtext.pipelines.stages.listed import FindListed
+from webtext.pipelines.stages.mix import Mix, SpreadRepeats
 from webtext.pipelines.stages.product import Product, Provenance, product_of
 from webtext.pipelines.stages.prune import PruneCache
 from webtext.pipelines.stages.redact import Redact
 from webtext.pipelines.stages.relink import RelinkDuplicates
 from webtext.pipelines.stages.remove import Remove, taken
 from webtext.pipelines.stages.report import WriteReport
+from webtext.pipelines.stages.score import CutByScore, described
 from webtext.pipelines.stages.shards import WriteShards
 from webtext.pipelines.stages.trim import TrimShards
 
@@ -54,12 +73,31 @@ _CARRIED = ("rules", "findings", "benchmarks", "switched_off", "long_reasons", "
 @dataclass(frozen=True)
 class Revision:
     corpora: Corpora
-    settings: CurationSettings  # of which output and dedup count
+    settings: CurationSettings  # of which output, dedup, the scores and the card count
     where: str | None = None
+    names: Mapping[Location, str] = field(default_factory=dict)  # of the corpora that become one source each
+    mixture: Mixture = field(default_factory=Mixture)
 
     @property
     def scores(self) -> list[str]:
-        return [*dict.fromkeys(name for _, manifest in self.corpora for name in manifest.scores)]
+        stored = (name for _, manifest in self.corpora for name in manifest.scores)
+        return [*dict.fromkeys([*stored, *self.settings.scores])]
+
+    @property
+    def sources(self) -> list[str]:
+        """In the order of the corpora."""
+        named = (self.names.get(folder, own) for folder, manifest in self.corpora for own in manifest.counts["sources"])
+        return [*dict.fromkeys(named)]
+
+    @property
+    def lineage(self) -> list[dict[str, Any]]:
+        """That of a selection."""
+        asked = {"mixture": self.mixture and self.mixture.for_manifest(), "added_scores": list(self.settings.scores)}
+        return [
+            manifest.as_parent("selected", self.where)
+            | {key: value for key, value in ({"name": self.names.get(folder)} | asked).items() if value}
+            for folder, manifest in self.corpora
+        ]
 
 
 class Takedown(NamedTuple):
@@ -67,30 +105,36 @@ class Takedown(NamedTuple):
     out_of_reach: list[str]  # what may still hold their text
 
 
-def selecting(revision: Revision, removals: Blob | None, provenance: Provenance) -> Iterator[Stage]:
-    settings, threshold = revision.settings, revision.settings.dedup.threshold
-    yield ReadCorpora(revision.corpora, revision.scores, revision.where, settings.output.tokens)
+def selecting(
+    revision: Revision, scorers: list[SharedFilter[Scorer]], removals: Blob | None, provenance: Provenance
+) -> Iterator[Stage]:
+    settings, threshold, corpora = revision.settings, revision.settings.dedup.threshold, revision.corpora
+    if scorers:
+        files = (file for folder, manifest in corpora for file in manifest.files_in(folder))
+        yield ScoreCorpora([file for file in files if file.path.startswith(SPLITS)], scorers)
+    yield ReadCorpora(corpora, revision.where, settings.output.tokens, revision.names, list(settings.scores))
     if removals:
         yield from (FindListed(removals), Remove(removals, threshold))
-    if len(revision.corpora) > 1:
-        sources = (source for _, manifest in revision.corpora for source in manifest.counts["sources"])
-        priority = (*dict.fromkeys((*settings.dedup.priority, *sources)),)
+    if len(corpora) > 1:
+        priority = (*dict.fromkeys((*settings.dedup.priority, *revision.sources)),)
         yield from deduplicating(threshold, priority)
         yield from deduplicating_cut_texts(threshold, priority)
+    if limits := score_limits(settings):
+        yield CutByScore(limits)
+    yield from (RelinkDuplicates(), Redact(), CountCopies())
+    if revision.mixture:
+        yield Mix(revision.mixture, generation(provenance.lineage))
+        yield RelinkDuplicates().named("RelinkAfterMix")
+    if len(corpora) > 1 or limits or revision.mixture:
         yield FingerprintDrops()
-    yield from (
-        RelinkDuplicates(),
-        Redact(),
-        WriteShards(settings),
-        WriteLedger(),
-        WriteReport(provenance),
-        PruneCache(),
-    )
+    if revision.mixture or any("repeats" in manifest.counts for _, manifest in corpora):
+        yield SpreadRepeats()
+    yield from (WriteShards(settings), WriteLedger(), WriteReport(provenance), PruneCache())
 
 
 def removing(revision: Revision, removals: Blob, provenance: Provenance | None) -> Iterator[Stage]:
     """Without `provenance`, nothing is written."""
-    yield ReadCorpora(revision.corpora, revision.scores, None, tokens=False)
+    yield ReadCorpora(revision.corpora, None, tokens=False, names={})
     yield from (FindListed(removals), Remove(removals, revision.settings.dedup.threshold))
     if provenance:
         yield from (TrimShards(), WriteLedger(), WriteReport(provenance))
@@ -100,18 +144,21 @@ def select_into(
     out: Location, revision: Revision, replace: bool, workers: int | None, beam_flags: Sequence[str], display: Display
 ) -> tuple[Product, Location]:
     """Return what was made, and where its ledger is."""
+    files, unprepared = Files(), scorers(revision.settings)
     with started(out, None, workers, beam_flags, Need.NOTHING) as (runner, space):
         if not replace:
             refuse_to_leave_out(out, corpus_inputs(revision.corpora))
         removals = Removals.of_corpus(out)
         for folder, _ in revision.corpora:
             removals |= Removals.of_corpus(folder)
-        lineage = [manifest.as_parent("selected", revision.where) for _, manifest in revision.corpora]
-        start, provenance = _start(space, runner.bundles, revision), _provenance(revision, lineage)
-        state = run_stages(
-            runner, list(selecting(revision, share_removals(start, removals), provenance)), start, display
-        )
+        start, provenance = _start(space, runner.bundles, revision), _provenance(revision, revision.lineage)
+        added = [SharedFilter[Scorer].share(start, each.name, each, each.prepare(files)) for each in unprepared]
+        if added:
+            provenance.settings["score"] = provenance.settings.get("score", {}) | described(revision.settings, added)
+        stages = list(selecting(revision, added, share_removals(start, removals), provenance))
+        state = run_stages(runner, stages, start, display)
         product, new = product_of(state, provenance), taken(state)
+        product.counts["selection"] = _own_cut(revision, state, product, new.rows)
         save_removals(removals := (removals | new.removals).lasting(), out, purge=bool(len(new.rows)))
         if product.manifest:
             publish_corpus(out, space.store, product.files, product.manifest, state.get(Report).html, display.say)
@@ -119,6 +166,18 @@ def select_into(
         ledger = out / "ledger" if product.manifest else publish_ledger(out, space.store, product.files)
         purge_if_pending(out, space.work, removals)
         return product, ledger
+
+
+def _own_cut(revision: Revision, state: State, product: Product, removed: pa.Table) -> dict[str, Any]:
+    """The ledger's totals also hold what the corpora before this one dropped."""
+    counts = [manifest.counts for _, manifest in revision.corpora]
+    documents = sum(each["outcomes"][split] for each in counts for split in SPLITS)
+    kept = sum(product.counts["outcomes"][split] for split in SPLITS)
+    repeats = product.counts["records"] - sum(each["records"] for each in counts)
+    dropped = Counter[str](filter_counts(Counter(state.get(Filtered).counts), {}).get("rules"))
+    dropped[str(Reason.REMOVED)] = removed["reason"].null_count
+    dropped[str(Reason.DUPLICATE)] = documents + repeats - kept - dropped.total()
+    return {"documents": documents, "dropped": dict(sorted((+dropped).items())), "repeats": repeats}
 
 
 def remove_from(
@@ -139,6 +198,7 @@ def remove_from(
         stack.callback(space.work.delete_folder)
         removals, start = Removals.of_corpus(folder) | listed, _start(space, runner.bundles, revision)
         start.put(InPlace(manifest.shards, {file.path: file for file in manifest.files_in(folder)}))
+        start.put(Columns(manifest.scores, tuple(manifest.derived)))
         provenance, shared = _provenance(revision, manifest.lineage), share_removals(start, removals)
         assert shared
         state = run_stages(runner, list(removing(revision, shared, None if dry_run else provenance)), start, display)
@@ -200,5 +260,6 @@ def _provenance(revision: Revision, lineage: list[dict[str, Any]]) -> Provenance
         defaults = Selection(CurationSettings()).for_manifest(CurationSettings()) if "filter" in first.settings else {}
         settings = {name: defaults.get(name, {}) | first.settings.get(name, {}) for name in first.settings | defaults}
     settings["output"] = ours["output"] | {"measures": first.settings["output"].get("measures", [])}
+    settings["card"] = ours["card"]
     carried = {name: first.counts[name] for name in _CARRIED if name in first.counts and not others}
     return Provenance(settings, {}, lineage, carried)

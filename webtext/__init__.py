@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from webtext.api.curation import dataset
     from webtext.api.model import Model, load_model
     from webtext.api.revising import remove, select
+    from webtext.api.sharing import publish, show
     from webtext.api.text import detect_language, extract, repair
     from webtext.api.training import Run, finetune, pretrain
     from webtext.curate.corpus import Corpus
@@ -24,6 +25,7 @@ _LAZY = {
     "dataset": "webtext.api.curation",
     **dict.fromkeys(("detect_language", "extract", "repair"), "webtext.api.text"),
     **dict.fromkeys(("remove", "select"), "webtext.api.revising"),
+    **dict.fromkeys(("publish", "show"), "webtext.api.sharing"),
     **dict.fromkeys(("pretrain", "finetune", "Run"), "webtext.api.training"),
     **dict.fromkeys(("load_model", "Model"), "webtext.api.model"),
 }
@@ -44,9 +46,11 @@ __all__ = [
     "load_model",
     "main",
     "pretrain",
+    "publish",
     "remove",
     "repair",
     "select",
+    "show",
 ]
 
 

@@ -11,8 +11,10 @@ from webtext.core.errors import UsageError, WebtextError, plain_errors
 # Each name is a module in webtext.commands.
 COMMANDS = {
     "dataset": "build a corpus from links, pages or text",
-    "select": "cut a corpus by a condition, or merge several",
+    "select": "cut, score, merge or mix corpora",
     "remove": "take URLs, domains or ids out of a corpus for good",
+    "show": "print a sample of kept or dropped documents",
+    "publish": "write a corpus and its card for the Hugging Face Hub",
     "workers": "run the Python workers of one machine in a Flink or Spark cluster",
     "extract": "print the main text of a page",
     "explain": "tell what became of one link or document",

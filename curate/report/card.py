@@ -1,6 +1,7 @@
 """The dataset card. It holds no text or URL from the web."""
 
 import hashlib
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -12,7 +13,9 @@ from webtext.curate.filters.selection import Selection
 from webtext.curate.lineage import Entry, selected_from
 from webtext.curate.report.findings import finding_lines
 from webtext.curate.report.funnel import funnel_rows
-from webtext.curate.settings import CurationSettings
+from webtext.curate.settings import CardSettings, CurationSettings
+
+CARD = "README.md"
 
 _RULE_SETS = {
     "gopher_repetition": "Gopher (repetition)",
@@ -21,18 +24,35 @@ _RULE_SETS = {
     "fineweb": "FineWeb",
 }
 _OWN_PIPELINE = "By a Beam pipeline of its owner. The ledger has only the drops that it passed on."
+_HAS_CONDITION = " The manifest has the condition."
+_OTHER_FILES = re.compile(r" The (?:manifest|ledger) has [a-z ]+\.$", re.MULTILINE)
 _ALWAYS = "The text belongs to its publishers. Nothing was checked for truth."
 _SEAL = "\n[//]: # (Once you edit this card, webtext leaves it alone. "  # which Markdown does not show
 _MASKS = {"emails": "e-mail addresses", "ip_addresses": "public IP addresses", "phone_numbers": "phone numbers"}
 
 
 def dataset_card(manifest: Manifest) -> str:
-    counts = manifest.counts
-    has_recipe = "filter" in manifest.settings  # WriteCorpus does not know what came before it
+    return _sealed(_card(manifest, _files(manifest)))
+
+
+def published_card(manifest: Manifest) -> str:
+    """For a folder that has only the texts, so the card must not point to the other files."""
+    columns = ", ".join(map(_code, text_schema(manifest.scores, manifest.derived).names))
+    files = [
+        f"- {_texts(manifest)} The columns are {columns}.",
+        "- The tokens above include an end-of-text token for each document, and `token_count` does not.",
+    ]
+    card = _card(manifest, files).replace(_HAS_CONDITION, " Only those that meet a condition were taken.")
+    return _sealed(_OTHER_FILES.sub("", card))
+
+
+def _card(manifest: Manifest, files: Iterable[str]) -> str:
+    counts, card = manifest.counts, CardSettings(**manifest.settings.get("card", {}))
     present = [split for split in SPLITS if counts["outcomes"][split]]
     suffix = manifest.shards[0].text.rpartition(".")[2]
     lines = [
         "---",
+        *_for_the_hub(card),
         "configs:",
         "- config_name: default",
         "  data_files:",
@@ -40,7 +60,7 @@ def dataset_card(manifest: Manifest) -> str:
         *(_features(manifest) if suffix == "jsonl" else ()),
         "---",
         "",
-        "# A webtext corpus",
+        f"# {card.title or 'A webtext corpus'}",
         "",
         f"Corpus id: `{manifest.corpus_id}`",
         "",
@@ -67,22 +87,43 @@ def dataset_card(manifest: Manifest) -> str:
         *_findings(counts),
         "## Files",
         "",
-        *_files(manifest, suffix, has_report=has_recipe or bool(manifest.lineage)),
+        *files,
         "",
+        *_terms(card),
         "## Limits",
         "",
         _limits(manifest),
         "",
     ]
-    return _sealed("\n".join(lines))
+    return "\n".join(lines)
 
 
-def _files(manifest: Manifest, suffix: str, has_report: bool) -> Iterator[str]:
-    yield f"- `train/`, `validation/`: the text, as {'JSON Lines' if suffix == 'jsonl' else 'Parquet'}."
+def _for_the_hub(card: CardSettings) -> Iterator[str]:
+    """The Hub knows a licence by its id, in lower case. A string of JSON is one of YAML too."""
+    if card.title:
+        yield f"pretty_name: {json.dumps(card.title, ensure_ascii=False)}"
+    if card.license:
+        is_id = re.fullmatch(r"[A-Za-z][A-Za-z0-9.+-]*", card.license)
+        yield f"license: {card.license.lower() if is_id else 'other'}"
+
+
+def _terms(card: CardSettings) -> list[str]:
+    licence = [f"The owner of this corpus offers it under this licence: {card.license}", ""] if card.license else []
+    contact = [f"For questions, or to have a text removed: {card.contact}", ""] if card.contact else []
+    return ["## Licence and contact", "", *licence, *contact] if licence or contact else []
+
+
+def _texts(manifest: Manifest) -> str:
+    kind = "JSON Lines" if manifest.shards[0].text.endswith(".jsonl") else "Parquet"
+    return f"`train/`, `validation/`: the text, as {kind}."
+
+
+def _files(manifest: Manifest) -> Iterator[str]:
+    yield f"- {_texts(manifest)}"
     if manifest.has_tokens:
         yield "- `tokens/`: the same documents in the same order, in Megatron-LM's indexed format."
     yield "- `ledger/`: what became of every link and document, and why."
-    if has_report:
+    if "filter" in manifest.settings or manifest.lineage:  # WriteCorpus does not know what came before it
         yield "- `report.html`: charts, and samples of what was kept and dropped."
     yield "- `manifest.json`: all settings, totals and file hashes. `webtext verify` checks them."
 
@@ -102,7 +143,7 @@ def _sealed(card: str) -> str:
 def _features(manifest: Manifest) -> Iterator[str]:
     """`datasets` would guess the types from the first lines, in which a column can be all null."""
     yield "dataset_info:\n  features:"
-    for column in text_schema(manifest.scores):
+    for column in text_schema(manifest.scores, manifest.derived):
         yield f'  - name: "{column.name}"\n    dtype: {"float64" if column.name in manifest.scores else column.type}'
 
 
@@ -112,7 +153,8 @@ def _history(settings: dict[str, Any], lineage: list[Entry]) -> Iterator[str]:
     for parent in lineage:
         named = f"corpus `{parent['corpus_id'][:12]}`, which has {parent['documents']:,} documents"
         if parent["relation"] != "against":
-            condition = " The manifest has the condition." if parent.get("where") else ""
+            named += f", as the source {_code(parent['name'])}" if "name" in parent else ""
+            condition = _HAS_CONDITION if parent.get("where") else ""
             yield f"- {'Selected' if selected else 'Built'} from {named}.{condition} That was made so:"
             yield from (f"  {line}" for line in _history(parent["settings"], parent["lineage"]))
             if not selected_from(parent["lineage"]):
@@ -121,8 +163,30 @@ def _history(settings: dict[str, Any], lineage: list[Entry]) -> Iterator[str]:
         yield f"- Merged. {_near_duplicates(settings)}"
     elif not selected:  # the settings of a selection repeat those of its parent
         yield from (f"- {fact}" for fact in (_recipe(settings) if "filter" in settings else [_OWN_PIPELINE]))
+    for first in selected[:1]:  # all have these two alike
+        yield from (f"- {_score(name, settings['score'][name])}" for name in first.get("added_scores", ()))
+        yield from (f"- {fact}" for fact in _mixture(first.get("mixture", {})))
     for parent in (parent for parent in lineage if parent["relation"] == "against"):
         yield f"- Without what is in corpus `{parent['corpus_id'][:12]}`, which has {parent['documents']:,} documents."
+
+
+def _mixture(mixture: dict[str, Any]) -> Iterator[str]:
+    """Like a condition, its SQL can hold an address, so the card does not quote it."""
+    if mixture.get("copies"):
+        yield "Each document got a number of copies, by a rule. The manifest has the rule."
+    if weights := mixture.get("weights"):
+        yield f"Mixed by tokens, with the weights {', '.join(f'{_code(name)} {weights[name]:g}' for name in weights)}."
+    if mixture.get("tokens"):
+        yield f"A budget of {mixture['tokens']:,} tokens for the train split."
+    if weights or mixture.get("tokens"):
+        order = "in a chosen order. The manifest has the order." if mixture["order_by"] else "by a hash of their id."
+        yield f"Documents were taken {order}"
+
+
+def _score(name: str, score: dict[str, Any]) -> str:
+    ends = (("min", "at least"), ("max", "at most"))
+    limits = "".join(f", {word} {score[end]}" for end, word in ends if score[end] is not None)
+    return f"Score {_code(name)}: by {_code(score['model'])}{limits}."
 
 
 def _near_duplicates(settings: dict[str, Any]) -> str:
@@ -162,13 +226,7 @@ def _recipe(stored: dict[str, Any]) -> Iterator[str]:
     yield _near_duplicates(settings)
     if settings["dedup"]["paragraphs"]:
         yield f"Paragraphs that stand in {settings['dedup']['paragraph_documents']} or more documents: kept once."
-    for name, score in settings.get("score", {}).items():
-        limits = "".join(
-            f", {word} {score[end]}"
-            for end, word in (("min", "at least"), ("max", "at most"))
-            if score[end] is not None
-        )
-        yield f"Score {_code(name)}: by {_code(score['model'])}{limits}."
+    yield from (_score(name, score) for name, score in settings.get("score", {}).items())
     for source, changes in settings.get("sources", {}).items():
         yield f"The source {_code(source)} has other values for {_codes(changes)}. The manifest has them."
 
@@ -182,6 +240,8 @@ def _with_defaults(settings: dict[str, Any]) -> dict[str, Any]:
 def _writing(manifest: Manifest) -> Iterator[str]:
     settings = manifest.settings
     yield "Each document has kept its side of the split." if selected_from(manifest.lineage) else _validation(settings)
+    if repeats := manifest.counts.get("repeats"):
+        yield f"{repeats:,} documents in train repeat another, on purpose. Their ids say so, and they count as read."
     tokenizer = (
         "byte-level BPE, trained on the train split"
         if settings["tokenizer"].get("train")

@@ -30,6 +30,14 @@ class Breakdown(NamedTuple):
     dropped: int
 
 
+class Part(NamedTuple):
+    """Of what was kept."""
+
+    name: str
+    documents: int
+    tokens: int
+
+
 class DuplicateGroup(NamedTuple):
     kept: Example
     copies: int
@@ -61,10 +69,12 @@ class Evidence:
     rules: Counter[tuple[str, str]]  # records by (reason, rule); the kept have ("", "")
     samples: dict[tuple[str, str], list[Example]]  # likewise
     lengths: Counter[int]  # kept documents by their bin of LENGTH_EDGES
-    languages: list[Breakdown]  # `dropped` counts only those dropped for their language
+    languages: list[Breakdown]  # `dropped` counts only those dropped for their language, and decides the order
     answers: list[Breakdown]  # by HTTP status, or by the reason why there was none
-    most_kept: list[Breakdown]  # domains
-    most_dropped: list[Breakdown]
+    top_domains: list[Part]  # these two by their tokens
+    top_languages: list[Part]
+    years: list[Part]  # "" has the documents without a date
+    most_dropped: list[Breakdown]  # domains
     domains: int  # that have a kept document
     groups: list[DuplicateGroup]
     pairs: list[Pair]

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from webtext.core.figures import share
+from webtext.core.inert import one_line
 from webtext.core.tables import table
 from webtext.corpus.manifest import SPLITS
 from webtext.curate.records import Reason, Skipped
@@ -22,6 +24,30 @@ def funnel_rows(counts: dict[str, Any]) -> list[Row]:
             left -= removed[name]
             rows.append(Row(name, removed[name], left))
     return rows
+
+
+def selection_table(counts: dict[str, Any]) -> str:
+    """Show what one `select` did, and then what each source has in the new corpus."""
+    own = counts["selection"]
+    left = own["documents"]
+    rows = [("", "change", "documents"), ("read", "", f"{left:,}")]
+    changes = [(name, -own["dropped"][name]) for name in sorted(own["dropped"], key=_place_in_select)]
+    for name, change in [*changes, ("repeats", own["repeats"])]:
+        if change:
+            left += change
+            rows.append((f"  {name}", f"{change:+,}", f"{left:,}"))
+    sources = [("source", "train", "tokens", "share", "validation", "tokens")]
+    several = [("all", counts)] if len(counts["sources"]) > 1 else []
+    for name, totals in [*counts["sources"].items(), *several]:
+        train, validation = ((f"{totals['outcomes'][split]:,}", f"{totals['tokens'][split]:,}") for split in SPLITS)
+        part = share(totals["tokens"]["train"], counts["tokens"]["train"])
+        sources.append((one_line(name), *train, part, *validation))
+    return f"{table(rows)}\n\n{table(sources)}"
+
+
+def _place_in_select(cause: str) -> int:
+    causes = ("select.where", Reason.REMOVED, Reason.DUPLICATE, "score.", "select.")
+    return next(place for place, start in enumerate(causes) if cause.startswith(start))
 
 
 def funnel_table(counts: dict[str, Any]) -> str:

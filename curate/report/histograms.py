@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from webtext.corpus.repeats import is_repeat
 from webtext.curate.report.evidence import ScoreBin, name_of
 
 Extremes = dict[str, tuple[float, float]]
@@ -31,13 +32,16 @@ def choose_edges(parts: Sequence[Extremes], names: list[str]) -> Edges:
 def fill_bins(records: pa.Table, edges: Edges) -> Bins:
     records, columns = _scored(records, list(edges))
     tokens, bins = pc.fill_null(records["tokens"], 0).to_numpy() + 1, Bins()
+    # What a condition left out has no text any more.
+    can_be_shown = np.asarray(records["text_bytes"].is_valid(), bool) & ~is_repeat(records["id"])
     for (name, bounds), scores in zip(edges.items(), columns, strict=True):
         places = np.where(np.isnan(scores), -1, np.searchsorted(bounds[1:-1], scores, "right"))
         bins[name] = []
         for number in range(len(bounds) - 1):
             rows, sample = np.flatnonzero(places == number), None
-            for first in records.take(rows[:1]).to_pylist():
-                sample = first["id"], name_of(first), float(scores[rows[0]]), first["key"]
+            for row in rows[can_be_shown[rows]][:1]:
+                (first,) = records.take([row]).to_pylist()
+                sample = first["id"], name_of(first), float(scores[row]), first["key"]
             bins[name].append(ScoreBin(bounds[number], bounds[number + 1], len(rows), int(tokens[rows].sum()), sample))
     return bins
 

@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from webtext.core.figures import share
 from webtext.core.html.axes import Axis
 from webtext.core.html.charts import Bar, Chart, bar_chart
 from webtext.core.html.frame import render_page
@@ -11,9 +12,11 @@ from webtext.corpus.manifest import SPLITS, Manifest
 from webtext.curate.filters.counts import counted
 from webtext.curate.records import Reason
 from webtext.curate.report.differences import COMPARED_CHARACTERS, differences
-from webtext.curate.report.evidence import LENGTH_EDGES, Evidence, Example, Histogram
+from webtext.curate.report.evidence import LENGTH_EDGES, Evidence, Example, Histogram, Part
 from webtext.curate.report.explain import MEANINGS
 from webtext.curate.report.funnel import funnel_rows
+
+_MOST_YEARS = 50
 
 
 class _Rule(NamedTuple):
@@ -41,6 +44,7 @@ def report_page(manifest: Manifest, evidence: Evidence) -> str:
         rules=rules,
         meanings=MEANINGS,
         lengths=_length_chart(evidence.lengths),
+        dates=_date_chart(evidence.years),
         counted=counted,
         differences=differences,
         compared=COMPARED_CHARACTERS,
@@ -61,6 +65,23 @@ def _tokens_left(counts: dict[str, Any], tokens: Counter[str]) -> dict[str, int]
 def _score_chart(score: Histogram) -> Chart:
     bars = [Bar(low, high, count, f"{low:g} to {high:g}: {count:,}") for low, high, count, *_ in score.bins]
     return bar_chart("Documents by score", bars, Axis(score.name), Axis("documents", whole=True))
+
+
+def _date_chart(years: list[Part]) -> Chart | None:
+    """One wrong date would squeeze all the others, so the chart spans only the years that have the most tokens."""
+    dated = {int(part.name): part for part in years if part.name}
+    if not dated:
+        return None
+    spans = (range(first, first + _MOST_YEARS) for first in sorted(dated))
+    span = max(spans, key=lambda span: sum(dated[year].tokens for year in span if year in dated))
+    bars = [
+        Bar(year - 0.5, year + 0.5, part.tokens, f"{year}: {part.documents:,} documents, {part.tokens:,} tokens")
+        for year, part in dated.items()
+        if year in span
+    ]
+    shown = share(sum(bar.height for bar in bars), sum(part.tokens for part in years))
+    title = f"Dates, for {shown} of the tokens"
+    return bar_chart(title, bars, Axis("year", whole=True, years=True), Axis("tokens", whole=True))
 
 
 def _length_chart(lengths: Counter[int]) -> Chart:

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from webtext.core.sql import query
-from webtext.curate.links.urls import MalformedUrl, parse_url
+from webtext.corpus.repeats import REPEAT
+from webtext.curate.derived import sites_of
 from webtext.curate.records import NEAR_COPY
 from webtext.curate.report.evidence import LENGTH_EDGES
 
@@ -16,7 +16,7 @@ TALLIES = pa.schema(
 )
 # Of each table of samples: which records it is for, which of them compete with each other, and who wins.
 _SAMPLES = {
-    "samples": ("reason IS DISTINCT FROM 'removed'", "reason, rule", "id"),
+    "samples": (f"reason IS DISTINCT FROM 'removed' AND NOT regexp_matches(id, '{REPEAT}')", "reason, rule", "id"),
     "near copies": (f"rule = '{NEAR_COPY}'", "reason", "similarity, id"),
     "copies": ("similarity IS NOT NULL", "kept_id", "id"),
     "named": ("true", "id", "id"),
@@ -33,13 +33,19 @@ _TALLY = """
         UNION ALL SELECT 'language', language, '', reason, tokens FROM records WHERE reason IS NULL
         UNION ALL SELECT 'language', detail, '', reason, tokens FROM records WHERE reason = 'language'
         UNION ALL SELECT 'domain', site, '', reason, tokens FROM records WHERE reason IS DISTINCT FROM 'removed'
+        UNION ALL SELECT 'kept domain', site, '', reason, tokens FROM records WHERE reason IS NULL
+        UNION ALL SELECT 'kept language', language, '', reason, tokens FROM records WHERE reason IS NULL
         UNION ALL SELECT 'group', kept_id, '', reason, tokens FROM records WHERE reason = 'duplicate'
     )
     WHERE name IS NOT NULL GROUP BY ALL ORDER BY ALL
 """
-_LENGTHS = """
-    SELECT 'length' AS measure, bin::TEXT AS name, '' AS rule, count(*) AS kept, 0 AS dropped, 0 AS tokens
-    FROM lengths GROUP BY ALL ORDER BY ALL
+_OF_DOCUMENTS = """
+    SELECT measure, name, '' AS rule, count(*) AS kept, 0 AS dropped, sum(token_count + 1) AS tokens
+    FROM (
+        SELECT 'length' AS measure, bin::TEXT AS name, token_count FROM documents
+        UNION ALL SELECT 'year', coalesce(left(date, 4), ''), token_count FROM documents
+    )
+    GROUP BY ALL ORDER BY ALL
 """
 _SUMS = """
     SELECT measure, name, rule, sum(kept) AS kept, sum(dropped) AS dropped, sum(tokens) AS tokens
@@ -47,23 +53,21 @@ _SUMS = """
 """
 _LEADERS = f"""
     SELECT * FROM tallies
-    QUALIFY measure NOT IN ('domain', 'group')
-        OR row_number() OVER (PARTITION BY measure ORDER BY kept DESC, name) <= {LEADERS}
+    QUALIFY measure NOT IN ('domain', 'kept domain', 'group')
+        OR row_number() OVER (PARTITION BY measure ORDER BY tokens DESC, name) <= {LEADERS}
         OR row_number() OVER (PARTITION BY measure ORDER BY dropped DESC, name) <= {LEADERS}
     UNION ALL SELECT 'domains', '', '', count(*), 0, 0 FROM tallies WHERE measure = 'domain' AND kept > 0
     ORDER BY ALL
 """
-_ORIGIN = r"^(?P<origin>(?:[^/?#]*//)?[^/?#]*)"
 
 
 def tally_records(records: pa.Table) -> pa.Table:
-    sites = _sites(pc.coalesce(records["final_url"], records["url"]))
-    return query(_TALLY, records=records.append_column("site", sites)).cast(TALLIES)
+    return query(_TALLY, records=records.append_column("site", sites_of(records))).cast(TALLIES)
 
 
-def tally_lengths(token_counts: pa.ChunkedArray) -> pa.Table:
-    bins = np.searchsorted(LENGTH_EDGES[1:], token_counts, "right")
-    return query(_LENGTHS, lengths=pa.table({"bin": bins})).cast(TALLIES)
+def tally_documents(documents: pa.Table) -> pa.Table:
+    bins = np.searchsorted(LENGTH_EDGES[1:], documents["token_count"], "right")
+    return query(_OF_DOCUMENTS, documents=documents.append_column("bin", pa.array(bins))).cast(TALLIES)
 
 
 def sums(tallies: pa.Table) -> pa.Table:
@@ -71,7 +75,7 @@ def sums(tallies: pa.Table) -> pa.Table:
 
 
 def leaders(tallies: pa.Table) -> pa.Table:
-    """Of the domains and the groups of duplicates, keep only those with the most kept or dropped records."""
+    """Of the domains and the groups of duplicates, keep only those with the most tokens or dropped records."""
     return query(_LEADERS, tallies=sums(tallies)).cast(TALLIES)
 
 
@@ -83,16 +87,3 @@ def first_samples(kind: str, records: pa.Table) -> pa.Table:
         ORDER BY {rivals}, {order}
     """
     return query(sql, records=records).cast(records.schema)
-
-
-def _sites(urls: pa.ChunkedArray) -> pa.Array:
-    """Parse each distinct origin once, and not each URL."""
-    origins = pc.struct_field(pc.extract_regex(urls, _ORIGIN), "origin").combine_chunks().dictionary_encode()
-    return pa.array(map(_site, origins.dictionary.to_pylist()), pa.string()).take(origins.indices)
-
-
-def _site(origin: str) -> str | None:
-    try:
-        return parse_url(origin).site
-    except MalformedUrl:
-        return None

@@ -224,6 +224,17 @@ class OutputSettings:
 
 
 @dataclass(frozen=True)
+class CardSettings:
+    title: str = ""
+    license: str = ""
+    contact: str = ""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            require(value.isprintable(), f"card.{name} must be one line of plain text.")
+
+
+@dataclass(frozen=True)
 class ScoreSettings:
     model: str = ""
     label: str = ""  # whose probability is the score
@@ -246,6 +257,7 @@ class CurationSettings:
     split: SplitSettings = field(default_factory=SplitSettings)
     tokenizer: TokenizerSettings = field(default_factory=TokenizerSettings)
     output: OutputSettings = field(default_factory=OutputSettings)
+    card: CardSettings = field(default_factory=CardSettings)
     # The `Settings` of each built-in filter, by its section. A tree that is made by hand has none, for the defaults.
     filters: dict[str, Section] = field(default_factory=dict, hash=False)
     scores: dict[str, ScoreSettings] = field(default_factory=dict, hash=False)  # by their column

@@ -102,6 +102,12 @@ def input_arguments(inputs: Inputs) -> list[str]:
     return arguments
 
 
+def name_and_path(argument: str) -> tuple[str | None, str]:
+    """Read [NAME=]PATH."""
+    named = None if os.path.lexists(argument) else _NAMED.fullmatch(argument)
+    return (named[1], named[2]) if named else (None, argument)
+
+
 def find_inputs(
     arguments: Sequence[str], settings: CurationSettings | None = None, outputs: Sequence[Location] = ()
 ) -> list[InputFile]:
@@ -110,8 +116,8 @@ def find_inputs(
     seen: dict[str, set[Location]] = {}
     output_prefixes, is_used = tuple(f"{output}/" for output in outputs), {"": True}
     for argument in arguments:
-        named = None if os.path.lexists(argument) else _NAMED.fullmatch(argument)
-        source, path = named.groups() if named else (DEFAULT_SOURCE, argument)
+        name, path = name_and_path(argument)
+        source = name or DEFAULT_SOURCE
         of_source = settings.input_of(source) if settings else InputSettings()
         known, is_empty = seen.setdefault(source, set()), True
         for file in _files_of(path, source, of_source, output_prefixes):

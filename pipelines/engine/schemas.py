@@ -81,5 +81,7 @@ UNCUT = pa.schema(map(RECORDS.field, ("key", "order", "uncut")))
 # "signatures", by the hash of their text, and "bands", by bucket
 SIGNATURES = pa.schema({"key": KEY, "blob": pa.string(), "uncut": pa.string(), "signature": pa.binary(4 * 128)})
 BANDS = pa.schema({"document": pa.int64()})
+# "copies": the kept documents that have duplicates, by their key
+COPIES = pa.schema({"key": KEY, "copies": pa.int64()})
 # "passages": the start of the most repeated paragraphs
 PASSAGES = pa.schema({"passage": pa.string(), "documents": pa.int64()})

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from webtext.core.storage import Location
+from webtext.corpus.ledger import DERIVED
 from webtext.corpus.manifest import CorpusFile, ShardInfo, TokenizerInfo
 from webtext.curate.sources.inputs import InputFile
 from webtext.pipelines.engine.blobs import END, Blob
@@ -37,7 +38,7 @@ class Read:
     records: int
     skipped: dict[str, int]
     damaged: list[dict[str, str]]
-    places: int = 0  # if the records' `order` has gaps: one more than the last
+    places: int = 0  # if the records' `order` has gaps or ties: one more than the last
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,12 @@ class Kept:
 @dataclass(frozen=True)
 class Columns:
     scores: list[str] = field(default_factory=list)
+    derived: tuple[str, ...] = tuple(DERIVED.names)  # `remove` adds none, since it leaves most shards as they are
+
+
+@dataclass(frozen=True)
+class Repeats:
+    kept: int = 0
 
 
 @dataclass(frozen=True)

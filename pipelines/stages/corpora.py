@@ -1,9 +1,9 @@
 """Finished corpora as the start of the graph. Their texts and tokens are taken as they are, and their ledgers go on."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,16 @@ import pyarrow.compute as pc
 
 from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
-from webtext.corpus.ledger import EARLIER, LEDGER, TEXT
+from webtext.corpus.ledger import EARLIER, LEDGER
 from webtext.corpus.manifest import SPLITS, CorpusFile, Manifest
 from webtext.corpus.shards import token_type
-from webtext.corpus.texts import read_groups
+from webtext.corpus.texts import read_groups, text_schema
 from webtext.curate.condition import passing
 from webtext.curate.corpus import read_ledger
 from webtext.curate.dedup.fingerprints import for_ledger
 from webtext.curate.dedup.shingles import shingles
 from webtext.curate.dedup.uncut import restored
+from webtext.curate.derived import FromLedger
 from webtext.curate.records import Kind, Reason, hash_key
 from webtext.curate.removals import first_ids
 from webtext.pipelines.engine.blobs import Blob
@@ -31,9 +32,10 @@ from webtext.pipelines.engine.schemas import DOCUMENTS, KEY, RECORDS, UNCUT
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.summaries import InPlace
+from webtext.pipelines.engine.summaries import Columns, InPlace
 from webtext.pipelines.engine.tables import by_name, is_alive, join, mask, only, sort_keys, update, write_records
 from webtext.pipelines.engine.units import Output, Unit
+from webtext.pipelines.stages.added_scores import added_score
 from webtext.pipelines.stages.texts import keys_of, tokens_of
 
 RULE = "select.where"
@@ -52,6 +54,10 @@ class _Shard:
     text: CorpusFile
     tokens: CorpusFile | None
     token_bytes: int
+    source: str  # as it is called from now on
+    scores: list[str]
+    lacking: list[str]  # the derived columns that the condition may need from the ledger
+    ledger: tuple[CorpusFile, ...]  # if there are any
 
 
 class ReadCorpora(Stage):
@@ -60,39 +66,56 @@ class ReadCorpora(Stage):
     name = "corpora"
 
     def __init__(
-        self, corpora: list[tuple[Location, Manifest]], scores: list[str], where: str | None, tokens: bool
+        self,
+        corpora: list[tuple[Location, Manifest]],
+        where: str | None,
+        tokens: bool,
+        names: Mapping[Location, str],
+        added: Sequence[str] = (),
     ) -> None:
+        """`names` are the sources that whole corpora become, and `added` the scores that ScoreCorpora has made."""
         super().__init__()
-        self._shared = scores, where
+        self._where, self._added = where, added
         self._shards: list[Unit] = []
         self._ledgers: list[Unit] = []
         self._starts: list[int] = []  # the `order` of each corpus's first record
         first = 0
         for number, (folder, manifest) in enumerate(corpora):
             files = {file.path: file for file in manifest.files_in(folder)}
+            ledgers = tuple(file for path, file in sorted(files.items()) if path.startswith("ledger/"))
+            lacking = [name for name in manifest.lacking if name in (where or "").lower()]
             for shard in manifest.shards:
-                size = token_type(manifest.tokenizer.vocab_size).itemsize
                 stored = _Shard(
-                    number, shard.split, files[shard.text], files[f"{shard.prefix}.bin"] if tokens else None, size
+                    number,
+                    shard.split,
+                    files[shard.text],
+                    files[f"{shard.prefix}.bin"] if tokens else None,
+                    token_type(manifest.tokenizer.vocab_size).itemsize,
+                    names.get(folder, shard.source),
+                    manifest.scores,
+                    lacking,
+                    ledgers if lacking else (),
                 )
                 self._shards.append(Unit((stored,), shard.documents))
             self._starts.append(first)
-            ledgers = [file for path, file in sorted(files.items()) if path.startswith("ledger/")]
             for file, rows in ((file, file.rows()) for file in ledgers):
-                self._ledgers.append(Unit((file, number, first), rows))
+                self._ledgers.append(Unit((file, number, first, names.get(folder)), rows))
                 first += rows
 
     def steps(self) -> Iterator[Step[Any]]:
         ledgers, tables = self._ledgers, ("listed", "described")
         yield Step("ledgers", "records", lambda _: ledgers, _read_ledger, minor=True)
-        yield Step("texts", "documents", partial(_shard_units, shards=self._shards), _read_shard, self._shared)
+        plan = partial(_shard_units, shards=self._shards, added=self._added)
+        yield Step("texts", "documents", plan, _read_shard, (self._where,))
         yield Step("join", "records", partial(range_units, tables=tables), _join, (), tables, finish=sum_up, minor=True)
         if len(self._starts) > 1:
             yield Step("follow new ids", "records", _renaming_units, _follow_new_ids, (self._starts,), minor=True)
 
 
-def _shard_units(state: State, shards: list[Unit]) -> Iterable[Unit]:
-    return [Unit((*unit.arguments, state.table("ledger cuts"), state.has(InPlace)), unit.weight) for unit in shards]
+def _shard_units(state: State, shards: list[Unit], added: Sequence[str]) -> Iterable[Unit]:
+    scores = state.get(Columns).scores, {name: state.table(f"scores {name}") for name in added}
+    known = state.table("ledger cuts"), state.has(InPlace), *scores
+    return [Unit((*unit.arguments, *known), unit.weight) for unit in shards]
 
 
 def _renaming_units(state: State) -> Iterable[Unit]:
@@ -103,21 +126,45 @@ def _names(corpus: Any, ids: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(pc.cast(corpus, pa.string()), ids, " ")
 
 
-def _read_ledger(out: Output, file: CorpusFile, corpus: int, first: int) -> None:
+def _read_ledger(out: Output, file: CorpusFile, corpus: int, first: int, source: str | None) -> None:
     rows = pa.concat_tables(read_ledger(file.checked(), LEDGER.names))
+    rows = update(rows, np.full(len(rows), source is not None), {"source": source})
     columns = [_names(corpus, rows["id"]), np.arange(len(rows)) + first, *rows.select(LEDGER.names).columns]
     out.table("listed", listed := pa.table(columns, schema=_LISTED), by_name(first_ids(rows["id"])))
     cuts = listed.select(_CUTS.names).drop_null()
     out.table("ledger cuts", cuts, by_name(cuts["name"]))
 
 
+@lru_cache(maxsize=1)
+def _from_ledger(files: tuple[CorpusFile, ...]) -> FromLedger:
+    return FromLedger(rows for file in files for rows in read_ledger(file.location, FromLedger.COLUMNS))
+
+
+def _groups(shard: _Shard, scores: list[str]) -> Iterator[pa.Table]:
+    """Yield the rows with all columns of the new corpus. A score that this one lacks is null."""
+    schema = text_schema(scores)
+    stored = [name for name in schema.names if name in shard.scores or name not in scores]
+    for _, table in read_groups(shard.text.checked(), stored, scores=shard.scores):
+        if lacking := [name for name in shard.lacking if name in stored]:
+            table = _from_ledger(shard.ledger).fill(table, lacking)
+        table = pa.concat_tables([schema.empty_table(), table], promote_options="default")
+        yield update(table, np.ones(len(table), bool), {"source": shard.source})
+
+
 def _read_shard(
-    out: Output, shard: _Shard, cuts: Table, is_in_place: bool, scores: list[str], where: str | None
+    out: Output,
+    shard: _Shard,
+    cuts: Table,
+    is_in_place: bool,
+    scores: list[str],
+    added: dict[str, Table],
+    where: str | None,
 ) -> None:
-    groups = (table for _, table in read_groups(shard.text.checked(), [*TEXT.names, *scores]))
-    for group, (table, tokens) in enumerate(tokens_of(groups, shard.tokens, shard.token_bytes)):
-        passes = passing(where, table, shard.split) if where else np.ones(len(table), bool)
+    for group, (table, tokens) in enumerate(tokens_of(_groups(shard, scores), shard.tokens, shard.token_bytes)):
         keys, names = keys_of(table["text"]), _names(shard.corpus, table["id"])
+        new = {name: added_score(out.store, out.space.files(scored), name, keys) for name, scored in added.items()}
+        table = update(table, np.ones(len(table), bool), new)
+        passes = passing(where, table, shard.split) if where else np.ones(len(table), bool)
         known = out.store.pick(out.space.files(cuts), _CUTS, by_name(names)) if cuts.rows else _CUTS.empty_table()
         cut = join(names, known, on="name")
         uncut = pa.table([keys, cut["order"], cut["uncut"]], schema=UNCUT).filter(passes).drop_null()

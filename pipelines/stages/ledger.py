@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any
 
 from webtext.corpus.ledger import DROPPED, LEDGER, PENDING, parquet_writer
+from webtext.corpus.repeats import is_repeat
 from webtext.pipelines.engine.blobs import END, SORT_KEY, Blob
 from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition, count_rows, in_rows, range_units
 from webtext.pipelines.engine.schemas import RECORDS
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.summaries import Ledger, Read
+from webtext.pipelines.engine.summaries import Ledger, Read, Repeats
 from webtext.pipelines.engine.tables import is_alive, mask, only, update
 from webtext.pipelines.engine.units import Output, Unit, batches
 
@@ -25,15 +26,19 @@ class WriteLedger(Stage):
     name = "ledger"
 
     def steps(self) -> Iterator[Step[Any]]:
-        yield Step("order", "records", _pieces, _order, minor=True)
+        yield Step("order", "records", _pieces, _order, finish=_count_repeats, minor=True)
         plan = partial(range_units, tables=["ordered"])
         yield Step("write", "records", plan, _write, exchanges=("ordered",), finish=_name, cache="checked")
 
 
 def _pieces(state: State) -> Iterator[Unit]:
-    stride = (END - 1) // max(state.get(Read).records, state.get(Read).places, 1)
+    stride = (END - 1) // max(state.get(Read).places or state.get(Read).records, 1)
     for blobs in batches(state.each_file("records"), in_rows, ROWS_PER_UNIT):
         yield Unit((blobs, stride), count_rows(blobs))
+
+
+def _count_repeats(state: State, counts: list[int]) -> None:
+    state.put(Repeats(sum(counts)))
 
 
 def _name(state: State, values: list[Counts]) -> None:
@@ -44,11 +49,12 @@ def _name(state: State, values: list[Counts]) -> None:
     state.put(Ledger(files, [(*kind, count) for kind, count in rows.items()]))
 
 
-def _order(out: Output, blobs: tuple[Blob, ...], stride: int) -> None:
+def _order(out: Output, blobs: tuple[Blob, ...], stride: int) -> int:
     records = out.store.read(blobs, only(RECORDS, "order", *LEDGER.names))
     records = update(records, mask(records["outcome"].is_null()), {"outcome": PENDING})
     records = update(records, ~is_alive(records), {"outcome": DROPPED})
     out.table("ordered", records.select(LEDGER.names), records["order"].to_numpy() * stride)
+    return int((is_alive(records) & is_repeat(records["id"])).sum())
 
 
 def _write(out: Output, part: Partition) -> Counts:

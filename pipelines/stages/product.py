@@ -17,6 +17,7 @@ from webtext.pipelines.engine.summaries import (
     Filtered,
     Ledger,
     Read,
+    Repeats,
     Shards,
     SharedTokenizer,
 )
@@ -48,6 +49,8 @@ def product_of(state: State, provenance: Provenance) -> Product:
     of_filters = for_manifest(Counter(state.get(Filtered).counts), provenance.benchmarks)
     rules = Counter[str](provenance.counts.get("rules")) + Counter(of_filters.get("rules"))
     counts |= provenance.counts | of_filters | ({"rules": dict(sorted(rules.items()))} if rules else {})
+    if repeats := state.get(Repeats).kept:
+        counts["repeats"] = repeats
     if not written.shards:
         return Product(counts, ledger.files, None, state.get(Fetched).transient)
     tokenizer = state.get(SharedTokenizer)
@@ -55,13 +58,9 @@ def product_of(state: State, provenance: Provenance) -> Product:
     definition = {TOKENIZER_FILE: tokenizer.file} if written.shards[0].prefix else {}
     files = dict(sorted((written.files | ledger.files | definition).items()))
     hashes = {path: blob.name for path, blob in files.items()}
+    columns = state.get(Columns)
+    derived = [name for name in columns.derived if name not in columns.scores]
     manifest = Manifest(
-        provenance.settings,
-        tokenizer.info,
-        counts,
-        written.shards,
-        hashes,
-        state.get(Columns).scores,
-        provenance.lineage,
+        provenance.settings, tokenizer.info, counts, written.shards, hashes, columns.scores, provenance.lineage, derived
     )
     return Product(counts, files, manifest, state.get(Fetched).transient)

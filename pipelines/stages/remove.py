@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from webtext.curate.dedup.fingerprints import FingerprintIndex, from_ledger
 from webtext.curate.dedup.uncut import versions
+from webtext.curate.derived import count_duplicates
 from webtext.curate.links.secrets import has_secret_query, public_url
 from webtext.curate.records import Reason
 from webtext.curate.removals import A_COPY, Removals, first_ids
@@ -67,7 +68,8 @@ class Remove(Stage):
         yield Step("find copies", "documents", scan, _scan, shared, writes=("removed copies",))
         written = ("marked", "links by match")
         yield Step("mark", "records", _mark_units, _mark, shared, writes=written, finish=_add_duplicates, minor=True)
-        yield Step("drop", "records", _drop_units, _drop, shared[:1], writes=("removed",), finish=_sum_up, minor=True)
+        written = ("removed", "removed duplicates")
+        yield Step("drop", "records", _drop_units, _drop, shared[:1], writes=written, finish=_sum_up, minor=True)
 
 
 def taken(state: State) -> Taken:
@@ -162,6 +164,7 @@ def _drop(out: Output, blob: Blob, ids: Blob | None, shared: Blob) -> Left:
         detail = removals.detail_of(row["id"]) or (removals.listed_as(entry) if entry else A_COPY)
         rows.append((row["id"], detail, row["url"] and public_url(row["url"]), row["source_id"], row["reason"]))
     out.table("removed", removed := from_rows(rows, _REMOVED))
+    out.table("removed duplicates", count_duplicates(records.filter(is_new)))
     drop = {"reason": Reason.REMOVED, "detail": join(records["id"], removed, on="id")["detail"]}
     return write_left(out, update(records, is_new, dict.fromkeys(_CLEARED) | drop))
 

@@ -15,7 +15,7 @@ from webtext.corpus.texts import read_groups
 from webtext.curate.records import Reason
 from webtext.curate.report import histograms, queries
 from webtext.curate.report.differences import COMPARED_CHARACTERS
-from webtext.curate.report.evidence import Breakdown, DuplicateGroup, Evidence, Example, Histogram, Pair, ScoreBin
+from webtext.curate.report.evidence import Breakdown, DuplicateGroup, Evidence, Example, Histogram, Pair, Part, ScoreBin
 from webtext.curate.report.page import report_page
 from webtext.pipelines.engine.blobs import Blob
 from webtext.pipelines.engine.exchange import Partition, file_units, range_units
@@ -36,7 +36,9 @@ _SHOWN = only(
     *("key", "id", "input", "source_id", "url"),
     *("reason", "rule", "detail", "duplicate_of", "similarity", "kept_id"),
 )
-_COUNTED = pa.schema([*_SHOWN, *only(RECORDS, "final_url", "http_status", "language", "tokens", "scores")])
+_COUNTED = pa.schema(
+    [*_SHOWN, *only(RECORDS, "final_url", "http_status", "language", "tokens", "text_bytes", "scores")]
+)
 _MEASURES = ("language_", "gopher_", "c4_", "fineweb_")  # too many to show samples of each
 
 
@@ -92,8 +94,8 @@ def _shard_units(state: State) -> Iterable[Unit]:
 
 def _tally_lengths(out: Output, blob: Blob, in_place: Location | None) -> None:
     """The records have the lengths by the first tokenizer, and the shards by any that was trained."""
-    groups = read_groups(in_place or out.store.location(blob.name), ["token_count"])
-    tallies = queries.tally_lengths(pa.concat_tables(group for _, group in groups)["token_count"])
+    groups = read_groups(in_place or out.store.location(blob.name), ["token_count", "date"])
+    tallies = queries.tally_documents(pa.concat_tables(group for _, group in groups))
     out.table("lengths", tallies, by_name(tallies["name"]))
 
 
@@ -103,7 +105,7 @@ def _find_leaders(out: Output, tallies: Partition, lengths: Partition) -> None:
 
 
 def _look_up_units(state: State) -> Iterable[Unit]:
-    groups = [group.name for group in _leaders(_tallies(state)["group"], "dropped")]
+    groups = [group.name for group in _leaders(_tallies(state)["group"])]
     ids = [*groups, *(name for pair in _pairs(state) for name in pair[:2])]
     edges = state.get(_Scores).edges
     return file_units(state, "records", ids, groups, edges) if ids or edges else []
@@ -151,14 +153,16 @@ def _evidence(state: State) -> Evidence:
         rules=Counter({(row["name"], row["rule"]): row["kept"] + row["dropped"] for row in tallies["reason"]}),
         samples=dict(samples),
         lengths=Counter({int(row["name"]): row["kept"] for row in tallies["length"]}),
-        languages=_by_size(tallies["language"]),
+        languages=_most_dropped(tallies["language"]),
         answers=_by_size(tallies["answer"]),
-        most_kept=_leaders(tallies["domain"], "kept"),
-        most_dropped=_leaders(tallies["domain"], "dropped"),
+        top_domains=_by_tokens(tallies["kept domain"])[: queries.LEADERS],
+        top_languages=_by_tokens(tallies["kept language"]),
+        years=sorted(_by_tokens(tallies["year"])),
+        most_dropped=_leaders(tallies["domain"]),
         domains=tallies["domains"][0]["kept"],
         groups=[
             DuplicateGroup(named[group.name], group.dropped, copies[group.name])
-            for group in _leaders(tallies["group"], "dropped")
+            for group in _leaders(tallies["group"])
             if group.name in named  # a user's pipeline can have left it out
         ],
         pairs=[pair for pair in pairs if pair.first.text and pair.second.text],
@@ -180,9 +184,18 @@ def _by_size(tallies: list[Row]) -> list[Breakdown]:
     return sorted(breakdowns, key=lambda each: (-each.kept - each.dropped, each.name))
 
 
-def _leaders(tallies: list[Row], column: str) -> list[Breakdown]:
-    rows = sorted((row for row in tallies if row[column]), key=lambda row: (-row[column], row["name"]))
-    return [Breakdown(row["name"], row["kept"], row["dropped"]) for row in rows[: queries.LEADERS]]
+def _by_tokens(tallies: list[Row]) -> list[Part]:
+    parts = (Part(row["name"], row["kept"], row["tokens"]) for row in tallies)
+    return sorted(parts, key=lambda part: (-part.tokens, part.name))
+
+
+def _most_dropped(tallies: list[Row]) -> list[Breakdown]:
+    rows = sorted((row for row in tallies if row["dropped"]), key=lambda row: (-row["dropped"], row["name"]))
+    return [Breakdown(row["name"], row["kept"], row["dropped"]) for row in rows]
+
+
+def _leaders(tallies: list[Row]) -> list[Breakdown]:
+    return _most_dropped(tallies)[: queries.LEADERS]
 
 
 def _samples(state: State, kind: str) -> list[Row]:
@@ -201,7 +214,7 @@ def _pairs(state: State) -> list[tuple[str, str, float]]:
 
 def _histogram(state: State, name: str, bins: list[ScoreBin]) -> Histogram:
     samples = [] if name.startswith(_MEASURES) else [each.sample for each in bins if each.sample]
-    spread = dict.fromkeys(samples[round(step * (len(samples) - 1) / 4)] for step in range(5) if samples)
+    spread = dict.fromkeys(samples[round(step * (len(samples) - 1) / 5)] for step in range(6) if samples)
     examples = [
         Example(record_id, shown_as, None, f"{name} = {score:g}", _read_text(state, key))
         for record_id, shown_as, score, key in spread

@@ -15,7 +15,8 @@ from webtext.curate.document import Document
 from webtext.curate.metadata import merged, parse
 from webtext.curate.records import Reason
 from webtext.curate.scores.base import BATCH, Scorer, first_failure
-from webtext.curate.settings import ScoreSettings, Writing
+from webtext.curate.scores.choice import for_manifest
+from webtext.curate.settings import CurationSettings, ScoreSettings, Writing
 from webtext.pipelines.engine.blobs import Blob
 from webtext.pipelines.engine.exchange import Partition, file_units, range_units
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
@@ -32,10 +33,16 @@ _TEXTS_PER_UNIT = 2048
 _SCORES = only(RECORDS, "key", "scores")
 
 
-def sha256_of(shared: SharedFilter[Scorer]) -> str:
-    """For the manifest. Unlike its identity in the cache, it stays the same in a later release."""
-    described = [sorted(blob.name for _, blob in shared.files), shared.filter.recorded]
-    return hashlib.sha256(json.dumps(described).encode()).hexdigest()
+def described(settings: CurationSettings, scorers: list[SharedFilter[Scorer]]) -> dict[str, dict[str, object]]:
+    """Return the section `score` of the manifest's settings."""
+    hashes = {scorer.filter.columns[0]: _sha256_of(scorer) for scorer in scorers}
+    return {name: score | {"sha256": hashes.get(name)} for name, score in for_manifest(settings).items()}
+
+
+def _sha256_of(shared: SharedFilter[Scorer]) -> str:
+    """Unlike its identity in the cache, it stays the same in a later release."""
+    parts = [sorted(blob.name for _, blob in shared.files), shared.filter.recorded]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 class ComputeScores(Stage):

@@ -16,16 +16,19 @@ from webtext.corpus.manifest import ShardInfo, TokenizerInfo
 from webtext.corpus.shards import index_bytes, token_type
 from webtext.corpus.split import choose_split
 from webtext.corpus.texts import GROUP_BYTES, TextFileFormat, text_schema, text_writer, titles_and_dates
+from webtext.curate.derived import sites_of
 from webtext.curate.settings import CurationSettings, OutputSettings, SplitSettings
 from webtext.pipelines.engine.blobs import SORT_KEY, Blob, Blobs
 from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition, partitions
-from webtext.pipelines.engine.schemas import DOCUMENTS, RECORDS
+from webtext.pipelines.engine.schemas import COPIES, DOCUMENTS, RECORDS
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Columns, Kept, Shards, SharedTokenizer
 from webtext.pipelines.engine.tables import is_alive, join, update, write_records
 from webtext.pipelines.engine.units import Output, Unit
+
+_READ = ("records", "documents", "copies")
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,11 @@ class Layout:
     tokenizer: TokenizerInfo
     format: TextFileFormat
     has_tokens: bool
-    scores: tuple[str, ...] = ()
+    columns: Columns
 
     @property
     def schema(self) -> pa.Schema:
-        return text_schema(self.scores).append(DOCUMENTS.field("tokens"))
+        return text_schema(self.columns.scores, self.columns.derived)
 
 
 class WrittenShard(NamedTuple):
@@ -51,7 +54,7 @@ class WrittenShard(NamedTuple):
 
 
 class WriteShards(Stage):
-    """records, documents -> records with their outcome, and the files of both splits"""
+    """records, documents, copies -> records with their outcome, and the files of both splits"""
 
     name = "split"
 
@@ -65,19 +68,18 @@ class WriteShards(Stage):
 
     def steps(self) -> Iterator[Step[Any]]:
         plan, shared = partial(_plan, output=self._settings.output), (self._settings.split,)
-        yield Step("shards", "documents", plan, _write, shared, ("records", "documents"), finish=_name, cache="checked")
+        yield Step("shards", "documents", plan, _write, shared, _READ, finish=_name, cache="checked")
 
 
 def _plan(state: State, output: OutputSettings) -> Iterator[Unit]:
     kept, tokenizer = state.get(Kept), state.get(SharedTokenizer).info
-    layout = Layout(tokenizer, output.format, output.tokens, tuple(state.get(Columns).scores))
+    layout = Layout(tokenizer, output.format, output.tokens, state.get(Columns))
     count = max(math.ceil(kept.text_bytes / output.shard_bytes), 1)
     groups = math.ceil(
         max((kept.text_bytes + kept.metadata_bytes) / GROUP_BYTES, state.table("records").rows / ROWS_PER_UNIT) / count
     )
-    records, documents = (partitions(state.space, state.table(table), count) for table in ("records", "documents"))
-    for part, texts in zip(records, documents, strict=True):
-        yield Unit((part, texts, groups, layout), part.share(kept.documents))
+    for parts in zip(*(partitions(state.space, state.table(table), count) for table in _READ), strict=True):
+        yield Unit((*parts, groups, layout), parts[0].share(kept.documents))
 
 
 def _name(state: State, values: list[list[WrittenShard]]) -> None:
@@ -99,16 +101,23 @@ def name_shards(shards: Iterable[WrittenShard]) -> Shards:
 
 
 def _write(
-    out: Output, part: Partition, documents: Partition, groups: int, layout: Layout, settings: SplitSettings
+    out: Output,
+    part: Partition,
+    documents: Partition,
+    copies: Partition,
+    groups: int,
+    layout: Layout,
+    settings: SplitSettings,
 ) -> list[WrittenShard]:
     """The documents wait in one file, so that a corpus of many sources needs no more open files than one of few."""
     places: dict[tuple[str, str], list[int]] = defaultdict(list)  # the batches of each split and source
     with out.store.drafts.draft() as spill:
-        with pa.ipc.new_file(spill, layout.schema) as writer:
+        with pa.ipc.new_file(spill, layout.schema.append(DOCUMENTS.field("tokens"))) as writer:
             for group in part.split(groups):
                 kept = _split(out, group, settings)
                 texts = join(kept["key"], out.store.pick(documents.blobs, DOCUMENTS, kept[SORT_KEY].to_numpy()))
-                rows = _rows(kept, texts, layout)
+                rows = text_rows(kept, texts, group.of(copies.blobs).read(out.store, COPIES), layout.columns.scores)
+                rows = _with_tokens(rows, texts["tokens"], layout.tokenizer)
                 members: dict[tuple[str, str], list[int]] = defaultdict(list)
                 for row, place in enumerate(zip(kept["outcome"].to_pylist(), kept["source"].to_pylist(), strict=True)):
                     members[place].append(row)
@@ -138,20 +147,26 @@ def _split(out: Output, part: Partition, settings: SplitSettings) -> pa.Table:
     return records.filter(alive)
 
 
-def _rows(kept: pa.Table, texts: pa.Table, layout: Layout) -> pa.Table:
-    """Documents from a corpus can come without their tokens."""
-    counts = pc.binary_length(texts["tokens"]).to_numpy() // token_type(layout.tokenizer.vocab_size).itemsize
-    scores = [orjson.loads(row or "{}") for row in kept["scores"].to_pylist()] if layout.scores else []
+def text_rows(kept: pa.Table, texts: pa.Table, copies: pa.Table, score_names: list[str]) -> pa.Table:
+    """Return the records as a shard has them. `texts` has a row for each."""
+    scores = [orjson.loads(row or "{}") for row in kept["scores"].to_pylist()] if score_names else []
     columns = {name: kept[name] for name in ("id", "source", "source_id", "url", "language", "metadata")}
-    columns |= titles_and_dates(kept["metadata"].to_pylist()) | {name: texts[name] for name in ("text", "tokens")}
-    columns |= {name: [row.get(name) for row in scores] for name in layout.scores}
-    return pa.table(columns | {"token_count": pc.if_else(counts > 0, counts, kept["tokens"])}, layout.schema)
+    columns |= titles_and_dates(kept["metadata"].to_pylist()) | {"text": texts["text"], "token_count": kept["tokens"]}
+    columns |= {"domain": sites_of(kept), "copies": pc.fill_null(join(kept["key"], copies)["copies"], 1)}
+    columns |= {name: [row.get(name) for row in scores] for name in score_names}
+    return pa.table(columns, text_schema(score_names))
+
+
+def _with_tokens(rows: pa.Table, tokens: pa.ChunkedArray, tokenizer: TokenizerInfo) -> pa.Table:
+    """A trained tokenizer has other counts than the records. Documents from a corpus can come without their tokens."""
+    counts = pc.binary_length(tokens).to_numpy() // token_type(tokenizer.vocab_size).itemsize
+    return update(rows, counts > 0, {"token_count": counts}).append_column("tokens", tokens)
 
 
 def write_shard(
     store: Blobs, split: str, source: str, groups: Iterable[pa.RecordBatch], layout: Layout
 ) -> WrittenShard:
-    dtype, schema, counts = token_type(layout.tokenizer.vocab_size), text_schema(layout.scores), []
+    dtype, schema, counts = token_type(layout.tokenizer.vocab_size), layout.schema, []
     end_of_text = np.array([layout.tokenizer.end_of_text], dtype).tobytes()
     with store.drafts.draft() as text, store.drafts.draft() as tokens:
         with text_writer(text, schema, layout.format) as write:

@@ -9,15 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from webtext.corpus.manifest import CorpusFile, ShardInfo
+from webtext.corpus.repeats import original_ids
 from webtext.corpus.shards import token_type
-from webtext.corpus.texts import read_groups, text_schema
+from webtext.corpus.texts import read_groups
+from webtext.curate.derived import DUPLICATES, sum_duplicates
 from webtext.curate.removals import first_ids
 from webtext.pipelines.engine.blobs import Blob
 from webtext.pipelines.engine.stage import Stage
-from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Columns, InPlace, Kept, SharedTokenizer
-from webtext.pipelines.engine.tables import mask
+from webtext.pipelines.engine.tables import join, mask, update
 from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.listed import read_ids
 from webtext.pipelines.stages.remove import Marked
@@ -39,12 +41,12 @@ class TrimShards(Stage):
 
 
 def _plan(state: State) -> Iterator[Unit]:
-    corpus, tokenizer, scores = state.get(InPlace), state.get(SharedTokenizer).info, tuple(state.get(Columns).scores)
+    corpus, tokenizer, columns = state.get(InPlace), state.get(SharedTokenizer).info, state.get(Columns)
     for shard in corpus.shards:
         paths = [shard.text, *([f"{shard.prefix}.bin", f"{shard.prefix}.idx"] if shard.prefix else [])]
         files = {path.rpartition(".")[2]: corpus.files[path] for path in paths}
-        layout = Layout(tokenizer, "jsonl" if "jsonl" in files else "parquet", bool(shard.prefix), scores)
-        yield Unit((shard, files, layout, state.get(Marked).ids), shard.documents)
+        layout = Layout(tokenizer, "jsonl" if "jsonl" in files else "parquet", bool(shard.prefix), columns)
+        yield Unit((shard, files, layout, state.get(Marked).ids, state.table("removed duplicates")), shard.documents)
 
 
 def _name(state: State, shards: list[WrittenShard | None]) -> None:
@@ -55,22 +57,30 @@ def _name(state: State, shards: list[WrittenShard | None]) -> None:
 
 
 def _trim(
-    out: Output, shard: ShardInfo, files: dict[str, CorpusFile], layout: Layout, marked: Blob | None
+    out: Output, shard: ShardInfo, files: dict[str, CorpusFile], layout: Layout, marked: Blob | None, duplicates: Table
 ) -> WrittenShard | None:
     text, ids = files[layout.format].location, read_ids(out.store, marked)
-    stays = [~mask(pc.is_in(first_ids(group["id"]), ids)) for _, group in read_groups(text, ["id"])]
+    gone = out.store.read(out.space.files(duplicates) if "copies" in layout.columns.derived else (), DUPLICATES)
+    gone, stays, lost = sum_duplicates(gone), [], []
+    for _, group in read_groups(text, ["id"]):
+        stays.append(~mask(pc.is_in(first_ids(group["id"]), ids)))
+        # A duplicate can go without the document that it names.
+        lost.append(pc.fill_null(join(original_ids(group["id"]), gone, on="kept_id")["duplicates"], 0).to_numpy())
     if not np.concatenate(stays).any():
         return None
-    if np.concatenate(stays).all():
+    if np.concatenate(stays).all() and not np.concatenate(lost).any():
         entries = {suffix: (file.sha256, file.location.stat()) for suffix, file in files.items()}
         blobs = {suffix: Blob(name, entry.size if entry else 0) for suffix, (name, entry) in entries.items()}
         return WrittenShard(shard.split, shard.source, shard.documents, shard.tokens, blobs)
 
     def groups() -> Iterator[pa.RecordBatch]:
-        tables = (table for _, table in read_groups(text, text_schema(layout.scores).names))
+        tables = (table for _, table in read_groups(text, layout.schema.names, scores=layout.columns.scores))
         token_bytes = token_type(layout.tokenizer.vocab_size).itemsize
-        for (table, tokens), rows in zip(tokens_of(tables, files.get("bin"), token_bytes), stays, strict=True):
+        with_tokens = tokens_of(tables, files.get("bin"), token_bytes)
+        for (table, tokens), rows, fewer in zip(with_tokens, stays, lost, strict=True):
             whole = table.append_column("tokens", pa.array(tokens, pa.binary()))
+            if fewer.any():
+                whole = update(whole, fewer > 0, {"copies": pc.subtract(whole["copies"], fewer)})
             yield from whole.filter(rows).combine_chunks().to_batches()
 
     return write_shard(out.store, shard.split, shard.source, groups(), layout)

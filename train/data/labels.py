@@ -10,6 +10,7 @@ import numpy as np
 
 from webtext.core.errors import UsageError, WebtextError, require
 from webtext.core.storage import Location
+from webtext.corpus.ledger import DERIVED
 from webtext.corpus.shards import Shard
 from webtext.corpus.texts import read_groups
 from webtext.train.data.corpus import Sequences, TokenizedCorpus, TokenShard
@@ -68,7 +69,9 @@ def _read(shard: TokenShard, field: str) -> list[Any]:
     file, values = Location.parse(shard.text[0]), []
     for _, group in read_groups(file, [*dict.fromkeys([field, "metadata"])]):
         for own, metadata in zip(group[field].to_pylist(), group["metadata"].to_pylist(), strict=True):
-            values.append(json.loads(metadata).get(field) if own is None else own)
+            # The inputs' own fields of these names were labels before there were such columns.
+            stated = json.loads(metadata).get(field) if own is None or field in DERIVED.names else None
+            values.append(own if stated is None else stated)
     if file.sha256() != shard.text[1]:
         raise WebtextError(f"{file} is damaged: it does not match its hash in the manifest. {REBUILD}")
     if field == "source":  # which --data can rename

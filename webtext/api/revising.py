@@ -1,4 +1,4 @@
-"""Cutting, merging and removing from finished corpora."""
+"""Cutting, merging, mixing and removing from finished corpora."""
 
 import itertools
 import os
@@ -13,46 +13,56 @@ from webtext.core.storage import Location
 from webtext.corpus.manifest import MANIFEST, TOKENIZER_FILE, Manifest
 from webtext.curate.condition import check_condition
 from webtext.curate.corpus import Corpus
+from webtext.curate.filters.selection import Selection
 from webtext.curate.lineage import scorers_of
+from webtext.curate.mixture import Mixture
 from webtext.curate.removals import Removals
 from webtext.curate.settings import CurationSettings
+from webtext.curate.sources.inputs import input_arguments, name_and_path
 from webtext.settings import curation_settings
 
 if TYPE_CHECKING:
     from webtext.pipelines.revise import Takedown
 
 _INHERITED = ("output.format", "output.tokens", "output.shard_bytes", "dedup.threshold")
-_OWN = (*_INHERITED, "dedup.priority")
+_OF_THE_CARD = ("card.title", "card.license", "card.contact")
+_OWN = (*_INHERITED, "dedup.priority", *_OF_THE_CARD)
 
 
 @plain_errors()
 def select(
-    corpora: Path | Iterable[Path],
+    corpora: Path | Iterable[Path] | Mapping[str, Path | Iterable[Path]],
     out: Path,
     *,
     where: str | None = None,
+    tokens: int | None = None,
+    weights: Mapping[str, float] | None = None,
+    order_by: str | None = None,
+    copies: str | float | None = None,
     settings: Mapping[str, Any] | None = None,
     workers: int | None = None,
     beam_flags: Sequence[str] = (),
     replace: bool = False,
 ) -> Corpus:
-    """Make a corpus of the documents that meet an SQL condition, as `webtext select` does. Several are merged."""
+    """Cut, merge, score or mix finished corpora, as `webtext select` does. A dictionary names them as sources."""
     require_workers(workers, beam_flags)
-    paths = [corpora] if isinstance(corpora, str | os.PathLike) else list(corpora)
-    require(bool(paths), "The list of corpora is empty.")
-    require_named("A corpus", *paths)
+    mixture = Mixture(tokens, weights, order_by, None if copies is None else str(copies))
+    given = _named_corpora(corpora)
     require_named("--out", out)
-    target, folders = Location.parse(out), [*dict.fromkeys(map(Location.parse, paths))]
-    require(target not in folders, f"--out {os.fspath(out)} is one of the corpora. Name a new folder.")
-    opened = [(folder, Manifest.read(folder)) for folder in folders]
+    target = Location.parse(out)
+    require(target not in given, f"--out {os.fspath(out)} is one of the corpora. Name a new folder.")
+    opened = [(folder, Manifest.read(folder)) for folder in given]
     for key in settings or ():
-        require(key in _OWN, f"`select` takes only {', '.join(_OWN)}, and not {key}.{suggestion(key, _OWN)}")
-        require(len(opened) > 1 or key.startswith("output."), f"{key} is for a merge, and there is only one corpus.")
-    chosen = _inherited(opened[0][1], settings or {})
-    _require_mergeable(opened, chosen)
+        is_known = key in _OWN or key.startswith(("score.", "custom."))
+        require(is_known, f"`select` takes only {', '.join(_OWN)} and scores, and not {key}.{suggestion(key, _OWN)}")
+        require(len(opened) > 1 or not key.startswith("dedup."), f"{key} is for a merge, and there is only one corpus.")
+    chosen = _inherited([manifest for _, manifest in opened], settings or {})
     with importing_beam():
         from webtext.pipelines.revise import Revision, select_into
-    revision = Revision(opened, chosen, where)
+    revision = Revision(opened, chosen, where, {folder: name for folder, name in given.items() if name}, mixture)
+    _require_mergeable(opened, chosen, revision.sources)
+    _require_new_scores(opened, chosen)
+    mixture.check(revision.sources, revision.scores)
     if where is not None:
         check_condition(where, revision.scores)
     product, ledger = select_into(target, revision, replace, workers, beam_flags, Display(say, Progress))
@@ -96,7 +106,7 @@ def take_down(
         from webtext.pipelines.revise import Revision, remove_from
 
     def plan(manifest: Manifest) -> Revision:
-        return Revision([(folder, manifest)], _inherited(manifest, {}))
+        return Revision([(folder, manifest)], _inherited([manifest], {}))
 
     work = Location.parse(work_dir) if work_dir else None
     return remove_from(folder, work, removals, plan, dry_run, workers, beam_flags, Display(say, Progress))
@@ -114,12 +124,33 @@ def say_out_of_reach(takedown: "Takedown") -> None:
         say(f"  - {place}")
 
 
-def _inherited(manifest: Manifest, given: Mapping[str, Any]) -> CurationSettings:
-    stored = {f"{name}.{key}": value for name, section in manifest.settings.items() for key, value in section.items()}
-    return curation_settings(None, {key: stored[key] for key in _INHERITED if key in stored} | dict(given))
+def _named_corpora(corpora: Path | Iterable[Path] | Mapping[str, Path | Iterable[Path]]) -> dict[Location, str | None]:
+    listed = corpora if isinstance(corpora, str | os.PathLike | Mapping) else list(corpora)
+    require(listed not in ([], {}), "The list of corpora is empty.")
+    names: dict[Location, str | None] = {}
+    for name, path in map(name_and_path, input_arguments(listed)):
+        require_named("A corpus", path)
+        require(names.setdefault(Location.parse(path), name) == name, f"{path} is given under two names. Keep one.")
+    return names
 
 
-def _require_mergeable(opened: list[tuple[Location, Manifest]], settings: CurationSettings) -> None:
+def _inherited(manifests: list[Manifest], given: Mapping[str, Any]) -> CurationSettings:
+    """The first corpus decides, but a licence and the like pass on only if all have the same."""
+    first, *others = (
+        {f"{name}.{key}": value for name, section in manifest.settings.items() for key, value in section.items()}
+        for manifest in manifests
+    )
+    shared = [key for key in _OF_THE_CARD if all(other.get(key) == first.get(key) for other in others)]
+    return curation_settings(None, {key: first[key] for key in (*_INHERITED, *shared) if key in first} | dict(given))
+
+
+def _require_new_scores(opened: list[tuple[Location, Manifest]], settings: CurationSettings) -> None:
+    Selection(settings)  # which checks that each custom.* setting has its scorer
+    for (folder, manifest), name in itertools.product(opened, settings.scores):
+        require(name not in manifest.scores, f"{folder} has a score {name} already. Give the new one another name.")
+
+
+def _require_mergeable(opened: list[tuple[Location, Manifest]], settings: CurationSettings, sources: list[str]) -> None:
     remedy = "Set output.tokens=false, or give the corpora to `webtext dataset`, which tokenizes them."
     first_folder, first = opened[0]
     for folder, manifest in opened if settings.output.tokens else ():
@@ -128,7 +159,6 @@ def _require_mergeable(opened: list[tuple[Location, Manifest]], settings: Curati
         require(tokenizer == others, f"{folder} has another tokenizer than {first_folder}. {remedy}")
     for column in dict.fromkeys(column for _, manifest in opened for column in manifest.scores):
         _require_one_scorer(opened, column)
-    sources = {source for _, manifest in opened for source in manifest.counts["sources"]}
     for name in settings.dedup.priority:
         require(name in sources, f"dedup.priority names {name!r}, which no corpus has.{suggestion(name, sources)}")
 

@@ -72,7 +72,7 @@ class WriteCorpus(Configured):
         self.refuse_dask(collections[0].pipeline)
         start, saved = self._claim(), self.settings.for_manifest()
         removals = share_removals(start, Removals.of_corpus(self._out))
-        provenance = Provenance({name: saved[name] for name in ("split", "tokenizer", "output")}, {})
+        provenance = Provenance({name: saved[name] for name in ("split", "tokenizer", "output", "card")}, {})
         keyed = [
             each | f"Ids {number}" >> beam.Map(_by_id).with_output_types(tuple[str, Any])
             for number, each in enumerate(collections)

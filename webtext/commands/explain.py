@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from webtext.core.errors import WebtextError, require
 from webtext.core.inert import cut, visible
 from webtext.core.progress import say
+from webtext.curate.records import BEFORE_EXTRACTION, valid_unicode
 
 if TYPE_CHECKING:
     from webtext.core.storage import Location
@@ -17,15 +18,6 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 20
 _OPENING_CHARACTERS = 400  # of each text, when several rows match
-_BEFORE_EXTRACTION = (
-    "bad_record",
-    "malformed_url",
-    "short_url",
-    "duplicate_url",
-    "blocked_domain",
-    "blocked_extension",
-    "removed",
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from webtext.core.storage import Location
     from webtext.corpus.manifest import MANIFEST, Manifest
-    from webtext.curate.records import valid_unicode
     from webtext.curate.report.explain import describe, find_rows
 
     folder = Location.parse(args.folder)
@@ -74,7 +65,7 @@ def _texts(path: str, rows: list[dict[str, Any]]) -> dict[str, str]:
     kept, texts = [row["id"] for row in rows if row["outcome"] in SPLITS], {}
     if kept:
         texts = {row["id"]: ("text", row["text"]) for row in Corpus(path).look_up(SPLITS, ["text"], kept)}
-    elif len(rows) == 1 and rows[0]["reason"] not in (None, *_BEFORE_EXTRACTION):
+    elif len(rows) == 1 and rows[0]["reason"] not in (None, *BEFORE_EXTRACTION):
         with contextlib.suppress(WebtextError):  # the ledger's facts are worth showing without it
             found, settings = _extract_again(Location.parse(path), rows[0])
             text = found.as_document(Document(), settings.writing).text
@@ -104,7 +95,7 @@ def _write_view(folder: "Location", rows: list[dict[str, Any]], path: str) -> No
     from webtext.curate.report.blocks import Shown, blocks_page
     from webtext.pipelines.origins import recorded_mask
 
-    row = min(rows, key=lambda row: (row["reason"] in _BEFORE_EXTRACTION, row["reason"] is not None))
+    row = min(rows, key=lambda row: (row["reason"] in BEFORE_EXTRACTION, row["reason"] is not None))
     name = row["url"] or row["source_id"] or row["id"]
     require(row["reason"] != "removed", f"{name} was removed, so its page is not shown.")
     found, settings = _extract_again(folder, row)

@@ -1,35 +1,55 @@
-"""Make a corpus of the documents that meet a condition. Several corpora are merged, without their duplicates.
+"""Make a corpus from others: by a condition, with a new score, or as a mixture. Several lose their duplicates.
 
 Nothing is extracted or tokenized again. Flags after -- go to Apache Beam.
 """
 
 import argparse
 
+from webtext.commands.training_flags import count
 from webtext.core.progress import say
 from webtext.settings import assignments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("corpora", nargs="+", metavar="CORPUS", help="a finished corpus")
+    parser.add_argument("corpora", nargs="+", metavar="[NAME=]CORPUS", help="a finished corpus, as the source NAME")
     parser.add_argument(
         "--where", metavar="SQL", help="a condition on the columns, such as \"edu > 3 AND date >= '2020'\""
     )
+    parser.add_argument("--tokens", type=count, metavar="N", help="the size of the train split, such as 2M or 10B")
+    parser.add_argument("--weights", type=_weights, metavar="NAME=W,...", help="each source's part of those tokens")
+    parser.add_argument("--order-by", metavar="SQL", help='what the budget takes first, such as "edu DESC"')
+    parser.add_argument("--copies", metavar="SQL", help='how often to take a document, such as "least(copies, 3)"')
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder of the new corpus")
     parser.add_argument(
         "--replace", action="store_true", help="replace a corpus in DIR that was made from other inputs"
     )
     parser.add_argument("--workers", type=int, metavar="N", help="worker processes (default: one per core)")
     parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="an output.* or dedup.* setting (repeatable)"
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="one of output.*, dedup.*, score.* or card.* (repeatable)",
     )
     parser.set_defaults(beam_flags=[])
 
 
+def _weights(text: str) -> dict[str, float]:
+    try:
+        pairs = [(name.strip(), float(weight)) for name, weight in (part.split("=") for part in text.split(","))]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is no list of weights, such as news=70,web=30") from None
+    if len(dict(pairs)) < len(pairs):
+        raise argparse.ArgumentTypeError(f"{text!r} names a source twice")
+    return dict(pairs)
+
+
 def run(args: argparse.Namespace) -> int:
     from webtext.api.revising import select
-    from webtext.curate.report.funnel import funnel_table
+    from webtext.curate.report.funnel import selection_table
 
-    flags = {name: getattr(args, name) for name in ("where", "replace", "workers", "beam_flags")}
-    print(funnel_table(select(args.corpora, args.out, settings=assignments(args), **flags).counts), flush=True)
+    names = ("where", "tokens", "weights", "order_by", "copies", "replace", "workers", "beam_flags")
+    flags = {name: getattr(args, name) for name in names}
+    print(selection_table(select(args.corpora, args.out, settings=assignments(args), **flags).counts), flush=True)
     say(f"The corpus is in {args.out}.")
     return 0

@@ -44,6 +44,8 @@ TEXT = pa.schema(
         "date": pa.string(),
     }
 )
+# More columns of the text, which follow from the ledger. An older corpus lacks them, and a score can have their name.
+DERIVED = pa.schema({"domain": pa.string(), "copies": pa.int64()})
 
 
 def parquet_writer(file: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:

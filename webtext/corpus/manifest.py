@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from webtext.core.errors import UsageError, WebtextError, check_version
 from webtext.core.storage import Location
+from webtext.corpus.ledger import DERIVED
 
 FORMAT_VERSION = 2  # in version 1, every corpus is Parquet and has tokens
 MANIFEST = "manifest.json"
@@ -64,10 +65,16 @@ class Manifest:
     files: dict[str, str]  # SHA-256 by path inside the corpus
     scores: list[str] = field(default_factory=list)  # the columns beyond those of every corpus
     lineage: list[dict[str, Any]] = field(default_factory=list)  # the corpora that it was made from, or against
+    derived: list[str] = field(default_factory=list)  # those columns of DERIVED that the shards have
 
     @property
     def has_tokens(self) -> bool:
         return TOKENIZER_FILE in self.files
+
+    @property
+    def lacking(self) -> list[str]:
+        """The derived columns that an earlier release did not write."""
+        return [name for name in DERIVED.names if name not in (*self.derived, *self.scores)]
 
     @property
     def corpus_id(self) -> str:
@@ -117,6 +124,7 @@ class Manifest:
                 files=dict(stored["files"]),
                 scores=list(stored.get("scores", ())),
                 lineage=list(stored.get("lineage", ())),
+                derived=list(stored.get("derived", ())),
             )
             manifest._check(stored["corpus_id"])
         except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -1,4 +1,4 @@
-"""The text of a shard, as Parquet or JSON Lines. Both are read in groups of rows, with all of today's columns."""
+"""The text of a shard, as Parquet or JSON Lines. Both are read in groups of rows, with any of today's columns."""
 
 import contextlib
 import io
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
-from webtext.corpus.ledger import TEXT, parquet_writer
+from webtext.corpus.ledger import DERIVED, TEXT, parquet_writer
 
 TextFileFormat = Literal["parquet", "jsonl"]
 GROUP_BYTES = 24_000_000  # what a worker holds at once
@@ -21,8 +21,9 @@ GROUP_BYTES = 24_000_000  # what a worker holds at once
 _ISO_DATE = re.compile(r"\d{4}(?:-\d\d(?:-\d\d(?=$|[T ])|$)|$)")
 
 
-def text_schema(scores: Sequence[str]) -> pa.Schema:
-    return pa.schema([*TEXT, *((name, pa.float64()) for name in scores)])
+def text_schema(scores: Sequence[str], derived: Sequence[str] = tuple(DERIVED.names)) -> pa.Schema:
+    more = (DERIVED.field(name) for name in derived if name not in scores)
+    return pa.schema([*TEXT, *more, *((name, pa.float64()) for name in scores)])
 
 
 def titles_and_dates(metadata: Sequence[str]) -> dict[str, pa.Array]:
@@ -45,24 +46,22 @@ def text_writer(file: BinaryIO, schema: pa.Schema, kind: TextFileFormat) -> Iter
 
 
 def read_groups(
-    file: Location, columns: Sequence[str], only: Container[int] | None = None
+    file: Location, columns: Sequence[str], only: Container[int] | None = None, scores: Sequence[str] = ()
 ) -> Iterator[tuple[int, pa.Table]]:
-    """Yield each group with its number. A score that the file lacks is null."""
+    """Yield each group with its number. A score or a derived column that the file lacks is null."""
+    known = text_schema(scores)
+    schema = pa.schema(known.field(name) if name in known.names else pa.field(name, pa.float64()) for name in columns)
     try:
         with file.open(buffered=True) as opened:
             groups = _parquet_groups(opened) if opened.read(4) == b"PAR1" else _json_groups(opened)
             for number, read in enumerate(groups):
                 if only is None or number in only:
-                    yield number, _completed(read(columns), columns)
+                    yield number, _completed(read(schema), schema)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise WebtextError(f"Cannot read {file} ({error}). Check the corpus with `webtext verify`.") from error
 
 
-def _schema_of(columns: Sequence[str]) -> pa.Schema:
-    return pa.schema(TEXT.field(name) if name in TEXT.names else pa.field(name, pa.float64()) for name in columns)
-
-
-def _parquet_groups(opened: Any) -> Iterator[Callable[[Sequence[str]], pa.Table]]:
+def _parquet_groups(opened: Any) -> Iterator[Callable[[pa.Schema], pa.Table]]:
     file = pq.ParquetFile(opened)
     stored = file.schema_arrow.names
 
@@ -73,10 +72,10 @@ def _parquet_groups(opened: Any) -> Iterator[Callable[[Sequence[str]], pa.Table]
         return file.read_row_group(number, [*names] or ["id"], use_threads=False)
 
     for number in range(file.num_row_groups):
-        yield lambda columns, number=number: read(number, columns)  # type: ignore[misc]
+        yield lambda schema, number=number: read(number, schema.names)  # type: ignore[misc]
 
 
-def _json_groups(opened: Any) -> Iterator[Callable[[Sequence[str]], pa.Table]]:
+def _json_groups(opened: Any) -> Iterator[Callable[[pa.Schema], pa.Table]]:
     opened.seek(0)
     while data := opened.read(GROUP_BYTES):
         if (end := data.rfind(b"\n") + 1) == 0:  # one long line
@@ -84,13 +83,12 @@ def _json_groups(opened: Any) -> Iterator[Callable[[Sequence[str]], pa.Table]]:
                 data += more
         opened.seek((end or len(data)) - len(data), io.SEEK_CUR)
         lines = data[: end or None].splitlines()
-        yield lambda columns, lines=lines: pa.Table.from_pylist([*map(orjson.loads, lines)], _schema_of(columns))  # type: ignore[misc]
+        yield lambda schema, lines=lines: pa.Table.from_pylist([*map(orjson.loads, lines)], schema)  # type: ignore[misc]
 
 
-def _completed(table: pa.Table, columns: Sequence[str]) -> pa.Table:
+def _completed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """Earlier releases wrote no metadata, or had the title and date only in there."""
     found = {"metadata": pa.repeat("{}", len(table))} | dict(zip(table.column_names, table.columns, strict=True))
-    if {"title", "date"} & (set(columns) - found.keys()):
+    if {"title", "date"} & (set(schema.names) - found.keys()):
         found = titles_and_dates(found["metadata"].to_pylist()) | found
-    schema = _schema_of(columns)
     return pa.table([found.get(field.name, pa.nulls(len(table), field.type)) for field in schema], schema=schema)

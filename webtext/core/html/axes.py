@@ -17,6 +17,7 @@ class Axis:
     log: bool = False
     zero: bool = False  # a linear axis reaches to 0
     whole: bool = False  # it counts things, so no tick lies between two integers
+    years: bool = False  # its ticks are written as 2020, and not as 2.02k
     ticks: Sequence[float] = ()  # in place of round numbers
 
     def shows(self, value: float) -> bool:
@@ -51,6 +52,8 @@ class Scale:
         self._low, self._high = low, high
         are_round = all(math.isclose(tick, float(f"{tick:.3g}"), rel_tol=1e-12) for tick in ticks)
         self.ticks = [Tick(self.at(tick), short(tick) if are_round else f"{tick:,.12g}") for tick in ticks]
+        if axis.years:
+            self.ticks = [Tick(self.at(tick), f"{tick:.0f}") for tick in ticks]
 
     def at(self, value: float) -> float:
         return round(100 * (self._straighten(value) - self._low) / (self._high - self._low), 2)

@@ -1,0 +1,83 @@
+"""Scores for the documents of finished corpora. They come before the condition, so a new one runs no model again."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import orjson
+import pyarrow as pa
+
+from webtext.corpus.manifest import CorpusFile
+from webtext.corpus.texts import read_groups
+from webtext.curate.document import Document
+from webtext.curate.scores.base import BATCH, Scorer
+from webtext.pipelines.engine.blobs import Blob, Blobs
+from webtext.pipelines.engine.schemas import RECORDS
+from webtext.pipelines.engine.shared_filters import SharedFilter
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.tables import join, only, sort_keys
+from webtext.pipelines.engine.units import Output, Unit
+from webtext.pipelines.stages.texts import keys_of
+
+_TEXTS_PER_UNIT = 2048
+_SCORED = only(RECORDS, "key", "scores")  # by the hash of the text
+
+
+@dataclass(frozen=True)
+class _Groups:
+    sizes: list[list[int]]  # of each shard
+
+
+class ScoreCorpora(Stage):
+    """-> a table "scores NAME" for each scorer"""
+
+    name = "score"
+
+    def __init__(self, shards: list[CorpusFile], scorers: list[SharedFilter[Scorer]]) -> None:
+        super().__init__()
+        self._shards, self._scorers = shards, scorers
+
+    def steps(self) -> Iterator[Step[Any]]:
+        files = [Unit((shard,), 1) for shard in self._shards]
+        yield Step("list texts", "files", lambda _: files, _group_sizes, finish=_keep_sizes, minor=True)
+        for shared in self._scorers:
+            yield Step(f"compute {shared.name}", "documents", partial(_pieces, shards=self._shards), _score, (shared,))
+
+
+def added_score(store: Blobs, files: Iterable[Blob], name: str, keys: pa.ChunkedArray) -> pa.Array:
+    """`files` are those of the scorer's table."""
+    scored = join(keys, store.pick(files, _SCORED, sort_keys(keys)))["scores"]
+    return pa.array([orjson.loads(row)[name] for row in scored.to_pylist()], pa.float64())
+
+
+def _group_sizes(out: Output, shard: CorpusFile) -> list[int]:
+    return [len(group) for _, group in read_groups(shard.checked(), ["id"])]
+
+
+def _keep_sizes(state: State, sizes: list[list[int]]) -> None:
+    state.put(_Groups(sizes))
+
+
+def _pieces(state: State, shards: list[CorpusFile]) -> Iterator[Unit]:
+    for shard, sizes in zip(shards, state.get(_Groups).sizes, strict=True):
+        for group, size in enumerate(sizes):
+            for start in range(0, size, _TEXTS_PER_UNIT):
+                yield Unit((shard, group, start), min(size - start, _TEXTS_PER_UNIT))
+
+
+def _score(out: Output, shard: CorpusFile, group: int, start: int, shared: SharedFilter[Scorer]) -> None:
+    """As in `dataset`, a scorer sees the text, the title and the date."""
+    ((_, table),) = read_groups(shard.location, ["text", "title", "date"], only=[group])
+    table, scores = table.slice(start, _TEXTS_PER_UNIT), []
+    for batch in table.to_batches(BATCH):
+        documents = [
+            Document(text=row["text"], metadata={name: row[name] for name in ("title", "date") if row[name]})
+            for row in batch.to_pylist()
+        ]
+        scores += [orjson.dumps(document.scores) for document in shared.load(out.store).apply_batch(documents)]
+        out.advance(len(batch))
+    keys = keys_of(table["text"])
+    out.table(f"scores {shared.name}", pa.table([keys, scores], schema=_SCORED), sort_keys(keys))

@@ -1,0 +1,51 @@
+"""The column `copies`: count the duplicates that name each kept document."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from webtext.curate.derived import DUPLICATES, count_duplicates, sum_duplicates
+from webtext.curate.records import Reason
+from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.exchange import Partition, file_units, range_units
+from webtext.pipelines.engine.schemas import COPIES, RECORDS
+from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.state import State
+from webtext.pipelines.engine.step import Step
+from webtext.pipelines.engine.tables import by_name, is_alive, join, only, sort_keys
+from webtext.pipelines.engine.units import Output
+
+_KEPT = only(RECORDS, "id", "key")  # by the hash of the id, as are the counts
+
+
+class CountCopies(Stage):
+    """records -> copies"""
+
+    name = "ledger"
+
+    @staticmethod
+    def is_needed(state: State) -> bool:
+        return Reason.DUPLICATE in state.drops
+
+    def steps(self) -> Iterator[Step[Any]]:
+        read = ("kept ids", "duplicate counts")
+        yield Step("list copies", "records", partial(file_units, table="records"), _list, writes=read, minor=True)
+        plan = partial(range_units, tables=read)
+        yield Step("count copies", "records", plan, _count, exchanges=read, writes=("copies",), minor=True)
+
+
+def _list(out: Output, blob: Blob) -> None:
+    records = out.store.read([blob], only(RECORDS, "id", "key", "reason", "kept_id"))
+    kept, counts = records.select(_KEPT.names).filter(is_alive(records)), count_duplicates(records)
+    out.table("kept ids", kept, by_name(kept["id"]))
+    out.table("duplicate counts", counts, by_name(counts["kept_id"]))
+
+
+def _count(out: Output, kept_part: Partition, count_part: Partition) -> None:
+    sums = sum_duplicates(count_part.read(out.store, DUPLICATES))
+    keys = join(sums["kept_id"], kept_part.read(out.store, _KEPT), on="id")["key"]
+    copies = pa.table([keys, pc.add(sums["duplicates"], 1)], schema=COPIES).drop_null()
+    out.table("copies", copies, sort_keys(copies["key"]))

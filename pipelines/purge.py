@@ -24,7 +24,7 @@ from webtext.pipelines.runners.log import RUNNER_LOG
 
 _PENDING = "purge"
 # The columns that can hold words, or the hashes of all. The last three are a corpus stage's.
-_WORDS = {"text", "body", "excerpt", "metadata", "uncut", "shingles", "group", "value", "decision"}
+_WORDS = {"text", "body", "excerpt", "metadata", "uncut", "shingles", "group", "value", "decision", "rank"}
 
 
 def save_removals(removals: Removals, out: Location, purge: bool) -> None:

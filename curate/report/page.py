@@ -80,8 +80,8 @@ def _date_chart(years: list[Part]) -> Chart | None:
         if year in span
     ]
     shown = share(sum(bar.height for bar in bars), sum(part.tokens for part in years))
-    title = f"Dates, for {shown} of the tokens"
-    return bar_chart(title, bars, Axis("year", whole=True, years=True), Axis("tokens", whole=True))
+    tokens = Axis(f"tokens, {shown} of all", whole=True)
+    return bar_chart("Dates", bars, Axis("year", whole=True, years=True), tokens)
 
 
 def _length_chart(lengths: Counter[int]) -> Chart:

@@ -3,6 +3,7 @@ import json
 import lzma
 import struct
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -167,6 +168,12 @@ def test_gigatoken_s_cache_is_dropped_now_and_then(trained, monkeypatch):
         used.append(ours._gigatoken)
         assert ours.encode(prose(2)).tolist() == tokens
     assert len({*map(id, used)}) == 3
+
+
+def test_threads_can_share_a_tokenizer(gpt2):
+    ours, texts = gpt2[0], [prose(n, 3000) for n in range(8)] * 40
+    with ThreadPoolExecutor(8) as pool:
+        assert list(map(len, pool.map(ours.encode, texts))) == [len(ours.encode(text)) for text in texts]
 
 
 def test_a_tokenizer_that_an_earlier_release_trained():

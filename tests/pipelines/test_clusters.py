@@ -109,7 +109,8 @@ def test_every_filter_on_dask(mixed_inputs, every_filter, tmp_path):
 
     def revise(name, *flags):
         corpora, out = (tmp_path / name, tmp_path / "first"), tmp_path / f"{name}-cut"
-        assert webtext.main([*map(str, ("select", *corpora, "--where", "size % 3 > 0", "--out", out, *flags))]) == 0
+        mixture = "--where=size % 3 > 0", "--tokens=300k", "--order-by=size DESC", "--copies=copies * 0.75"
+        assert webtext.main([*map(str, ("select", *corpora, *mixture, "--out", out, *flags))]) == 0
         assert webtext.main([*map(str, ("remove", out, "--list", listed, *flags))]) == 0
         return corpus_bytes(out)
 

@@ -112,6 +112,7 @@ def test_a_merge_of_two_months_takes_removals_and_keeps_its_inputs(stored):
     assert command("remove", "merged", "--list", write_lines(Path("list"), ["f4"])) == 0
     assert {row["source_id"] for row in ledger("merged") if row["reason"] == "removed"} == {"4", "5", "f4"}
     assert call("verify", "merged").startswith("OK")
+    assert not any("domain" in row for row in documents("merged")), "its shards would differ in their columns"
     assert dataset("january", "february.jsonl") == command("select", "january", "--out", "merged") == 2
     assert dataset("january", "january.jsonl", "february.jsonl") == 0
     assert not Path("january/README.new.md").exists()
@@ -121,9 +122,18 @@ def test_a_merge_of_two_months_takes_removals_and_keeps_its_inputs(stored):
 @every_release
 def test_the_corpus_can_be_selected_from_and_built_against(stored):
     rows = documents("corpus")
-    assert command("select", "corpus", "--where", f"id != '{rows[0]['id']}' AND date IS NULL", "--out", "cut") == 0
+    where = f"id != '{rows[0]['id']}' AND date IS NULL AND copies > 0 AND domain IS NOT NULL"
+    assert command("select", "corpus", "--where", where, "--out", "cut") == 0
     assert [row["text"] for row in documents("cut")] == [row["text"] for row in rows[1:]]
     assert call("verify", "cut").startswith("OK")
+    webtext.publish("corpus", "public")
+    assert documents("public")[1:] == documents("cut")
+    shown = webtext.show("corpus", where="copies > 0 AND domain IS NOT NULL", sample=999)
+    assert sorted(row["text"] for row in shown) == sorted(row["text"] for row in rows)
+    assert sum(row["copies"] - 1 for row in shown) == manifest("corpus")["counts"]["reasons"].get("duplicate", 0)
+    assert {row["id"] for row in webtext.show("corpus", dropped=True, sample=999)} == {
+        row["id"] for row in ledger("corpus") if row["reason"]
+    }
     assert dataset("next", write_texts(Path("later"), [rows[0]["text"], prose(98)]), "--against", "corpus") == 0
     assert [row["duplicate_of"] for row in ledger("next")] == [rows[0]["id"], None]
 

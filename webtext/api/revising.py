@@ -120,7 +120,10 @@ def removed_rows(takedown: "Takedown") -> Iterator[dict[str, Any]]:
 
 def say_out_of_reach(takedown: "Takedown") -> None:
     say("The text may remain where this command cannot reach:")
-    for place in (*takedown.out_of_reach, "copies of this corpus, and the corpora and models already made from it"):
+    for place in (
+        *takedown.out_of_reach,
+        "copies of this corpus, published ones too, and what was already made from it",
+    ):
         say(f"  - {place}")
 
 

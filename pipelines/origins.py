@@ -95,7 +95,7 @@ def _downloaded(
 ) -> Iterator[tuple[Row, Record]]:
     store, archive = PageStore(work_folder(out) / "pages"), Archive(settings.fetch.archive)
     for segment in (segment for segment in store.segments() if segment.warc_bytes and links):
-        wanted = defaultdict(list)
+        wanted = defaultdict[bytes | None, list[Row]](list)
         for one in (one for one in store.downloads(segment) if one.page):
             for form in map(public_form, (one.url, archive.original(one.url))):
                 wanted[one.page] += links.pop(form, [])

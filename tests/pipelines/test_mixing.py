@@ -20,8 +20,8 @@ from webtext.curate.report.funnel import selection_table
 HOSTILE = "\x1b[2J\x9b\u202e\x07"
 SHORT = "The heron keeps a ledger of pike"
 SCORER = "def size(document):\n    return len(document.text)\n"
-BUDGETS = {"news": 12_000, "web": 28_000}  # the second is more than it has
-MIXTURE = "--tokens=40k", "--weights=news=3,web=7", "--order-by=size DESC, text", "--copies=least(copies, 2)"
+BUDGETS = {"news": 12_600, "web": 29_400}  # the second is more than it has
+MIXTURE = "--tokens=42k", "--weights=news=3,web=7", "--order-by=size DESC, text", "--copies=least(copies, 2)"
 
 
 def verify(folder):

@@ -72,11 +72,14 @@ def test_the_counts_are_those_of_the_corpus(reported):
         return {(name, counts[name, False], counts[name, True]) for name, _ in counts}
 
     sites = breakdown(lambda row: parse_url(row["url"]).site)
-    assert evidence.most_kept == sorted(sites, key=lambda site: (-site[1], site[0]))[:10]
+    tokens = {name: sum(row["token_count"] + 1 for row in kept if row["domain"] == name) for name, *_ in sites}
+    parts = [(name, count, tokens[name]) for name, count, _ in sites]
+    assert evidence.top_domains == sorted(parts, key=lambda part: (-part[2], part[0]))[:10]
     assert evidence.most_dropped == sorted(sites, key=lambda site: (-site[2], site[0]))[:10]
     assert evidence.domains == sum(site[1] > 0 for site in sites) > 10
     assert evidence.answers == [("200", 3, 0), ("404", 0, 2), ("503", 0, 1)]
-    assert evidence.languages == [("en", len(kept), 0), ("es", 0, 4)]
+    assert evidence.top_languages == [("en", len(kept), sum(tokens.values()))]
+    assert evidence.languages == [("es", 0, 4)]
     bins = (max(n for n, edge in enumerate(LENGTH_EDGES) if edge <= row["token_count"]) for row in kept)
     assert evidence.lengths == Counter(bins)
 

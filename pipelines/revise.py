@@ -16,7 +16,7 @@ from webtext.core.storage import Location
 from webtext.corpus.cache import forget_replaced
 from webtext.corpus.manifest import SPLITS, TOKENIZER_FILE, Manifest
 from webtext.curate.filters.counts import for_manifest as filter_counts
-from webtext.curate.filters.selection import Files, Selection
+from webtext.curate.filters.selection import Files, Selection, with_later_settings
 from webtext.curate.lineage import ancestors, generation
 from webtext.curate.mixture import Mixture
 from webtext.curate.records import Reason
@@ -256,9 +256,8 @@ def _provenance(revision: Revision, lineage: list[dict[str, Any]]) -> Provenance
     ours = Selection(CurationSettings()).for_manifest(revision.settings)
     if others:
         settings = {name: first.settings[name] for name in ("split", "tokenizer")} | {"dedup": ours["dedup"]}
-    else:  # an earlier release had fewer settings
-        defaults = Selection(CurationSettings()).for_manifest(CurationSettings()) if "filter" in first.settings else {}
-        settings = {name: defaults.get(name, {}) | first.settings.get(name, {}) for name in first.settings | defaults}
+    else:
+        settings = with_later_settings(first.settings) if "filter" in first.settings else dict(first.settings)
     settings["output"] = ours["output"] | {"measures": first.settings["output"].get("measures", [])}
     settings["card"] = ours["card"]
     carried = {name: first.counts[name] for name in _CARRIED if name in first.counts and not others}

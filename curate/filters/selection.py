@@ -189,3 +189,10 @@ def _source_values(settings: CurationSettings, source: str) -> dict[str, Any]:
 
 def _is_of_input(key: str) -> bool:
     return key.startswith("input.")
+
+
+def with_later_settings(stored: dict[str, Any]) -> dict[str, Any]:
+    """Complete a manifest's settings with those that its release lacked, at the values that say what it did."""
+    implied = Selection(CurationSettings()).for_manifest(CurationSettings())
+    implied["filter"]["adult"] = "off"
+    return {name: implied.get(name, {}) | stored.get(name, {}) for name in stored | implied}

@@ -9,11 +9,11 @@ from typing import Any
 from webtext.core.inert import one_line
 from webtext.corpus.manifest import SPLITS, Manifest
 from webtext.corpus.texts import text_schema
-from webtext.curate.filters.selection import Selection
+from webtext.curate.filters.selection import with_later_settings
 from webtext.curate.lineage import Entry, selected_from
 from webtext.curate.report.findings import finding_lines
 from webtext.curate.report.funnel import funnel_rows
-from webtext.curate.settings import CardSettings, CurationSettings
+from webtext.curate.settings import CardSettings
 
 CARD = "README.md"
 
@@ -199,13 +199,16 @@ def _validation(settings: dict[str, Any]) -> str:
 
 
 def _recipe(stored: dict[str, Any]) -> Iterator[str]:
-    settings = _with_defaults(stored)
+    settings = with_later_settings(stored)
     filters, classifier, offensive = settings["filter"], settings["classifier"], settings["offensive"]
     extract, repair = settings["extract"], "repaired with ftfy" if settings["repair"]["enabled"] else "not repaired"
     yield f"Main text by {extract['engine']}{', as Markdown' * (extract['format'] == 'markdown')}, {repair}."
     length = f" At least {filters['min_tokens']} tokens." if filters["min_tokens"] else ""
-    yield f"Languages: {', '.join(filters['languages']) or 'any'}.{length}"
+    detector = f", as {_code(settings['language']['model'])} tells them" if settings["language"]["model"] else ""
+    yield f"Languages: {', '.join(filters['languages']) or 'any'}{detector}.{length}"
     yield f"Wikipedia and its copies: {'dropped' if filters['wikipedia'] else 'kept'}."
+    if filters["adult"] != "off":
+        yield f"Adult pages: dropped by their own labels{', and by their words' if filters['adult'] == 'text' else ''}."
     if settings["boilerplate"]["enabled"]:
         yield f"Lines that stand on {settings['boilerplate']['min_pages']} or more pages of one site: removed."
     if rule_sets := [name for section, name in _RULE_SETS.items() if settings[section]["enabled"]]:
@@ -230,12 +233,6 @@ def _recipe(stored: dict[str, Any]) -> Iterator[str]:
     yield from (_score(name, score) for name, score in settings.get("score", {}).items())
     for source, changes in settings.get("sources", {}).items():
         yield f"The source {_code(source)} has other values for {_codes(changes)}. The manifest has them."
-
-
-def _with_defaults(settings: dict[str, Any]) -> dict[str, Any]:
-    """An earlier release had fewer settings."""
-    defaults = Selection(CurationSettings()).for_manifest(CurationSettings())
-    return {name: defaults.get(name, {}) | settings.get(name, {}) for name in settings | defaults}
 
 
 def _writing(manifest: Manifest) -> Iterator[str]:
@@ -268,7 +265,7 @@ def _limits(manifest: Manifest) -> str:
         lambda settings: settings["offensive"]["drop"],
         "Offence was filtered only by lists, which miss much and also remove harmless text.",
         "Only a part was filtered for offence.",
-        "Nothing was filtered for offence.",
+        "No list of offensive words or sites was applied.",
     )
     personal = tell(
         lambda settings: any(settings["mask"].values()),
@@ -285,7 +282,7 @@ def _for_each_origin(
     """Tell whether a thing was done to the documents of each origin. Of a user's own pipeline, that is unknown."""
     is_selection = bool(selected_from(lineage))
     parents = [parent for parent in lineage if parent["relation"] != "against"]
-    if not is_selection and "filter" in settings and was_done(_with_defaults(settings)):
+    if not is_selection and "filter" in settings and was_done(with_later_settings(settings)):
         yield True
         return
     for parent in parents:

@@ -127,6 +127,7 @@ def test_the_corpus_can_be_selected_from_and_built_against(stored):
     assert [row["text"] for row in documents("cut")] == [row["text"] for row in rows[1:]]
     assert call("verify", "cut").startswith("OK")
     webtext.publish("corpus", "public")
+    assert not any("Adult pages" in Path(folder, "README.md").read_text() for folder in ("cut", "public"))
     assert documents("public")[1:] == documents("cut")
     shown = webtext.show("corpus", where="copies > 0 AND domain IS NOT NULL", sample=999)
     assert sorted(row["text"] for row in shown) == sorted(row["text"] for row in rows)

@@ -4,17 +4,17 @@ import json
 from typing import Any
 
 from webtext.corpus.manifest import SPLITS, Manifest
-from webtext.curate.filters.selection import Selection
+from webtext.curate.filters.selection import with_later_settings
 from webtext.curate.records import Reason, Skipped
-from webtext.curate.settings import CurationSettings
 
 Sides = dict[str, Any]  # a value for "a" and one for "b"
 
 
 def different_settings(a: Manifest, b: Manifest) -> dict[str, Sides]:
-    """A setting that is newer than a corpus counts as its default, which is how that corpus was made."""
-    defaults = _flatten(json.loads(json.dumps(Selection(CurationSettings()).for_manifest(CurationSettings()))))
-    in_a, in_b = (defaults | _flatten(one.settings) | {"select.where": _conditions(one.lineage)} for one in (a, b))
+    in_a, in_b = (
+        _flatten(json.loads(json.dumps(with_later_settings(one.settings)))) | {"select.where": _conditions(one.lineage)}
+        for one in (a, b)
+    )
     return {key: {"a": in_a.get(key), "b": in_b.get(key)} for key in in_a | in_b if in_a.get(key) != in_b.get(key)}
 
 

@@ -76,6 +76,7 @@ def test_each_setting_drops_its_pages_and_the_report_quotes_none(tmp_path):
     assert dataset(out, source) == 0
     assert list(fates(out).values()) == ["kept", "adult", "kept"]
     assert not [file for file in files_with(out, "Unmistakable") if "work" not in str(file).split("/")]
+    assert "Adult pages: dropped by their own labels." in (out / "README.md").read_text()
     for value, expected in (("text", ["kept", "adult", "adult"]), ("off", ["kept"] * 3)):
         assert dataset(out, source, "--set", f"filter.adult={value}") == 0
         assert list(fates(out).values()) == expected

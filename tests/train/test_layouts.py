@@ -102,7 +102,14 @@ FOR_LLAMA = {
     "pp2-untied-zero2": {"pp": 2, "dp": 2, "zero": 2, "model": {"tied_output": False}, "bucket_bytes": 1000},
     "untied-zero3": {"dp": 2, "ep": 2, "zero": 3, "model": EXPERTS | {"tied_output": False}, "bucket_bytes": 1000},
 }
-QUICK_FOR_LLAMA = ("tp2", "dp2", "dp3-zero2")
+ALL = QUICK | SLOW | FOR_LLAMA
+QUICK_FOR_LLAMA = ("tp2", "dp3-zero2")
+# The test above has every combination. These have each way in which Muon's matrices or the masks can be split.
+SLOW_FOR_LLAMA = (
+    *("accumulation", "tp3", "tp2-sequence", "pp3", "pp2-interleaved", "dp2", "dp2-zero1", "dp2-zero3", "tp2-experts"),
+    *("tp2-zero1", "pp2-zero2", "sequence-pp2-recomputed", "ep2-dp4-zero2", "sequence-zero3", "interleaved-zero3"),
+    *("ep2-dp4-zero3", "tp2-pp2-dp2-zero3", "everything", *FOR_LLAMA),
+)
 
 
 def weights_and_curve(settings, mesh):
@@ -112,8 +119,8 @@ def weights_and_curve(settings, mesh):
 @pytest.mark.parametrize(
     "layout",
     [
-        pytest.param(layout, id=name, marks=[] if name in QUICK_FOR_LLAMA else [pytest.mark.slow])
-        for name, layout in (QUICK | SLOW | FOR_LLAMA).items()
+        pytest.param(ALL[name], id=name, marks=[pytest.mark.slow] if name in SLOW_FOR_LLAMA else [])
+        for name in (*QUICK_FOR_LLAMA, *SLOW_FOR_LLAMA)
     ],
 )
 def test_llama_with_muon_and_document_masks_has_the_updates_and_the_losses_of_one_process(layout):

@@ -16,7 +16,7 @@ from tests.support.hostile import MARK, hostile_inputs
 from tests.support.runs import dataset, documents, ledger, manifest, steps_run
 from tests.support.servers import dask_scheduler, dask_worker
 from tests.support.stores import S3_ENVIRONMENT, s3_server
-from tests.support.texts import page, prose, prose_in, warc, write_jsonl, write_texts
+from tests.support.texts import page, prose, warc, write_jsonl, write_texts
 from webtext import main
 from webtext.core.storage import Location
 from webtext.corpus.manifest import Manifest
@@ -189,9 +189,9 @@ def test_the_page_does_not_grow_with_the_corpus(reported):
 def test_the_page_and_the_card_tell_what_the_optional_filters_did(tmp_path):
     benchmark = tmp_path / f"<b>{MARK}\n# x.txt"
     benchmark.write_text(prose(50, 60))
-    texts = [f"{prose(n)} Write to ann{n}@example.com now." for n in range(30)] + [prose_in("es", 1)]
+    texts = [f"{prose(n)} Write to ann{n}@example.com now." for n in range(30)] + [prose(45)[::-1]]
     texts += [prose(40, 30) + " Ask bob@example.com.", prose(41, 30), "# " * 30 + prose(42), prose(50, 60)]
-    settings = ["gopher.enabled=true", "mask.emails=true", "filter.languages=[en,es]", "tokenizer.train=true"]
+    settings = ["gopher.enabled=true", "mask.emails=true", "filter.languages=[en,und]", "tokenizer.train=true"]
     flags = [*(f"--set={setting}" for setting in [*settings, "tokenizer.vocab_size=300"]), "--decontaminate", benchmark]
     out = tmp_path / "corpus"
     assert dataset(out, write_texts(tmp_path / "texts.jsonl", texts), *flags) == 0
@@ -199,7 +199,7 @@ def test_the_page_and_the_card_tell_what_the_optional_filters_did(tmp_path):
     shown = lxml.html.parse(out / "report.html").getroot()
     rows = [[cell.text_content() for cell in row] for row in shown.iter("tr")]
     assert ["mask.emails", "30", "30 masked"] in rows
-    assert ["gopher.min_stop_words", "1 in es"] in rows
+    assert ["gopher.min_stop_words", "1 in und"] in rows
     assert [benchmark.name, "1", "0", "1", "1"] in rows
     assert ["trained", f"{manifest(out)['counts']['tokenizer']['tokens_per_word']:.2f}"] in rows
     rules = {

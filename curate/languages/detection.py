@@ -13,6 +13,7 @@ from webtext.curate.languages.ngrams import FIRST_SCRIPT, Numbers, hash_n_grams,
 from webtext.curate.languages.profiles import (
     HAN,
     STEPS_PER_NAT,
+    Profiles,
     load_alphabet,
     load_english_words,
     load_profiles,
@@ -49,14 +50,15 @@ def detect_language(text: str) -> str:
     script, words = list(load_scripts())[number - FIRST_SCRIPT], alphabet.words(characters, number)
     profiles = load_profiles(script)
     short, long = (rows_of(hashes, len(profiles.weights)) for hashes in hash_n_grams(words))
-    best = _best(script, _distinct(np.concatenate([short, long])), text)
+    distinct = _distinct(np.concatenate([short, long]))
+    scores = profiles.scores(distinct) + _head_starts(script)
+    best = _best(profiles, scores, distinct, text)
     # Profiles only rank the languages that they know, so without a check Latin would be Italian.
     language, rows = profiles.codes[best], telling(script, short, long)
     fit = int(profiles.weights[rows, best].sum()) / len(rows) / float(profiles.usual[best])
-    if language == "en":
-        fits = fit >= _PLAINLY_ENGLISH or _has_english_words(words, text)
-    else:
-        fits = fit >= _MIN_FIT - _CHANCE / math.sqrt(len(rows))
+    fits = fit >= _MIN_FIT - _CHANCE / math.sqrt(len(rows))
+    if language == "en":  # if it won only by its own head start, it must show more
+        fits = (fits and scores[best] == scores.max()) or fit >= _PLAINLY_ENGLISH or _has_english_words(words, text)
     return language if fits else UNDETERMINED
 
 
@@ -84,9 +86,8 @@ def _head_starts(script: str) -> NDArray[np.int64]:
     return _COMMON_LANGUAGE * np.isin(load_scripts()[script], list(langdetect_profiles.LANGUAGES))
 
 
-def _best(script: str, rows: Numbers, text: str) -> int:
-    profiles = load_profiles(script)
-    codes, scores = profiles.codes, profiles.scores(rows) + _head_starts(script)
+def _best(profiles: Profiles, scores: NDArray[np.int64], rows: Numbers, text: str) -> int:
+    codes, scores = profiles.codes, scores.copy()
     if "en" in codes:
         scores[codes.index("en")] += _ENGLISH_TENTHS * len(rows) // 10
     first, *rivals = np.argsort(-scores, kind="stable")[:3].tolist()

@@ -20,15 +20,25 @@ class C4(Filter):
     @dataclass(frozen=True)
     class Settings:
         enabled: bool = False
+        """Apply these rules, and remove empty lines."""
         max_word_length: int = 1000
+        """Remove a line that has a longer word."""
         citations: bool = True
+        """Remove marks such as `[12]` and `[edit]`."""
         terminal_punctuation: bool = True
+        """Remove a line that does not end as a sentence or a quotation does."""
         min_line_words: int = 3
+        """Remove a line that has fewer words."""
         lorem_ipsum: bool = True
+        """Drop a document with "lorem ipsum" in a line that the rules above did not remove."""
         javascript: bool = True
+        """Remove a line that names JavaScript."""
         curly_brackets: bool = True
+        """Drop a document with `{` in a line that the rules above did not remove."""
         policies: bool = True
+        """Remove a line about cookies, a privacy policy or terms of use."""
         min_sentences: int = 5
+        """Drop a document that has fewer sentences left."""
 
         def __post_init__(self) -> None:
             check_thresholds("c4", self)

@@ -20,10 +20,17 @@ class QualityClassifier(Filter):
     @dataclass(frozen=True)
     class Settings:
         model: str = field(default="", metadata=PATH)
+        """A file from `webtext classifier`. Setting it turns the filter on."""
         keep: Literal["threshold", "pareto"] = "threshold"
+        """`threshold` keeps all documents from a score upward. `pareto` keeps documents at random, and those with
+        higher scores more often, as GPT-3 did."""
         threshold: float = 0.5
+        """The lowest score that stays, from 0 to 1."""
         shape: float = 3.0
+        """With `pareto`, a document with score s stays with the chance `(2 - s) ** -shape`. By default that is 12.5%
+        at 0, 30% at 0.5 and 100% at 1."""
         seed: int = 0
+        """With `pareto`, the draw is a hash of this seed and the text, so one text always gets the same result."""
 
         def __post_init__(self) -> None:
             require(0 <= self.threshold <= 1, f"classifier.threshold is a score from 0 to 1, not {self.threshold}.")

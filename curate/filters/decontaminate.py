@@ -19,8 +19,12 @@ class Decontaminate(Filter):
     @dataclass(frozen=True)
     class Settings:
         files: tuple[str, ...] = field(default=(), metadata=PATH)
+        """The benchmarks whose text is cut out of the corpus. `--decontaminate` adds to them."""
         run_words: int = 13
+        """A run of this many words is cut if a benchmark has it too."""
         min_characters: int = 200
+        """A document is dropped as `contaminated` if the cuts leave fewer characters than this, or fewer tokens than
+        `filter.min_tokens`."""
 
         def __post_init__(self) -> None:
             check_thresholds("decontaminate", self)

@@ -16,12 +16,19 @@ class FineWeb(Filter):
     @dataclass(frozen=True)
     class Settings:
         enabled: bool = False
+        """Drop a document that breaks any of these limits."""
         min_punctuated_lines: float = 0.12
+        """The smallest share of lines that end a sentence."""
         max_short_lines: float = 0.67
+        """The largest share of short lines."""
         short_line_length: int = 30
+        """A line is short if it has at most this many characters."""
         max_repeated_characters: float = 0.01
+        """The largest share of characters in lines that repeat an earlier one."""
         max_lines_per_word: float = 0.3
-        fixed: tuple[str, ...] = ()  # limits that do not follow the language, though they have their default
+        """The most line breaks per token. Blank lines count too, unless C4's rules have removed them."""
+        fixed: tuple[str, ...] = ()
+        """Limits that keep their English default in all languages. A limit that you set to its default is added."""
 
         def __post_init__(self) -> None:
             check_thresholds("fineweb", self)

@@ -19,17 +19,29 @@ class Gopher(Filter):
     @dataclass(frozen=True)
     class Settings:
         enabled: bool = False
+        """Drop a document that breaks any of these limits."""
         min_words: int = 50
+        """The fewest words."""
         max_words: int = 100_000
+        """The most words."""
         min_word_length: float = 3.0
+        """The lowest mean length of a word."""
         max_word_length: float = 10.0
+        """The highest mean length of a word."""
         max_hashes: float = 0.1
+        """The most `#` signs per token."""
         max_ellipses: float = 0.1
+        """The most ellipses per token."""
         max_bullet_lines: float = 0.9
+        """The largest share of lines that start with `-` or `•`."""
         max_ellipsis_lines: float = 0.3
+        """The largest share of lines that end in an ellipsis."""
         min_alphabetic_words: float = 0.8
+        """The smallest share of tokens with a letter. Punctuation counts against it, as in FineWeb's code."""
         min_stop_words: int = 2
-        fixed: tuple[str, ...] = ()  # limits that do not follow the language, though they have their default
+        """How many of *the, be, to, of, and, that, have, with* must occur, or of the language's own stop words."""
+        fixed: tuple[str, ...] = ()
+        """Limits that keep their English default in all languages. A limit that you set to its default is added."""
 
         def __post_init__(self) -> None:
             check_thresholds("gopher", self)

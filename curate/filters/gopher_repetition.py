@@ -23,20 +23,35 @@ class GopherRepetition(Filter):
     @dataclass(frozen=True)
     class Settings:
         enabled: bool = False
+        """Drop a document if any of these shares is above its limit."""
         max_paragraphs: float = 0.3
+        """The share of paragraphs that repeat an earlier one."""
         max_paragraph_characters: float = 0.2
+        """The share of characters in those paragraphs."""
         max_lines: float = 0.3
+        """The share of lines that repeat an earlier one."""
         max_line_characters: float = 0.2
+        """The share of characters in those lines."""
         max_top_2_gram: float = 0.2
+        """The share of characters in the most frequent run of 2 tokens."""
         max_top_3_gram: float = 0.18
+        """The same for 3 tokens."""
         max_top_4_gram: float = 0.16
+        """The same for 4 tokens."""
         max_5_grams: float = 0.15
+        """The share of characters in runs of 5 tokens that repeat an earlier run."""
         max_6_grams: float = 0.14
+        """The same for 6 tokens."""
         max_7_grams: float = 0.13
+        """The same for 7 tokens."""
         max_8_grams: float = 0.12
+        """The same for 8 tokens."""
         max_9_grams: float = 0.11
+        """The same for 9 tokens."""
         max_10_grams: float = 0.1
-        fixed: tuple[str, ...] = ()  # limits that do not follow the language, though they have their default
+        """The same for 10 tokens."""
+        fixed: tuple[str, ...] = ()
+        """Limits that keep their English default in all languages. A limit that you set to its default is added."""
 
         def __post_init__(self) -> None:
             check_thresholds("gopher_repetition", self)

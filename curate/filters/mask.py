@@ -77,8 +77,13 @@ class Mask(Filter):
     @dataclass(frozen=True)
     class Settings:
         emails: bool = False
+        """Replace e-mail addresses with `<EMAIL>`."""
         ip_addresses: bool = False
+        """Replace public IPv4 and IPv6 addresses with `<IP_ADDRESS>`."""
         phone_numbers: bool = False
+        """Replace with `<PHONE>`: numbers with a country code; North American numbers; national numbers of 10 to 12
+        digits that start with 0 and are written in groups, such as 020 7946 0958; and any number of 7 digits or more
+        after a word such as "phone" or "fax"."""
 
     settings: Settings
 

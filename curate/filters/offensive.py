@@ -55,9 +55,13 @@ class Offensive(Filter):
     @dataclass(frozen=True)
     class Settings:
         words: tuple[str, ...] = field(default=(), metadata=PATH)
+        """Files with a word or phrase on each line."""
         domains: tuple[str, ...] = field(default=(), metadata=PATH)
+        """Files with a domain on each line, or hosts files. A domain covers its subdomains."""
         drop: bool = False
+        """Drop the documents that the lists find. Otherwise they are only counted."""
         max_share: float = field(default=0.0, metadata={"needs": "drop"})
+        """The share of a document's words that may be on a list before it is dropped."""
 
         def __post_init__(self) -> None:
             check_thresholds("offensive", self)

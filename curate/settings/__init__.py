@@ -1,4 +1,4 @@
-"""The settings of `webtext dataset`. docs/settings.md explains each one."""
+"""The settings of `webtext dataset`. docs/make_settings.py turns the docstrings of the fields into the manual."""
 
 import dataclasses
 import math
@@ -21,19 +21,34 @@ TextFormat = Literal["text", "markdown"]
 @dataclass(frozen=True)
 class InputSettings:
     text_field: str = "text"
-    url_field: str = ""  # empty: found by its name or its values
+    """The field of a record that holds its text."""
+    url_field: str = ""
+    """The field, or the column's number, that holds links. Default: found by its name or its values."""
     id_field: str = "id"
-    separator: str = ""  # empty: found from the first rows
-    encoding: str = ""  # empty: found from the first bytes
+    """The field that holds a record's own id, which is kept as `source_id`."""
+    separator: str = ""
+    """What separates a table's columns: one character, `tab` or `none`. Default: found from the first rows."""
+    encoding: str = ""
+    """The character encoding of text files. Default: found from the first bytes."""
     keep_damaged: bool = False
+    """Use the readable part of a file that is cut short or corrupt."""
     max_record_bytes: int = 16_000_000
+    """The largest size of one line, text or WARC record."""
     keep_truncated: bool = False
-    format: Format = ""  # empty: found from the file
-    base: str = ""  # of the paths in a list of files
-    drop_fields: tuple[str, ...] = ()  # globs
-    keep_fields: tuple[str, ...] = ()  # globs, of those that name users
-    html_field: str = ""  # "none": markup in a text is meant to stay
-    connections: int = 8  # of all workers to one web server. Common Crawl refuses more than about ten.
+    """Keep pages that were cut off, with a note in the ledger."""
+    format: Format = ""
+    """The format of the files. Default: found from each file."""
+    base: str = ""
+    """The folder or URL under which the files in a list of paths lie."""
+    drop_fields: tuple[str, ...] = ()
+    """Fields to leave out of the metadata, such as `["selftext", "media*"]`. `["*"]` leaves out all."""
+    keep_fields: tuple[str, ...] = ()
+    """Fields that name users are left out of the metadata, unless they match one of these, such as `["author"]`."""
+    html_field: str = ""
+    """The field that holds a page's HTML. `none` says that markup in a text is meant to stay."""
+    connections: int = 8
+    """The connections that all workers together open to one server of input files. Common Crawl refuses more than
+    about ten."""
 
     def __post_init__(self) -> None:
         require(bool(self.text_field), "input.text_field cannot be empty.")
@@ -76,11 +91,17 @@ class InputSettings:
 @dataclass(frozen=True)
 class LinkSettings:
     min_score: int = 3
-    min_length: int = 11  # http://t.co is as short as a real address gets
+    """The karma that a link in a Reddit dump needs."""
+    min_length: int = 11
+    """The fewest characters that a URL may have. `http://t.co` is as short as a real address gets."""
     blocked_domains: tuple[str, ...] = block_lists.DOMAINS
+    """Links to these domains and their subdomains are dropped. Default: a list of media sites, apps and shops."""
     extra_blocked_domains: tuple[str, ...] = ()
+    """More domains to block, on top of that list."""
     blocked_extensions: tuple[str, ...] = block_lists.EXTENSIONS
+    """Links to files with these endings are dropped. Default: a list of file types that hold no prose."""
     extra_blocked_extensions: tuple[str, ...] = ()
+    """More endings to block, on top of that list."""
 
     def __post_init__(self) -> None:
         for domain in self.blocked_domains + self.extra_blocked_domains:
@@ -91,19 +112,33 @@ class LinkSettings:
 @dataclass(frozen=True)
 class FetchSettings:
     allow_private: bool = False
+    """Allow loopback, private and link-local addresses."""
     host_delay: float = 1.0
+    """The seconds between two requests to one host."""
     deadline: float = 30.0
+    """The seconds that one whole download may take."""
     max_bytes: int = 10_000_000
+    """The largest size of one page after decompression. It applies to WARC inputs too."""
     user_agent: str = "webtext/0.1 (collects text to train language models; obeys robots.txt)"
+    """The User-Agent header. Set your own before a large run."""
     proxy: str = ""
+    """The URL of an HTTP proxy. Default: from the environment."""
     connections: int = 128
+    """The requests that one worker makes at a time."""
     retries: int = 2
+    """How often a link is tried again after a failure that may pass, such as a time-out."""
     max_crawl_delay: float = 30.0
+    """The longest pause, in seconds, that a robots.txt can ask for with Crawl-delay."""
     max_retry_after: float = 120.0
+    """The longest wait, in seconds, after a Retry-After header or a failure."""
     outage_links: int = 50
+    """After this many unanswered links in a row, a worker checks whether its own network is down. 0 never checks."""
     outage_wait: float = 120.0
+    """The seconds to wait for the network to come back."""
     keep_pages: bool = True
-    archive: str = "off"  # or a Wayback server
+    """Keep the downloaded pages. `false` discards each page once its text is stored."""
+    archive: str = "off"
+    """A Wayback server to ask for links that are gone, such as `https://web.archive.org/web`."""
 
     def __post_init__(self) -> None:
         for name in ("host_delay", "retries", "max_crawl_delay", "max_retry_after", "outage_links", "outage_wait"):
@@ -125,9 +160,13 @@ class FetchSettings:
 @dataclass(frozen=True)
 class ExtractSettings:
     engine: Engine = "blocks"
+    """What finds the main text of a page. If you set none, a folder whose pages were discarded keeps its engine."""
     watchdog: float = 60.0
+    """The most CPU-seconds that extracting one page may take."""
     format: TextFormat = "text"
+    """How the text is written."""
     pdf: bool = False
+    """Download and read PDFs."""
 
     def __post_init__(self) -> None:
         require(0 < self.watchdog < 10**6, "extract.watchdog must be a number of seconds above 0.")
@@ -136,6 +175,7 @@ class ExtractSettings:
 @dataclass(frozen=True)
 class RepairSettings:
     enabled: bool = True
+    """Repair broken characters in the text, with ftfy."""
 
 
 class Writing(NamedTuple):
@@ -148,12 +188,22 @@ class Writing(NamedTuple):
 @dataclass(frozen=True)
 class FilterSettings:
     languages: tuple[str, ...] = ("en",)
+    """The languages to keep, by codes such as `de`, `ceb` or `sr-Latn`. `[]` keeps all."""
     min_tokens: int = 128
+    """Documents with fewer tokens are dropped."""
     wikipedia: bool = True
+    """Drop Wikipedia and its copies."""
     dead_pages: bool = True
+    """Drop "not found" pages that come with status 200, parked domains, checks for robots, login walls, paywalls,
+    empty searches and redirects to a home page."""
     adult: Literal["marked", "text", "off"] = "marked"
-    custom: tuple[str, ...] = field(default=(), metadata=PATH)  # FILE.py:NAME
-    stages: tuple[str, ...] = field(default=(), metadata=PATH)  # likewise
+    """Which adult pages to drop. `marked` drops those that say so themselves, and `text` also those whose words show
+    it."""
+    custom: tuple[str, ...] = field(default=(), metadata=PATH)
+    """Your own filters, each as `FILE.py:NAME`. They run in this order."""
+    stages: tuple[str, ...] = field(default=(), metadata=PATH)
+    """Your own corpus stages, each as `FILE.py:NAME`. Unlike a filter, a stage can compare documents with each
+    other."""
 
     def __post_init__(self) -> None:
         for key, names in (("custom", self.custom), ("stages", self.stages)):
@@ -168,7 +218,9 @@ class FilterSettings:
 @dataclass(frozen=True)
 class BoilerplateSettings:
     enabled: bool = False
+    """Remove lines that a site repeats, such as cookie notices and footers."""
     min_pages: int = 5
+    """A line counts as repeated if this many pages of one site have it."""
 
     def __post_init__(self) -> None:
         require(self.min_pages >= 2, "boilerplate.min_pages must be 2 or more.")
@@ -177,10 +229,16 @@ class BoilerplateSettings:
 @dataclass(frozen=True)
 class DedupSettings:
     threshold: float = 0.9
-    priority: tuple[str, ...] = ()  # of sources; those not named follow in the order of the inputs
+    """The similarity at which two documents are duplicates, from 0.1 to 1."""
+    priority: tuple[str, ...] = ()
+    """Sources in order of preference, which decides whose copy of a duplicate stays. The others follow in the order
+    of the inputs."""
     paragraphs: bool = False
+    """Keep only one copy of each repeated paragraph."""
     paragraph_characters: int = field(default=120, metadata={"needs": "paragraphs"})
+    """A paragraph with fewer characters is never cut."""
     paragraph_documents: int = field(default=3, metadata={"needs": "paragraphs"})
+    """A paragraph counts as repeated if this many documents have it."""
 
     def __post_init__(self) -> None:
         require(self.paragraph_characters >= 1, "dedup.paragraph_characters must be 1 or more.")
@@ -191,7 +249,9 @@ class DedupSettings:
 @dataclass(frozen=True)
 class SplitSettings:
     validation: float = 0.05
+    """The share of the documents that go to the validation split."""
     seed: int = 0
+    """Another seed picks other documents for validation."""
 
     def __post_init__(self) -> None:
         require(0 <= self.validation <= 1, f"split.validation is a share from 0 to 1, not {self.validation}.")
@@ -200,10 +260,17 @@ class SplitSettings:
 @dataclass(frozen=True)
 class TokenizerSettings:
     name: str = "openai-community/gpt2"
-    end_of_text: str = ""  # empty: the one that its configuration names, or else a usual one
-    train: bool = False  # then `name` only counts lengths, and is the baseline
+    """A name on the Hugging Face Hub, the path of a `tokenizer.json`, or `bytes`, which needs no download."""
+    end_of_text: str = ""
+    """The token that ends a document.
+    Default: the `eos_token` in `tokenizer_config.json`, or else a usual one such as `</s>`."""
+    train: bool = False
+    """Train a tokenizer on the train split. `tokenizer.name` then only counts lengths, and is the baseline to
+    compare with."""
     vocab_size: int = field(default=32_768, metadata={"needs": "train"})
+    """The largest vocabulary of a trained tokenizer."""
     sample_bytes: int = field(default=200_000_000, metadata={"needs": "train"})
+    """How much text the tokenizer is trained on."""
 
     def __post_init__(self) -> None:
         require(257 < self.vocab_size <= 1 << 20, "tokenizer.vocab_size must be between 258 and 1,048,576.")
@@ -216,9 +283,13 @@ class TokenizerSettings:
 @dataclass(frozen=True)
 class OutputSettings:
     shard_bytes: int = 256_000_000
+    """About this much text goes into one train shard and its validation shard together."""
     format: Literal["parquet", "jsonl"] = "parquet"
+    """The format of the files of documents."""
     tokens: bool = True
+    """Write the token files that training reads."""
     measures: tuple[Literal["language", "gopher", "gopher_repetition", "c4", "fineweb"], ...] = ()
+    """The rules whose measured values become columns, whether those rules are on or not."""
 
     def __post_init__(self) -> None:
         require(self.shard_bytes >= 1000, "output.shard_bytes must be at least 1,000.")
@@ -227,8 +298,12 @@ class OutputSettings:
 @dataclass(frozen=True)
 class CardSettings:
     title: str = ""
+    """The card's heading, and the name on the Hub."""
     license: str = ""
+    """One of the Hub's ids, such as `odc-by` or `cc-by-4.0`. It is not checked. A value with spaces is listed as
+    `other`, and spelt out in the card."""
     contact: str = ""
+    """Where to ask questions, or to have a text removed."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -238,10 +313,17 @@ class CardSettings:
 @dataclass(frozen=True)
 class ScoreSettings:
     model: str = ""
-    label: str = ""  # whose probability is the score
+    """The scorer: `builtin`, a Hugging Face classifier, a fastText model, a file from `webtext classifier`, or
+    `FILE.py:NAME`.
+    Default: required."""
+    label: str = ""
+    """For a model with several labels, the one whose probability is the score."""
     min: float | None = None
+    """Drop a document that scores below this, or has no score."""
     max: float | None = None
+    """Drop a document that scores above this, or has no score."""
     keep_unscored: bool = False
+    """Let a document that has no score pass those two limits."""
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,27 @@
 import re
+import runpy
 from pathlib import Path
 
-from webtext.curate.filters.selection import Selection
+from webtext.core.settings import setting_types
+from webtext.curate.configuration import filter_setting_types
 from webtext.curate.records import Reason
 from webtext.curate.report.explain import MEANINGS
-from webtext.curate.settings import CurationSettings
+from webtext.curate.settings import ScoreSettings
+from webtext.settings import _KNOWN
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def test_every_setting_is_documented():
-    page = (DOCS / "settings.md").read_text() + (DOCS / "filters.md").read_text()
-    sections = Selection(CurationSettings()).for_manifest(CurationSettings())
-    keys = [f"{name}.{key}" for name, keys in sections.items() for key in keys]
-    assert not [
-        key for key in [*keys, "fetch.proxy", "fetch.connections", "fetch.keep_pages"] if f"`{key}`" not in page
-    ]
+def test_the_page_of_settings_is_up_to_date():
+    page = runpy.run_path(str(DOCS / "make_settings.py"))["page"]()
+    assert (DOCS / "settings.md").read_text() == page, "Run `python docs/make_settings.py`."
+
+
+def test_every_setting_has_a_row_with_a_meaning():
+    accepted = {*_KNOWN, *filter_setting_types(), *setting_types(ScoreSettings, "score.NAME")}
+    meanings = dict(re.findall(r"^\| `(\S+)` \| .+ \| (.*) \|$", (DOCS / "settings.md").read_text(), re.MULTILINE))
+    assert meanings.keys() == accepted
+    assert not [key for key, meaning in meanings.items() if not meaning], "Give these fields a docstring."
 
 
 def test_every_link_between_pages_leads_somewhere():

@@ -1,6 +1,7 @@
 """Magnitude pruning (Han et al., 2015) of the blocks' matrices, also in the 2:4 pattern (Mishra et al., 2021).
 
 A mask is never stored. It follows from the weights whenever they are loaded, since a pruned weight is 0.
+torch.nn.utils.prune and torch.ao.pruning are not used, since they need each matrix whole on one rank.
 """
 
 from collections.abc import Sequence

@@ -25,8 +25,12 @@ def home(tmp_path_factory):
     return folder
 
 
-def blocks(page):
-    return re.findall(r"^```(sh|python)\n(.*?)^```", (TOP / page).read_text(), re.MULTILINE | re.DOTALL)
+def blocks(page, heading=None):
+    """The language and code of a page's blocks, or of those between one heading and the next of any level."""
+    text = (TOP / page).read_text()
+    if heading:
+        [text] = [part for part in re.split(r"^##+ ", text, flags=re.MULTILINE) if part.startswith(f"{heading}\n")]
+    return re.findall(r"^```(sh|python)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
 def run(home, language, code):
@@ -47,7 +51,9 @@ def test_the_tutorial(home):
 
 
 def test_the_guide_to_extending(home):
-    (_, topic), command, reading, (_, stage), capping, (_, extractor) = blocks("docs/extending.md")
+    (_, topic), command, reading = blocks("docs/python.md", "A filter")
+    (_, stage), capping = blocks("docs/python.md", "A corpus stage")
+    [(_, extractor)] = blocks("docs/python.md", "An extractor")
     (home / "topic.py").write_text(topic)
     assert "custom.Topic dropped" in run(home, *command)
     assert min(int(line.split()[0]) for line in run(home, *reading).splitlines() if line[:1].isdigit()) >= 2
@@ -64,7 +70,8 @@ def test_the_pipelines(home, tmp_path):
     assert {row["reason"] for row in ledger(home / "own")} == {None, "duplicate"}
 
     (tmp_path / "articles.jsonl").symlink_to(home / "articles.jsonl")
-    run(tmp_path, *blocks("docs/beam.md")[0])
+    [pipeline] = blocks("docs/python.md", "Beam transforms")
+    run(tmp_path, *pipeline)
     assert webtext.main(["verify", str(tmp_path / "corpus")]) == 0
 
 

@@ -1,4 +1,4 @@
-"""The stages as ordinary Beam transforms over PCollection[Document], for a pipeline of your own. See docs/beam.md."""
+"""The stages as ordinary Beam transforms over PCollection[Document], for your own pipeline. See docs/python.md."""
 
 from webtext.beam.clean import Clean
 from webtext.beam.deduplicate import Deduplicate

@@ -48,7 +48,7 @@ batch_size = 32
 ```
 
 - A flag such as `--steps` wins over `--set`, which wins over `--config`, which wins over the defaults.
-- `--config` also takes the name of a [preset](filters.md): `webtext`, which is the default, `crawl` or `fineweb`.
+- `--config` also takes the name of a [preset](filters.md#recipes): `webtext` (the default), `crawl` or `fineweb`.
 - A value in `--set` is written as in TOML, but a word needs no quotes: `--set extract.engine=resiliparse`.
 - Keys that end in `_bytes` also take sizes, such as `20MB`.
 - Paths are relative to the current folder, even inside a TOML file.
@@ -57,41 +57,41 @@ batch_size = 32
 # The sections in the page's order, each with the words above its table.
 CURATION = {
     "input": "How the [input files](inputs.md) are read.",
-    "links": "Which links are dropped before any download.",
-    "fetch": "How links are [downloaded](inputs.md).",
+    "links": "Which [links](corpus.md#links) are dropped before any download.",
+    "fetch": "How links are [downloaded](inputs.md#downloading).",
     "extract": "How pages are [turned into text](extraction.md).",
-    "repair": "What is [mended](extraction.md) in every text.",
-    "filter": "The checks that every corpus gets, and [your own](python.md).",
-    "language": "How a text's [language](filters.md) is found.",
-    "boilerplate": "The first of the optional [filters](filters.md). All are off by default.",
+    "repair": "What is [mended](extraction.md#repair) in every text.",
+    "filter": "The checks that every corpus gets, and [your own](python.md#a-filter).",
+    "language": "How a text's [language](filters.md#languages) is found.",
+    "boilerplate": "Removes [lines that a site repeats](filters.md#boilerplate).",
     "gopher_repetition": "Gopher's rules on repetition (Rae et al. 2021). Here and in `gopher` and `fineweb`, a token "
     "is a word or a punctuation mark. To turn one rule off, set its maximum share to 1, or its minimum to 0.",
     "gopher": "Gopher's rules on quality, from the same paper.",
     "c4": "C4's rules (Raffel et al. 2020).",
     "fineweb": "FineWeb's rules (Penedo et al. 2024).",
-    "offensive": "Your own [lists of offensive words and sites](filters.md).",
-    "classifier": "A [classifier that you have trained](quality.md), as a filter.",
-    "custom": "`custom.NAME.KEY` is the setting KEY of [your own filter](python.md), stage or scorer NAME.",
-    "mask": "[Masks](filters.md) for personal data.",
-    "decontaminate": "Keeps the text of [benchmarks](filters.md) out of the corpus.",
-    "score": "Each [score](quality.md) becomes a column. You choose its NAME, as in `score.edu.model`.",
+    "offensive": "Your own [lists of offensive words and sites](filters.md#offensive-text).",
+    "classifier": "A [classifier that you have trained](quality.md#train-a-classifier), as a filter.",
+    "custom": "`custom.NAME.KEY` is the setting KEY of [your own filter](python.md#a-filter), stage or scorer NAME.",
+    "mask": "[Masks](filters.md#masks) for personal data.",
+    "decontaminate": "Keeps the text of [benchmarks](filters.md#benchmarks) out of the corpus.",
+    "score": "Each [score](quality.md#other-scorers) becomes a column. You choose its NAME, as in `score.edu.model`.",
     "sources": "`sources.NAME.KEY` changes a setting for the source NAME alone, as in "
     "`sources.code.gopher.enabled=false`. KEY can be `filter.languages`, `filter.min_tokens`, `filter.custom`, "
     "`boilerplate.enabled`, `repair.enabled`, or any key of `input`, `language`, `gopher_repetition`, `gopher`, `c4`, "
     "`fineweb`, `offensive`, `classifier`, `mask` and `decontaminate`.",
-    "dedup": "How [duplicates](corpus.md) are found.",
+    "dedup": "How [duplicates](corpus.md#dedup) are found.",
     "split": "How documents are divided into train and validation.",
     "tokenizer": "What turns the text into tokens.",
-    "output": "The [files of the corpus](corpus.md).",
-    "card": "The dataset card, which describes a [published](revising.md) corpus.",
+    "output": "The [files of the corpus](corpus.md#the-files).",
+    "card": "The dataset card, which describes a [published](revising.md#publish) corpus.",
 }
 TRAINING = {
     "model": 'The [model](models.md). "By model" means that `--model` or `--init-from` decides.',
-    "train": "The [run](training.md). Fine-tuning has other defaults for the optimizer, the rate, the length, the "
-    "batch and the intervals.",
+    "train": "The [run](training.md). [Fine-tuning](training.md#fine-tuning) has other defaults for the optimizer, "
+    "the rate, the length, the batch and the intervals.",
     "parallel": "How the run is [split over ranks](scaling.md). A rank is one process, usually with one GPU. "
     "`--tp`, `--pp`, `--dp`, `--ep` and `--zero` set the keys of their names.",
-    "data": "How [sources are blended](training.md).",
+    "data": "How [sources are blended](training.md#blending-sources).",
 }
 CLASSES = SECTIONS | {name: kind.Settings for name, kind in built_in().items()} | {"score": ScoreSettings}
 CLASSES |= typing.get_type_hints(Settings)

@@ -58,7 +58,7 @@ def fit_scores(
         lowest, highest = float(scores.min()), float(scores.max())
     targets = np.clip((scores - lowest) / (highest - lowest), 0, 1)
     regression = _regress(sketches, targets, np.ones(len(scores)) if shares is None else shares)
-    coarse = np.round(regression.weights * 256) / 256  # which halves the file
+    coarse = (np.round(regression.weights * 256) / 256).astype(np.float32)  # which halves the file
     return Classifier([replace(regression, weights=coarse)], span=(lowest, highest))
 
 

@@ -239,7 +239,7 @@ def test_the_datasets_library_loads_the_splits(reported, tmp_path, validation):
 def test_the_query_in_the_docs_runs(reported, monkeypatch):
     out = reported[0]
     monkeypatch.chdir(out.parent)
-    (query,) = re.findall(r"```sql\n(.*?)```", (DOCS / "reports.md").read_text(), re.DOTALL)
+    (query,) = re.findall(r"```sql\n(.*?)```", (DOCS / "corpus.md").read_text(), re.DOTALL)
     found = Counter()
     for _, reason, count, _ in duckdb.sql(query).fetchall():
         found[reason] += count

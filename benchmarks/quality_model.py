@@ -24,7 +24,7 @@ from benchmarks.quality_texts import PAGE_SETS, Text
 from webtext.curate.classifier.model import Classifier
 from webtext.curate.classifier.sketch import sketch
 from webtext.curate.classifier.training import fit_scores
-from webtext.curate.languages.detection import detect_language
+from webtext.curate.scores.base import BATCH
 from webtext.curate.scores.builtin import MODEL_FILE
 from webtext.settings import curation_settings
 
@@ -111,12 +111,10 @@ def main() -> None:
     share = (scores >= least).mean()
     print(f"Python's own modules, ungraded: median {np.median(scores):.2f}; {least} or more for {share:.0%}")
     pages = [text.text for text in texts if text.kind in PAGE_SETS]
-    for name, function in (("score", model.score), ("language", detect_language)):
-        function(pages[0])
-        started = time.process_time()
-        for page in pages:
-            function(page)
-        print(f"{name}: {(time.process_time() - started) / len(pages) * 1000:.2f} CPU-ms a page")
+    started = time.process_time()
+    for start in range(0, len(pages), BATCH):
+        model.scores(pages[start : start + BATCH])
+    print(f"{(time.process_time() - started) / len(pages) * 1000:.2f} CPU-ms a page, without detecting its language")
 
     if args.write:
         training = {"graded": len(grades), "taught": len(texts) - len(grades), "teacher": ENCODER}

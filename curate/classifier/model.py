@@ -65,8 +65,8 @@ class Regression:
 
     def score(self, text: Sketch) -> float:
         """Return a number from 0 to 1: of two kinds that are equally common, the chance of the good one."""
-        idf = self.idf[text.buckets].astype(np.float64)
-        logit = self.bias + (idf * self.weights[text.buckets]).sum() / (math.sqrt((idf * idf).sum()) or 1)
+        idf = self.idf.take(text.buckets).astype(np.float64)
+        logit = self.bias + (idf * self.weights.take(text.buckets)).sum() / (math.sqrt((idf * idf).sum()) or 1)
         logit += (text.shape * self.shape_weights).sum()
         return round(0.5 + math.tanh(logit / 2) / 2, 6)  # the last digits could differ between processors
 
@@ -84,10 +84,15 @@ class Classifier:
     span: tuple[float, float] | None = None  # of the scores that it has learnt from
 
     def score(self, text: str) -> float:
-        if self.span:
-            lowest, highest = self.span
-            return lowest + (highest - lowest) * self.folds[0].score(sketch(text))
-        return self.folds[fold_of(text, len(self.folds), self.run_words)].score(Sketch(features(text)))
+        return self.scores([text])[0]
+
+    def scores(self, texts: Sequence[str]) -> list[float]:
+        if not self.span:
+            folds = (self.folds[fold_of(text, len(self.folds), self.run_words)] for text in texts)
+            return [fold.score(Sketch(features(text))) for fold, text in zip(folds, texts, strict=True)]
+        sketches = [sketch(text) for text in texts]  # all first, so that the weights then stay in the processor's cache
+        lowest, highest = self.span
+        return [lowest + (highest - lowest) * self.folds[0].score(each) for each in sketches]
 
     def to_bytes(self, training: dict[str, Any]) -> bytes:
         header = {"format_version": FORMAT_VERSION, "bias": [regression.bias for regression in self.folds]}

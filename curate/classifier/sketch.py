@@ -47,11 +47,11 @@ def _word_openings(text: str) -> tuple[NDArray[np.int32], list[float]]:
     codes = np.frombuffer(data, np.uint8)[:-8]
     starts = np.flatnonzero((codes[:-1] == ord(" ")) | (codes[1:] >= _THREE_BYTES)) + 1
     eight_bytes: NDArray[np.uint64] = np.ndarray(len(codes), "<u8", data, strides=(1,))
-    hashes = (eight_bytes[starts, None] & _OPENINGS) * _GOLDEN_RATIO
+    hashes = (eight_bytes[starts] & _OPENINGS[:, None]) * _GOLDEN_RATIO
     buckets = np.sort((hashes.ravel() >> np.uint64(44)).astype(np.int32))
     is_new = np.ones(len(buckets), bool)
     is_new[1:] = buckets[1:] != buckets[:-1]
-    distinct, short_words = buckets[is_new], np.count_nonzero(starts[1:] - starts[:-1] <= 4)
+    distinct, short_words = buckets.compress(is_new), np.count_nonzero(starts[1:] - starts[:-1] <= 4)
     return distinct, [len(distinct) / max(len(buckets), 1), short_words / max(len(starts), 1)]
 
 

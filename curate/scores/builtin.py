@@ -20,5 +20,5 @@ class BuiltinQuality(OurClassifier):
         return {"model": MODEL_FILE.read_bytes()}
 
     def score(self, documents: list[Document]) -> Iterable[Scores]:
-        for document in documents:
-            yield [self._classifier.score(document.text) if detect_language(document.text) == "en" else None]
+        for document, scores in zip(documents, super().score(documents), strict=True):
+            yield scores if detect_language(document.text) == "en" else [None]

@@ -22,7 +22,7 @@ class OurClassifier(Scorer):
         self._classifier = Classifier.from_bytes(files["model"], f"score.{self.name}.model")
 
     def score(self, documents: list[Document]) -> Iterable[Scores]:
-        return ([self._classifier.score(document.text)] for document in documents)
+        return ([score] for score in self._classifier.scores([document.text for document in documents]))
 
 
 class FastText(Scorer):

@@ -100,6 +100,16 @@ class _Untyped(beam.DoFn):
         """Beam looks for state and timers in the signature of every method that it finds, eight times over."""
         return ["process"]
 
+    def _inspect_process(self) -> tuple[list[str], list[Any]]:
+        """Beam takes a method's arguments and defaults from here, in place of reading its signature each time."""
+        return ["element"], []
+
+    def _inspect_setup(self) -> tuple[list[str], list[Any]]:
+        return [], []
+
+    _inspect_process_batch = _inspect_process
+    _inspect_start_bundle = _inspect_finish_bundle = _inspect_teardown = _inspect_setup
+
 
 def _copy(element: _T) -> _T:
     """A DoFn must not change its input. This is far faster than copy.deepcopy."""

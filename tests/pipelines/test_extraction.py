@@ -127,6 +127,7 @@ def test_turning_pdfs_on_reopens_them_and_nothing_else(web, out, tmp_path, keep_
     assert run(*READ_PDFS) == (with_pdfs, [])
 
 
+@pytest.mark.slow
 def test_pdfs_among_the_inputs(out, tmp_path, capsys):
     (tmp_path / "a.pdf").write_bytes(PDF)
     pages = [("http://a.example/b", pdf([[prose(7, 10)]]), [("Content-Type", "application/pdf")], "200 OK")]

@@ -57,6 +57,7 @@ def test_links_take_two_jobs_and_one_for_each_round_and_a_rerun_takes_one(jobs, 
         assert len(jobs) == total
 
 
+@pytest.mark.slow
 def test_the_state_does_not_grow_with_the_corpus(tmp_path, monkeypatch):
     sizes, run_job = [], driver.run_job
 

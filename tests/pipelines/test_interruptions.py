@@ -100,6 +100,7 @@ def test_a_full_disk_is_named_and_the_same_command_carries_on(tmp_path):
     assert corpus_bytes(tmp_path / "out") == corpus_bytes(tmp_path / "unbroken")
 
 
+@pytest.mark.slow
 def test_a_space_in_the_interpreter_s_path_a_proxy_and_a_user_s_own_modules(web, tmp_path):
     (tmp_path / "my env").symlink_to(sys.prefix)
     python = tmp_path / "my env" / Path(sys.executable).relative_to(sys.prefix)

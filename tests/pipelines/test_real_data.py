@@ -47,6 +47,7 @@ def test_the_text_of_pages_that_the_model_never_saw(real_data, name, least):
     assert summary(score(extracted(page, "blocks").text, page.text) for page in pages)[0] >= least
 
 
+@pytest.mark.slow
 def test_wikipedia_under_its_own_and_other_addresses(real_data, web, tmp_path):
     archive = real_data / "pages/wikipedia.warc.gz"
     pages = list(read_pages("wikipedia"))

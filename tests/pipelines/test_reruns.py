@@ -56,6 +56,7 @@ def test_each_change_redoes_only_what_follows_from_it(web, links, out, tmp_path)
     assert corpus_bytes(out) == first
 
 
+@pytest.mark.slow
 def test_a_setting_redoes_only_the_units_that_it_made_a_difference_to(links, out, tmp_path):
     (tmp_path / "pages").write_bytes(warc([("http://a.example/x", page(prose(30)))]))
     arguments = [links, tmp_path / "pages", write_texts(tmp_path / "texts", [prose(31)]), *LOOPBACK, "--until", "clean"]
@@ -83,6 +84,7 @@ def test_an_edited_input_is_read_again_even_with_its_size_and_time_kept(out, tmp
     assert documents(out)[0]["text"].endswith("New.")
 
 
+@pytest.mark.slow
 def test_a_failure_that_rests_on_a_setting_is_tried_again_when_it_changes(web, out, tmp_path):
     large, moved = web.add(0, "/x", response(page(prose(1, 2000)))), web.add(1, "/x", redirect("/story.pdf"))
     web.add(1, "/story.pdf", response(page(prose(2))))
@@ -117,6 +119,7 @@ def test_retry_failed_asks_again_for_transient_failures_alone(web, links, out, t
     assert (fates(out)[flaky], len(web.pages_asked())) == ("kept", 1)
 
 
+@pytest.mark.slow
 def test_retry_failed_covers_pages_that_the_watchdog_stopped(out, tmp_path):
     (tmp_path / "pages").write_bytes(warc([("http://a.example/x", page("\n".join(prose(n, 20) for n in range(5000))))]))
     arguments = [tmp_path / "pages", "--until", "clean", "--set", "extract.watchdog=0.02"]
@@ -125,6 +128,7 @@ def test_retry_failed_covers_pages_that_the_watchdog_stopped(out, tmp_path):
         assert (steps_run(out).get("clean: extract inputs"), ledger(out)[0]["reason"]) == (runs, "extract_failed")
 
 
+@pytest.mark.slow
 def test_a_sample_is_repeatable_predicts_and_is_reused(web, links, out, tmp_path, capsys):
     assert dataset(out, links, *LOOPBACK, "--sample", 5) == 0
     assert re.search(r"full run of 20 records:\n +yield +20 .*\n +time .*\n +disk ", capsys.readouterr().out)
@@ -160,6 +164,7 @@ def test_discarded_pages_are_not_needed_again(web, links, out, tmp_path, monkeyp
     assert len(web.pages_asked()) == 40
 
 
+@pytest.mark.slow
 def test_a_failed_or_partial_rerun_leaves_the_corpus_whole(links, out, tmp_path):
     assert dataset(out, links, *LOOPBACK) == 0
     first = corpus_bytes(out)
@@ -171,6 +176,7 @@ def test_a_failed_or_partial_rerun_leaves_the_corpus_whole(links, out, tmp_path)
     assert set(fates(out / "work").values()) == {"pending"}
 
 
+@pytest.mark.slow
 def test_a_rerun_repairs_the_corpus_and_deletes_only_what_it_wrote(links, out):
     assert dataset(out, links, *LOOPBACK, "--set", "output.shard_bytes=5kB") == 0
     stale = [*out.glob("work/results/shards.write/*/*")]
@@ -190,6 +196,7 @@ def test_a_rerun_repairs_the_corpus_and_deletes_only_what_it_wrote(links, out):
     assert corpus_bytes(out) == first
 
 
+@pytest.mark.slow
 def test_a_work_dir_is_remembered(web, links, out, tmp_path, capsys):
     assert dataset(out, links, *LOOPBACK, "--work-dir", tmp_path / "big") == 0
     assert list(tmp_path.glob("big/pages/*.warc.gz"))

@@ -155,6 +155,7 @@ def test_remove_takes_a_document_and_its_mirror_out_for_good(built, first, tmp_p
         assert verify(later) and not files_with(later, SECRET)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep_pages", ["true", "false"])
 def test_remove_clears_stored_pages_and_spares_the_others(web, tmp_path, keep_pages):
     texts = [TAKEN, f"{TAKEN} Mirrored.", prose(1), prose(2)]

@@ -80,6 +80,7 @@ def test_pages_have_a_title_a_date_and_a_capture_time_and_masks_cover_all(web, t
     assert (metadata["link_title"], metadata["by"]) == ("A post", [{"to": "<EMAIL>"}])
 
 
+@pytest.mark.slow
 def test_a_corpus_without_tokens_is_whole_and_the_trainer_says_why_it_cannot_use_it(tmp_path, capsys):
     texts = write_texts(tmp_path / "a", map(prose, range(9)))
     assert dataset(out := tmp_path / "out", texts) == dataset(out, texts, "--set", "output.tokens=false") == 0

@@ -166,6 +166,7 @@ def test_the_checkpoint_and_its_export_score_as_they_did(stored):
         assert_holds(json.loads(call("eval", model, "--data", "corpus", "--json")), expected)
 
 
+@pytest.mark.slow
 @complete_releases
 @pytest.mark.parametrize("name", EXPORTS)
 def test_an_export_is_known_as_ours_and_can_be_replaced(stored, name):

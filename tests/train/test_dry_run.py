@@ -60,6 +60,7 @@ def test_a_dry_run_holds_and_sends_what_the_planner_says(settings, rank):
     assert_as_planned(report)
 
 
+@pytest.mark.slow
 def test_a_dry_run_makes_the_collectives_of_real_ranks():
     settings = small(
         {"layers": 4, "dropout": 0.1}, {"micro_batch_size": 6, "recompute": "full"}, tp=2, pp=2, interleave=2
@@ -75,6 +76,7 @@ def test_remembering_shapes_changes_nothing():
     assert dry_run(settings, 1) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "recompute", "layout"),
     [

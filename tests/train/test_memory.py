@@ -132,6 +132,7 @@ def test_no_rank_holds_the_logits_of_the_whole_vocabulary():
     assert on_ranks(largest_tensor, settings) == [12 * 12 * 129, 12 * 12 * 128]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recompute", ["selective", "full"])
 @pytest.mark.parametrize("layout", [{}, {"tp": 2, "sequence": True}, {"pp": 2}])
 def test_recomputation_is_exact_with_dropout_on(recompute, layout):
@@ -165,6 +166,7 @@ def test_recomputation_saves_the_memory_that_the_estimate_says():
         assert 0.7 * size < rank_memory(mode, on_gpu=False).activations <= size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 @pytest.mark.parametrize("layout", [{}, {"tp": 2}, {"pp": 2}, {"dp": 2, "ep": 2, "zero": 2}])
 def test_sixteen_bits_follow_the_fp32_curve(precision, layout):

@@ -157,6 +157,7 @@ def test_what_is_given_is_pinned_and_a_size_makes_the_others_1_if_that_fits(plan
     assert found["pp"] > 1 and {other["tp"] for other in [found, *found["alternatives"]]} == {2}
 
 
+@pytest.mark.slow
 def test_when_nothing_fits_the_fewest_gpus_that_would_do_are_named(plan):
     found = plan("--model gpt3-175b --gpus 8", status=1)
     assert (

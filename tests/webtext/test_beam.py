@@ -124,6 +124,7 @@ def download(links, expected, workers=2, **settings):
         assert_that(fates | beam.Flatten(), equal_to(list(expected.items())))
 
 
+@pytest.mark.slow
 def test_download_gives_each_misbehaviour_its_reason(web):
     expected = {web.add(host, "/x", reply): reason for host, (reply, reason) in enumerate(misbehaviours())}
     download(list(expected), expected, workers=1, deadline=2, max_bytes=100_000, max_retry_after=0.05)
@@ -144,6 +145,7 @@ def test_download_keeps_the_address_rule(web):
     assert not web.log
 
 
+@pytest.mark.slow
 def test_documents_of_the_user_s_own_get_ids_and_replace_an_earlier_corpus(tmp_path):
     assert dataset(tmp_path / "out", write_texts(tmp_path / "texts", [prose(9)])) == 0
     with pipeline() as own:
@@ -175,6 +177,7 @@ def test_a_missing_step_is_named(element, step, message):
         own | beam.Create([element]) | step(settings=SETTINGS)
 
 
+@pytest.mark.slow
 def test_of_two_copies_with_one_id_the_one_that_stays_keeps_it(tmp_path):
     texts = write_texts(tmp_path / "texts", [prose(1)])
     with pipeline() as p:
@@ -186,6 +189,7 @@ def test_of_two_copies_with_one_id_the_one_that_stays_keeps_it(tmp_path):
     assert dropped["id"] != dropped["kept_id"] == kept["id"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("numbers", [(1, 2), (2, 1)])
 def test_the_order_of_arrival_does_not_decide_which_copy_stays(numbers):
     with pipeline() as p:

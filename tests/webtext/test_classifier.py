@@ -25,6 +25,7 @@ def train(*arguments):
     return webtext.main(["classifier", *BYTES, *map(str, arguments)])
 
 
+@pytest.mark.slow
 def test_train_one_and_filter_by_it(tmp_path, capsys):
     assert dataset(tmp_path / "good", write_texts(tmp_path / "good.jsonl", map(prose, range(80)))) == 0
     (tmp_path / "web.warc.gz").write_bytes(warc([(f"http://a.example/{n}", page(spam(n))) for n in range(70)]))
@@ -102,6 +103,7 @@ def test_the_sample_is_filled_with_what_passes(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["ordinary"] == 20
 
 
+@pytest.mark.slow
 def test_texts_of_one_kind_cannot_be_told_apart(tmp_path, capsys):
     good, ordinary = (write_texts(tmp_path / f"{n}.jsonl", map(prose, range(n, n + 400))) for n in (0, 390))
     assert train("--good", good, "--ordinary", ordinary, "--out", tmp_path / "q", "--json") == 0

@@ -183,6 +183,7 @@ def python(code, **options):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
 
 
+@pytest.mark.slow
 def test_a_failed_tokenizer_download_names_the_way_out(tmp_path):
     code = f"import webtext; exit(webtext.main(['dataset', '--out', {str(tmp_path / 'out')!r}]))"
     done = python(code, env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")})

@@ -73,6 +73,7 @@ def test_the_view_shows_every_block_as_text(call, tmp_path):
     assert "default-src 'none'" in tree.css_first("[http-equiv]").attrs["content"]
 
 
+@pytest.mark.slow
 def test_explain_shows_the_text_and_the_blocks_of_any_record(call, web, tmp_path):
     link = web.add(0, "/story", response(article(f"<p>{prose(3)}</p>")))
     (tmp_path / "saved").mkdir()

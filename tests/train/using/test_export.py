@@ -37,6 +37,7 @@ def graphs_logits(file):
     return np.concatenate(logits, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_parts", [False, True])
 def test_a_split_run_gives_the_same_logits_in_transformers_and_onnx_runtime(
     split_run, call, tmp_path, monkeypatch, in_parts
@@ -66,6 +67,7 @@ def test_a_split_run_gives_the_same_logits_in_transformers_and_onnx_runtime(
     exec(card.split("```")[1].removeprefix("python").replace("PATH/TO/THIS/FOLDER", str(tmp_path / "hf")), {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 0.05), ("int8", 0.5)])
 def test_a_triton_repository_fits_tritons_schema_and_its_graph(twin, model, call, tmp_path, precision, tolerance):
     from google.protobuf import text_format

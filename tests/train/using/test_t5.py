@@ -160,6 +160,7 @@ def test_it_writes_from_python_and_in_int8_and_refuses_to_score_or_serve(t5, cal
     assert "is a T5, which reads one text" in call("serve", t5[1], status=2)
 
 
+@pytest.mark.slow
 def test_a_split_run_has_the_losses_of_one_process_and_exports_them(two_sources, tmp_path, call, call_json):
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 

@@ -21,6 +21,7 @@ def windowed(tmp_path_factory):
     return save_twin(folder, "qwen2", use_sliding_window=True, sliding_window=7, max_window_layers=1), folder
 
 
+@pytest.mark.slow
 def test_the_gradient_is_the_same_on_any_layout():
     model = LLAMA | {"window": 5, "window_layers": "alternate", "layers": 3}
     train = {"precision": "fp64", "document_mask": True, "recompute": "selective", "micro_batch_size": 3}

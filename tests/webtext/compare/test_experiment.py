@@ -97,6 +97,7 @@ def test_text_that_either_model_may_have_seen_is_not_scored(pair, capsys, tmp_pa
     assert "0 passages" in compare(capsys, *flags, *texts)
 
 
+@pytest.mark.slow
 def test_a_rerun_carries_on_and_gives_the_same_scores(pair, capsys, tmp_path, monkeypatch):
     flags = [*pair, *QUICK, "--set=train.save_every=2", "--workers=1", "--json", "--out"]
     unbroken = compare(capsys, *flags, tmp_path / "unbroken")
@@ -146,6 +147,7 @@ def test_arms_share_their_batches_and_the_scores_are_those_of_their_checkpoints(
     assert sorted(direct) == pytest.approx(sorted(scores[1] for scores in text["scores"].values()), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_more_seeds_and_a_like_corpus_reuse_the_runs_and_an_unlike_one_does_not(pair, fresh, capsys, tmp_path, batches):
     flags = [*QUICK, "--text", fresh, "--out", tmp_path / "runs", "--json"]
     two = compare(capsys, *pair, *flags)["training"]["texts"][0]["scores"]
@@ -189,6 +191,7 @@ def test_what_would_spoil_a_verdict_is_told_before_the_training(pair, fresh, cap
     assert not list(tmp_path.glob("*-seed-*"))
 
 
+@pytest.mark.slow
 def test_the_weights_of_a_blend_can_be_varied(fresh, capsys, tmp_path, batches):
     lower, upper = (
         write_texts(tmp_path / f"{case.__name__}.jsonl", [case(prose(n + 50 * (case is str.upper))) for n in range(30)])
@@ -206,6 +209,7 @@ def test_the_weights_of_a_blend_can_be_varied(fresh, capsys, tmp_path, batches):
     assert all("validation_loss/lower" in webtext.Run(run).metrics[-1] for run in (tmp_path / "runs").glob("*-seed-*"))
 
 
+@pytest.mark.slow
 def test_a_ladder_gives_laws_that_the_planner_takes(pair, fresh, capsys, tmp_path):
     flags = [pair[0], *QUICK, "--text", fresh, "--out", tmp_path, "--vocab-size=300", "--vary=train.beta1=0.5,0.9"]
     assert "same model" in compare(capsys, *flags, "--sizes=30k,31k,90k", status=2)

@@ -257,15 +257,19 @@ def _findings(counts: dict[str, Any]) -> list[str]:
 
 
 def _limits(manifest: Manifest) -> str:
+    def by_origin(was_done: Callable[[dict[str, Any]], bool]) -> set[bool | None]:
+        return set(_for_each_origin(was_done, manifest.settings, manifest.lineage, manifest.counts["records"]))
+
     def tell(was_done: Callable[[dict[str, Any]], bool], always: str, partly: str, never: str) -> list[str]:
-        done = set(_for_each_origin(was_done, manifest.settings, manifest.lineage, manifest.counts["records"]))
+        done = by_origin(was_done)
         return [] if done == {None} else [always] if done == {True} else [partly, always] if True in done else [never]
 
+    drops_adult = True in by_origin(lambda settings: settings["filter"]["adult"] != "off")
     offence = tell(
         lambda settings: settings["offensive"]["drop"],
         "Offence was filtered only by lists, which miss much and also remove harmless text.",
         "Only a part was filtered for offence.",
-        "No list of offensive words or sites was applied.",
+        f"{'Apart from adult pages, nothing' if drops_adult else 'Nothing'} was filtered for offence.",
     )
     personal = tell(
         lambda settings: any(settings["mask"].values()),

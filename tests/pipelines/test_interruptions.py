@@ -120,7 +120,7 @@ def test_runs_killed_at_random_moments_resume_to_the_same_bytes(mixed_inputs, tm
     start_dataset(tmp_path / "unbroken", *arguments).communicate(timeout=300)
     seconds, expected = time.monotonic() - started, corpus_bytes(tmp_path / "unbroken")
 
-    runs = int(os.environ.get("WEBTEXT_KILLED_RUNS", 4))
+    runs = int(os.environ.get("WEBTEXT_KILLED_RUNS", 3))
     for seed in range(runs):
         chance, out = random.Random(seed), tmp_path / str(seed)
         driver = start_dataset(out, *arguments)

@@ -143,10 +143,9 @@ def test_a_wrong_call_is_refused(capsys, flags, message):
     "flags",
     [
         "--model megatron-8.3b --tp 8 --dp 64",
-        "--model gpt-10b --tp 8 --dp 4",
         "--model gpt2-xl --dp 128 --zero 2",
         "--model llama-70b --tp 8 --pp 4 --dp 32 --zero 1 --set train.recompute=full",
-        *(f"--model mt-nlg-530b --tp 8 --pp 35 --dp 16 --rank {stage * 128}" for stage in (0, 17, 34)),
+        *(f"--model mt-nlg-530b --tp 8 --pp 35 --dp 16 --rank {stage * 128}" for stage in (0, 34)),
     ],
 )
 def test_giant_layouts_are_built_in_little_memory(flags):

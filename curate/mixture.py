@@ -76,7 +76,8 @@ class Mixture:
         weights = {name: Fraction(str(float(weight))) for name, weight in (self.weights or {"": 1}).items()}
         shares = {name: weight / sum(weights.values()) for name, weight in weights.items() if weight}
         for name in shares:
-            require(bool(offered.get(name)), f"{name_of_pool(name)} has no document left in its train split.")
+            causes = "--where, dedup or --copies can leave it none, and a null in --copies counts as 0"
+            require(bool(offered.get(name)), f"{name_of_pool(name)} has no document left in its train split. {causes}.")
         total = self.tokens or min(offered[name] / share for name, share in shares.items())
         budgets = {name: math.floor(total * share) for name, share in shares.items()}
         for name, budget in budgets.items():

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 from collections import Counter
 from unittest import mock
 
@@ -92,7 +93,13 @@ def test_remembering_shapes_changes_nothing():
 def test_the_planned_memory_is_what_real_ranks_allocate(model, recompute, layout):
     train = {"batch_size": 8, "micro_batch_size": 4, "sequence_length": 64, "recompute": recompute}
     settings = small(WIDE | model, train, **layout)
-    assert rank_memory(settings, on_gpu=False).total == pytest.approx(on_ranks(allocated_peak, settings)[0], rel=0.15)
+    planned, peak = rank_memory(settings, on_gpu=False).total, math.inf
+    # The profiler misses it when one of gloo's threads frees a tensor. That only adds, so the lowest peak counts.
+    for _ in range(6):
+        peak = min(peak, on_ranks(allocated_peak, settings)[0])
+        if 0.85 * peak <= planned:
+            break
+    assert planned == pytest.approx(peak, rel=0.15)
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,7 @@ class Pretender(StepRunner):
     def _look_up(self, bundle: Any, task: Any) -> None:
         return None
 
-    def _run_unit(self, bundle: Any, task: Any, progress: Any) -> Result[Any]:
+    def _run_unit(self, bundle: Any, task: Any, *_: Any) -> Result[Any]:
         arguments, function = self._arguments(bundle.space, task.unit), self._step.function.__name__
         documents = max(round(task.unit.weight * self.documents_per_weight), 1)
         Pretender.opened += sum(_files_in(argument, bundle.space) for argument in arguments)
@@ -157,7 +157,7 @@ def simulate(documents: int) -> None:
         for stage, step in _steps(state):
             *bundles, started = (runner := Pretender(stage, step)).plan(state)
             runner.documents_per_weight, before = documents / max(started.timing.total, 1), Pretender.opened
-            state = runner.collect(started, list(map(runner.run, bundles)))
+            state = runner.collect(started, list(map(runner.run, bundles))).state
             units += started.timing.units
             most = max(most, (Pretender.opened - before) // max(started.timing.units, 1))
     seconds, peak = time.process_time() - started_at, high_water_mark(os.getpid()) / 1e6

@@ -17,7 +17,7 @@ from webtext.curate.sources.inputs import InputFile
 from webtext.curate.sources.overview import some_of
 from webtext.curate.stages.after_dedup import corpus_stages
 from webtext.curate.stages.custom import CustomStage
-from webtext.pipelines.engine.processes import close_idle_processes
+from webtext.pipelines.engine.processes import MACHINE_POOL
 from webtext.pipelines.engine.shared_filters import SharedFilter, SharedFilters
 from webtext.pipelines.engine.shared_removals import share_removals
 from webtext.pipelines.engine.stage import Stage
@@ -116,7 +116,7 @@ def started(
 ) -> Iterator[tuple[Runner, Workspace]]:
     with contextlib.ExitStack() as stack:
         stack.callback(close_idle_sandboxes)  # those of workers that are threads of this process
-        stack.callback(close_idle_processes)
+        stack.callback(MACHINE_POOL.close_idle)
         runner = make_runner(beam_flags, workers)
         try:
             space = Workspace(stack.enter_context(claim_folders(out, work_dir, need)), uuid.uuid4().hex)

@@ -15,7 +15,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from webtext.core.display import Display
 from webtext.core.errors import WebtextError
 from webtext.pipelines.engine.failures import Failure, enclosed_failure, posted_failure, reporting
-from webtext.pipelines.engine.processes import WorkerLost
+from webtext.pipelines.engine.graph import RunStage
+from webtext.pipelines.engine.processes import ProcessPool, WorkerLost
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import REMOVING, State
 from webtext.pipelines.engine.status import Done, JobStatus, News
@@ -142,7 +143,7 @@ class _Attempt:
         return DamagedCache(failure.message) if failure.is_damage else failure.as_error()
 
 
-def _build(stages: Sequence[Stage], state: State, pipeline: beam.Pipeline) -> None:
+def _build(stages: Sequence[Stage], state: State, pipeline: beam.Pipeline, pool: ProcessPool | None) -> None:
     with (
         # Under IPython, Beam would load its interactive tools for each transform, and they fail with pandas 3.
         replaced(beam.pipeline, "alter_label_if_ipython", lambda *_: None),
@@ -151,8 +152,7 @@ def _build(stages: Sequence[Stage], state: State, pipeline: beam.Pipeline) -> No
     ):
         states = pipeline | "Start" >> beam.Create([state]) | "Begin" >> beam.Map(_post_start)
         for stage in stages:
-            stage.merges_files = not state.is_small
-            states |= stage
+            states |= RunStage(stage, state.is_small, pool)
         states | "End" >> beam.Map(_post_state)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from webtext.core.storage import Location
 from webtext.corpus.bpe import pieces_for
@@ -19,7 +20,6 @@ from webtext.pipelines.engine.blobs import Blob
 from webtext.pipelines.engine.corpus_stage import RunCorpusStage
 from webtext.pipelines.engine.shared_filters import SharedFilter, SharedFilters
 from webtext.pipelines.engine.stage import Stage
-from webtext.pipelines.runners.runner import Runner
 from webtext.pipelines.stages.against import DropEarlierLinks, DropEarlierTexts
 from webtext.pipelines.stages.clean import Clean
 from webtext.pipelines.stages.copies import CountCopies
@@ -41,6 +41,9 @@ from webtext.pipelines.stages.score import ComputeScores, CutByScore
 from webtext.pipelines.stages.shards import WriteShards
 from webtext.pipelines.stages.sources import CheckInputs, ReadSources
 from webtext.pipelines.stages.tokenizer import TrainTokenizer
+
+if TYPE_CHECKING:  # the workers import this module, and need no Beam
+    from webtext.pipelines.runners.runner import Runner
 
 _ENDS = ("links", "fetch", "clean", "dedup", None)
 
@@ -74,7 +77,7 @@ class Shared:
 
 
 def recipe(
-    plan: Plan, sources: tuple[str, ...], shared: Shared, provenance: Provenance, runner: Runner
+    plan: Plan, sources: tuple[str, ...], shared: Shared, provenance: Provenance, runner: "Runner"
 ) -> Iterator[Stage]:
     """`sources` are in the order of their priority."""
     settings, threshold = plan.settings, plan.settings.dedup.threshold

@@ -35,7 +35,6 @@ class RunCorpusStage(Stage):
 
     def __init__(self, shared: SharedFilter[CorpusStage], min_tokens: dict[str, int]) -> None:
         """`min_tokens` is by source."""
-        super().__init__()
         self.name, self._shared, self._min_tokens = shared.name.rpartition(".")[2], shared, min_tokens
 
     def steps(self) -> Iterator[Step[Any] | Update]:

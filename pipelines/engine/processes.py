@@ -1,11 +1,11 @@
-"""Worker processes. Flink, Spark and Prism run all slots of a machine as threads of one Python, and so on one core.
+"""Worker processes. The local runner, Flink, Spark and Prism run a machine's slots as threads, and so on one core.
 
-There, each thread hands its bundle to a process of its own. The pipes carry pickles, but only to and from our children.
+So each thread hands its work to a process. The pipes carry pickles, but only to and from our own children.
 """
 
 import contextlib
 import gc
-import itertools
+import importlib
 import logging
 import os
 import pickle
@@ -14,9 +14,10 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
+import cloudpickle
 import psutil
 
 from webtext.core.children import Child, how_it_ended, start_python
@@ -24,14 +25,11 @@ from webtext.core.children import Child, how_it_ended, start_python
 Answer = TypeVar("Answer")
 
 _VARIABLES = {
-    "no_grpc_proxy": "127.0.0.1",
-    "GRPC_VERBOSITY": "NONE",
-    "GRPC_ENABLE_FORK_SUPPORT": "0",
     "OPENBLAS_NUM_THREADS": "1",
     "MALLOC_TOP_PAD_": str(16 << 20),  # glibc would hand each document's memory back, and fault it in again
     "TOKENIZERS_PARALLELISM": "false",
 }
-_idle: list[Child] = []
+_pools: dict[str, "ProcessPool"] = {}
 
 
 class WorkerLost(Exception):
@@ -43,71 +41,88 @@ class WorkerLost(Exception):
         return cls(f"A worker {how_it_ended(status)}{hint}")
 
 
-def start_worker(module: str, stdout: int | None = None) -> Child:
-    return start_python(["-m", module], _VARIABLES, stdout=stdout)
+class ProcessPool:
+    """It starts a process whenever all are busy, and keeps it for later calls. It is pickled as its name."""
 
+    def __init__(self, name: str) -> None:
+        self._name, self._idle, self._busy = name, list[Child](), set[Child]()
+        _pools[name] = self
 
-def send(worker: Child, request: bytes) -> None:
-    """If the worker has died, its exit status tells."""
-    assert worker.stdin
-    with contextlib.suppress(BrokenPipeError):
-        pickle.dump(request, worker.stdin)
-        worker.stdin.flush()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pool_named, (self._name,)
 
+    def start_early(self, module: str) -> None:
+        """Have one process import this module, before there is any work."""
+        self._idle.append(_start(module))
 
-def requests() -> Iterator[bytes]:
-    """In a worker: load Beam, and yield what the parent sends. The worker ends with its parent, even while it works."""
-    received: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(received,), daemon=True).start()
-    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # we are a background process to the terminal
-
-    gc.disable()  # collecting while Beam is imported is slow, and finds nothing
-    logging.root.addHandler(logging.NullHandler())  # Beam would warn of BigQuery, which we do not use
-    import apache_beam  # noqa: F401
-
-    gc.freeze()
-    gc.set_threshold(50_000)  # units import more libraries, and make many small rows
-    gc.enable()
-    logging.getLogger("apache_beam").setLevel(logging.CRITICAL)  # failures reach the driver as exceptions
-    return (received.get() for _ in itertools.count())
-
-
-def call_in_own_process(function: Callable[..., Answer], *arguments: Any) -> Answer:
-    """The processes are kept between calls, since each takes seconds to start."""
-    from apache_beam.internal.cloudpickle import cloudpickle
-
-    worker = _borrow()
-    assert worker.stdout
-    send(worker, cloudpickle.dumps((function, arguments)))
-    try:
-        answer: Answer
-        answer, error = pickle.load(worker.stdout)
-    except (EOFError, pickle.UnpicklingError):
-        worker.communicate()
-        raise WorkerLost.by_status(worker.returncode) from None
-    _idle.append(worker)
-    if error:
-        raise RuntimeError(error)
-    return answer
-
-
-def close_idle_processes() -> None:
-    while _idle:
-        _idle.pop().communicate()
-
-
-def _borrow() -> Child:
-    with contextlib.suppress(IndexError):
-        while (worker := _idle.pop()).poll() is not None:
+    def call(self, function: Callable[..., Answer], *arguments: Any) -> Answer:
+        request, worker = cloudpickle.dumps((function, arguments)), self._borrow()
+        assert worker.stdin
+        assert worker.stdout
+        try:
+            pickle.dump(request, worker.stdin)
+            worker.stdin.flush()
+            answer: Answer
+            answer, error = pickle.load(worker.stdout)
+        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
             worker.communicate()
+            raise WorkerLost.by_status(worker.returncode) from None
+        self._busy.discard(worker)
+        self._idle.append(worker)
+        if error:
+            raise RuntimeError(error)
+        return answer
+
+    def check(self) -> None:
+        """Raise if a process has died at its work."""
+        for worker in list(self._busy):
+            if (status := worker.poll()) is not None:
+                raise WorkerLost.by_status(status)
+
+    def kill(self) -> None:
+        """End the calls that are under way, which then raise."""
+        for worker in list(self._busy):
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(worker.pid, signal.SIGKILL)  # with its extraction process
+            worker.wait()
+            self._busy.discard(worker)
+
+    def close_idle(self) -> None:
+        while self._idle:
+            self._idle.pop().communicate()
+
+    def close(self) -> None:
+        """A call that is on its way can then no longer find it."""
+        del _pools[self._name]
+        self.kill()
+        self.close_idle()
+
+    def _borrow(self) -> Child:
+        try:
+            while (worker := self._idle.pop()).poll() is not None:
+                worker.communicate()
+        except IndexError:
+            worker = _start()
+        self._busy.add(worker)
         return worker
-    return start_worker(__name__, stdout=subprocess.PIPE)
 
 
-def _listen(received: queue.SimpleQueue[bytes]) -> None:
+MACHINE_POOL = ProcessPool("machine")  # on a cluster, its processes last from job to job
+
+
+def _pool_named(name: str) -> ProcessPool:
+    return _pools[name]
+
+
+def _start(*modules: str) -> Child:
+    return start_python(["-m", __name__, *modules], _VARIABLES, stdout=subprocess.PIPE)
+
+
+def _listen(requests: queue.SimpleQueue[bytes]) -> None:
+    """The worker ends with its parent, even while it works."""
     with contextlib.suppress(EOFError, pickle.UnpicklingError):
         while True:
-            received.put(pickle.load(sys.stdin.buffer))
+            requests.put(pickle.load(sys.stdin.buffer))
     for child in psutil.Process().children():
         with contextlib.suppress(psutil.Error):
             child.kill()
@@ -115,12 +130,20 @@ def _listen(received: queue.SimpleQueue[bytes]) -> None:
     os._exit(0)
 
 
-def _serve() -> None:
+def _serve(modules: list[str]) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a filter prints must not get into the pipe
-    for request in requests():
+    sys.stdout = sys.stderr
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # we are a background process to the terminal
+    logging.root.addHandler(logging.NullHandler())  # or the libraries' warnings would be printed
+    gc.set_threshold(50_000)  # units import libraries, and make many small rows
+    for module in modules:
+        importlib.import_module(module)
+    while True:
         try:
-            function, arguments = pickle.loads(request)
+            function, arguments = pickle.loads(requests.get())
             answer = function(*arguments), ""
         except Exception as error:
             answer = None, str(error) or repr(error)
@@ -129,4 +152,4 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
-    _serve()
+    _serve(sys.argv[1:])

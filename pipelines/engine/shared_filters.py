@@ -12,8 +12,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, Generic, Self, TypeVar, cast
 
-from apache_beam.internal import pickler
-from apache_beam.internal.cloudpickle import cloudpickle
+import cloudpickle
 
 from webtext.core.errors import UsageError
 from webtext.core.settings import without_folders
@@ -105,6 +104,8 @@ def _identify(prepared: Filter) -> object:
         )
     if isinstance(prepared.given, str):
         return prepared.recorded
+    from apache_beam.internal import pickler  # the workers need no Beam
+
     # An object from a script or notebook is pickled with its code, and one from a module by its name alone.
     try:
         digest = hashlib.sha256(pickler.dumps(prepared.given))

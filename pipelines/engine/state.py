@@ -109,7 +109,7 @@ class State:
     job: JobStatus
     bundles: int  # the most that a step is cut into
     check_hashes: bool = False  # of all that a look-up finds in the cache
-    is_small: bool = False  # then no table has so many files that it needs merging, and the graph is shorter
+    is_small: bool = False  # then the graph is shorter
     halted_by: str | None = None  # the label of a stage that needs more rounds. The rest of this job does nothing.
     tables: dict[str, Table] = field(default_factory=dict)
     summaries: dict[str, Blob] = field(default_factory=dict)

@@ -12,12 +12,11 @@ import time
 import typing
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
 import pyarrow as pa
-from apache_beam.metrics import Metrics
 
 from webtext.core.errors import WebtextError
 from webtext.pipelines.engine.blobs import Blob
@@ -90,6 +89,12 @@ class Started:
     timing: Timing
 
 
+@dataclass(frozen=True)
+class Collected:
+    state: State
+    counters: dict[str, int] = field(default_factory=dict)  # what to add to Beam's
+
+
 class StepRunner:
     """It is made on the driver, and its methods run on workers."""
 
@@ -130,7 +135,7 @@ class StepRunner:
         board.set(bundle.number, done, post=True)
         return Finished(bundle.wave, bundle.space.scratch.write_value(outcomes))
 
-    def collect(self, started: Started, finished: Sequence[Finished]) -> State:
+    def collect(self, started: Started, finished: Sequence[Finished]) -> Collected:
         state, step, space = started.state, self._step, started.state.space
         lists: dict[str, list[FileList]] = {name: [] for name in step.writes}
         values, sums, drops = [], Counter[str](), list[Counter[str]]()
@@ -163,10 +168,13 @@ class StepRunner:
             bytes_written=sums["bytes"],
         )
         state.log += [timing] if timing.units else []
-        self._count(state, timing, drops)
+        counters = {"units_run": timing.units_run, "units_reused": timing.units - timing.units_run}
+        if drops:  # a record stays in its table when it is dropped, so only the increase is new
+            before, state.drops = Counter(state.drops), dict(sum(drops, Counter()))
+            counters |= {f"dropped_{why}": state.drops.get(why, 0) - before[why] for why in {*before, *state.drops}}
         if step.finish:
             step.finish(state, values)
-        return state
+        return Collected(state, counters)
 
     def _waves(self, space: Workspace, finished: Sequence[Finished]) -> Iterator[list[_Outcome[Any]]]:
         kind = list[_Outcome[self._types[1]]]  # type: ignore[name-defined]
@@ -230,16 +238,6 @@ class StepRunner:
             raise WebtextError(
                 "A worker has other versions of webtext or its libraries than this machine. Install the same."
             )
-
-    def _count(self, state: State, timing: Timing, drops: list[Counter[str]]) -> None:
-        """Report Beam's counters. A record stays in its table when it is dropped, so only the increase is new."""
-        counters = {"units_run": timing.units_run, "units_reused": timing.units - timing.units_run}
-        if drops:
-            before, state.drops = Counter(state.drops), dict(sum(drops, Counter()))
-            counters |= {f"dropped_{why}": state.drops.get(why, 0) - before[why] for why in {*before, *state.drops}}
-        for name, amount in counters.items():
-            if amount:
-                Metrics.counter(f"webtext.{self._stage}", name).inc(amount)
 
 
 def _deal(tasks: list[_Task], cached: set[str], most: int) -> list[list[_Task]]:

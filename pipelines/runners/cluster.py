@@ -44,7 +44,7 @@ class Cluster:
         # A run can have several jobs.
         naming.job_name = self._job_name = f"{naming.job_name or 'webtext'}-{uuid.uuid4().hex[:8]}"
         try:
-            build(pipeline := beam.Pipeline(self._runner, options))
+            build(pipeline := beam.Pipeline(self._runner, options), None)
             with loopback_only():  # --environment_type=LOOPBACK starts a worker pool in this process
                 job = self._job = pipeline.run(test_runner_api=False)
         except Exception as error:

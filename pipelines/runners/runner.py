@@ -6,9 +6,10 @@ from typing import Protocol
 
 import apache_beam as beam
 
+from webtext.pipelines.engine.processes import ProcessPool
 from webtext.pipelines.runners.log import RunnerLog
 
-Build = Callable[[beam.Pipeline], None]
+Build = Callable[[beam.Pipeline, ProcessPool | None], None]  # the pool is for a run on this machine
 
 
 class Runner(Protocol):

@@ -37,7 +37,6 @@ class ScoreCorpora(Stage):
     name = "score"
 
     def __init__(self, shards: list[CorpusFile], scorers: list[SharedFilter[Scorer]]) -> None:
-        super().__init__()
         self._shards, self._scorers = shards, scorers
 
     def steps(self) -> Iterator[Step[Any]]:

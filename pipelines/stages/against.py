@@ -62,7 +62,6 @@ class _Against(Stage):
     name = "against"
 
     def __init__(self, folder: Location, manifest: Manifest, threshold: float) -> None:
-        super().__init__()
         self._earlier, self._files = Earlier(folder, manifest.corpus_id[:12]), manifest.files_in(folder)
         self._threshold = threshold
 

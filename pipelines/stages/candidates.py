@@ -35,7 +35,6 @@ class ProposeGroups(Stage):
     name = "dedup"
 
     def __init__(self, threshold: float) -> None:
-        super().__init__()
         self._threshold = threshold
 
     def steps(self) -> Iterator[Step[Any] | Update]:

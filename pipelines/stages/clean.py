@@ -56,7 +56,6 @@ class Clean(Stage):
     name = "clean"
 
     def __init__(self, filters: SharedFilters, boilerplate: SharedFilter[RemoveBoilerplate]) -> None:
-        super().__init__()
         self._filters, self._boilerplate = filters, boilerplate
 
     def steps(self) -> Iterator[Step[Any]]:

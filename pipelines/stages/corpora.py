@@ -74,7 +74,6 @@ class ReadCorpora(Stage):
         added: Sequence[str] = (),
     ) -> None:
         """`names` are the sources that whole corpora become, and `added` the scores that ScoreCorpora has made."""
-        super().__init__()
         self._where, self._added = where, added
         self._shards: list[Unit] = []
         self._ledgers: list[Unit] = []

@@ -56,7 +56,6 @@ class Deduplicate(Stage):
     name = "dedup"
 
     def __init__(self, threshold: float, priority: tuple[str, ...]) -> None:
-        super().__init__()
         self._threshold, self._priority = threshold, priority
 
     def steps(self) -> Iterator[Step[Any] | Update]:

@@ -38,7 +38,6 @@ class Extract(Stage):
     name = "clean"
 
     def __init__(self, settings: ExtractSettings, retry_failed: bool) -> None:
-        super().__init__()
         self._options = settings, retry_failed
 
     def steps(self) -> Iterator[Step[Any]]:

@@ -47,7 +47,6 @@ class Fetch(Stage):
         self, settings: CurationSettings, retry_failed: bool, removals: Blob | None, workers: int, advice: str
     ) -> None:
         """`advice` is the runner's, on the number of workers."""
-        super().__init__()
         self._settings, self._workers, self._advice = settings, workers, advice
         self._retry_failed, self._look_up = retry_failed, partial(lookup.look_up, settings, retry_failed, removals)
 
@@ -85,7 +84,6 @@ class Download(Stage):
     name = "fetch"
 
     def __init__(self, steps: list[Step[Any] | Update]) -> None:
-        super().__init__()
         self._steps = steps
 
     def steps(self) -> list[Step[Any] | Update]:

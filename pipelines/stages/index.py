@@ -101,7 +101,6 @@ class WriteIndex(Stage):
     name = "index"
 
     def __init__(self, banding: Banding) -> None:
-        super().__init__()
         self._banding = banding
 
     @staticmethod

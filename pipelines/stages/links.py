@@ -29,7 +29,6 @@ class FilterLinks(Stage):
     name = "links"
 
     def __init__(self, settings: CurationSettings, sample_size: int | None) -> None:
-        super().__init__()
         self._settings, self._sample_size = settings, sample_size
 
     def steps(self) -> Iterator[Step[Any]]:

@@ -66,7 +66,6 @@ class FindListed(Stage):
     name = "remove"
 
     def __init__(self, removals: Blob) -> None:
-        super().__init__()
         self._removals = removals
 
     def steps(self) -> Iterator[Step[Any]]:

@@ -53,7 +53,6 @@ class Mix(Stage):
     name = "mix"
 
     def __init__(self, mixture: Mixture, generation: int) -> None:
-        super().__init__()
         self._mixture, self._generation = mixture, generation
 
     @staticmethod

@@ -26,7 +26,6 @@ class Redact(Stage):
 
     def __init__(self, filters: SharedFilters | None = None) -> None:
         """The masks among `filters` are applied to the inputs' own ids."""
-        super().__init__()
         self._masks = filters if filters and filters.selection.has_masks else None
 
     def steps(self) -> Iterator[Step[Any]]:

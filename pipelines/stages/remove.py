@@ -60,7 +60,6 @@ class Remove(Stage):
 
     def __init__(self, removals: Blob, threshold: float, texts: tuple[str, ...] = ("documents",)) -> None:
         """`texts` are the tables in which to look for copies."""
-        super().__init__()
         self._shared, self._texts = (removals, threshold), texts
 
     def steps(self) -> Iterator[Step[Any]]:

@@ -54,7 +54,6 @@ class WriteReport(Stage):
     name = "report"
 
     def __init__(self, provenance: Provenance) -> None:
-        super().__init__()
         self._provenance = provenance
 
     @staticmethod

@@ -51,7 +51,6 @@ class ComputeScores(Stage):
     name = "score"
 
     def __init__(self, scorers: list[SharedFilter[Scorer]], writing: Writing) -> None:
-        super().__init__()
         self._scorers, self._writing = scorers, writing
 
     def steps(self) -> Iterator[Step[Any]]:
@@ -68,7 +67,6 @@ class CutByScore(Stage):
     name = "score"
 
     def __init__(self, limits: dict[str, ScoreSettings]) -> None:
-        super().__init__()
         self._limits = limits
 
     def steps(self) -> Iterator[Step[Any]]:

@@ -59,7 +59,6 @@ class WriteShards(Stage):
     name = "split"
 
     def __init__(self, settings: CurationSettings) -> None:
-        super().__init__()
         self._settings = settings
 
     @staticmethod

@@ -82,7 +82,6 @@ class ReadSources(Stage):
     def __init__(
         self, settings: CurationSettings, on_one_machine: bool, extract: Extractor, removals: Blob | None
     ) -> None:
-        super().__init__()
         self._removals = removals
         self._settings, self._on_one_machine, self._extract = settings, on_one_machine, extract
 

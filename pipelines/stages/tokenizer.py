@@ -36,7 +36,6 @@ class TrainTokenizer(Stage):
     name = "tokenizer"
 
     def __init__(self, settings: CurationSettings, pieces: str) -> None:
-        super().__init__()
         self._settings, self._pieces = settings, pieces
 
     @staticmethod

@@ -36,6 +36,7 @@ from webtext.curate.records import Drop, Reason, hash_key
 from webtext.curate.removals import Removals
 from webtext.curate.settings import SplitSettings
 from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, TEXT_BYTES_PER_UNIT
+from webtext.pipelines.engine.graph import RunStage
 from webtext.pipelines.engine.kept import sum_up, write_left
 from webtext.pipelines.engine.schemas import DOCUMENTS, RECORDS
 from webtext.pipelines.engine.shared_filters import load_tokenizer
@@ -92,7 +93,7 @@ class WriteCorpus(Configured):
             | "State" >> beam.Map(_with_tables, start, sizes).with_output_types(Any)
         )
         for stage in writing(self.settings, self._out, removals, provenance):
-            state |= stage
+            state |= RunStage(stage)
         return state | "Publish" >> beam.Map(_publish, self._out, provenance)
 
     @plain_errors()

@@ -1,0 +1,127 @@
+"""A stage as a PTransform.
+
+A step is `Plan | Spread | Run | Gather | Collect`, and the state passes through as one more element. So the graph is
+linear, which Dask needs: there a second sink or a tagged output fails without an error.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.metrics import Metrics
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.portability.portable_runner import PortableRunner
+
+from webtext.pipelines.engine import calls
+from webtext.pipelines.engine.processes import MACHINE_POOL, ProcessPool
+from webtext.pipelines.engine.stage import Stage, merging
+from webtext.pipelines.engine.step import Bundle, Collected, Step, StepRunner
+
+_Call = Callable[..., Any]
+
+
+class RunStage(beam.PTransform[Any, Any]):
+    """`pool` does the work, if it is not to be done in Beam's own threads.
+
+    Each shuffle costs more than a minor step of a small run does. So there, one worker does such a step alone, and no
+    files are merged.
+    """
+
+    def __init__(self, stage: Stage, is_small: bool = False, pool: ProcessPool | None = None) -> None:
+        super().__init__(stage.label)
+        self._stage, self._is_small, self._pool = stage, is_small, pool
+
+    def expand(self, state: beam.PCollection[Any]) -> beam.PCollection[Any]:
+        if isinstance(state.pipeline.runner, PortableRunner):
+            self._pool = MACHINE_POOL
+        for step in self._stage.steps():
+            if not isinstance(step, Step):
+                label = getattr(step, "func", step).__name__.strip("_").replace("_", " ")
+                state |= label >> self._ending(calls.update, self._stage.due_test(), step)
+                continue
+            if step.exchanges and not self._is_small:
+                state |= f"merge for {step.name}" >> self._step(merging(step.exchanges))
+            state |= step.name >> self._step(step)
+        return state
+
+    def _step(self, step: Step[Any]) -> beam.PTransform[Any, Any]:
+        is_due, runner = self._stage.due_test(), StepRunner(self._stage.name, step)
+        if self._is_small and step.minor:
+            return self._ending(calls.whole_step, is_due, runner)
+        plan, run = self._on_worker(calls.plan, is_due, runner), self._on_worker(calls.run, runner)
+        return _SpreadStep(self._stage.name, plan, run, self._on_worker(calls.collect, runner))
+
+    def _ending(self, *call: Any) -> beam.PTransform[Any, Any]:
+        return _flat_map(_pass_on, self._stage.name, self._on_worker(*call))
+
+    def _on_worker(self, function: _Call, *arguments: Any) -> _Call:
+        return partial(self._pool.call, function, *arguments) if self._pool else partial(function, *arguments)
+
+
+class _SpreadStep(beam.PTransform[Any, Any]):
+    def __init__(self, stage: str, plan: _Call, run: _Call, collect: _Call) -> None:
+        super().__init__()
+        self._stage, self._plan, self._run, self._collect = stage, plan, run, collect
+
+    def expand(self, state: beam.PCollection[Any]) -> beam.PCollection[Any]:
+        # A cluster spreads the elements of a Reshuffle evenly. The local runner does so with keys, at half the cost.
+        by_key = isinstance(state.pipeline.runner, FnApiRunner)
+        return (
+            state
+            | "Plan" >> _flat_map(_numbered, self._plan)
+            | "Spread" >> (beam.GroupByKey() if by_key else beam.Reshuffle())
+            | "Run" >> _flat_map(_run_bundles, self._run, by_key)
+            | "Gather" >> beam.GroupByKey()
+            | "Collect" >> _flat_map(_collected, self._stage, self._collect)
+        )
+
+
+def _numbered(plan: _Call, state: Any) -> Iterable[Any]:
+    """The bundles come first, since the local runner deals keys to its workers in turn."""
+    return enumerate(plan(state))
+
+
+def _run_bundles(run: _Call, is_grouped: bool, keyed: tuple[int, Any]) -> Iterator[Any]:
+    for element in keyed[1] if is_grouped else keyed[1:]:
+        yield 0, run(element) if isinstance(element, Bundle) else element
+
+
+def _collected(stage: str, collect: _Call, group: tuple[int, Iterable[Any]]) -> Iterator[Any]:
+    return _pass_on(stage, collect, list(group[1]))
+
+
+def _pass_on(stage: str, end: Callable[[Any], Collected], element: Any) -> Iterator[Any]:
+    collected = end(element)
+    for name, amount in collected.counters.items():
+        if amount:
+            Metrics.counter(f"webtext.{stage}", name).inc(amount)
+    yield collected.state
+
+
+def _flat_map(function: Callable[..., Iterable[Any]], *arguments: Any) -> beam.PTransform[Any, Any]:
+    return beam.ParDo(_Untyped(partial(function, *arguments)))
+
+
+class _Untyped(beam.DoFn):
+    """Unlike FlatMap, it has Beam infer no types, which for a graph of this length takes seconds."""
+
+    def __init__(self, function: Callable[[Any], Iterable[Any]]) -> None:
+        self._function = function
+
+    def process(self, element: Any) -> Iterable[Any]:
+        return self._function(element)
+
+    def __dir__(self) -> list[str]:
+        """Beam looks for state and timers in the signature of every method that it finds, eight times over."""
+        return ["process"]
+
+    def _inspect_process(self) -> tuple[list[str], list[Any]]:
+        """Beam takes a method's arguments and defaults from here, in place of reading its signature each time."""
+        return ["element"], []
+
+    def _inspect_setup(self) -> tuple[list[str], list[Any]]:
+        return [], []
+
+    _inspect_process_batch = _inspect_process
+    _inspect_start_bundle = _inspect_finish_bundle = _inspect_teardown = _inspect_setup

@@ -15,7 +15,6 @@ from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
 from webtext.corpus.cache import forget_replaced
 from webtext.corpus.manifest import SPLITS, TOKENIZER_FILE, Manifest
-from webtext.curate.filters.counts import for_manifest as filter_counts
 from webtext.curate.filters.selection import Files, Selection, with_later_settings
 from webtext.curate.lineage import ancestors, generation
 from webtext.curate.mixture import Mixture
@@ -174,7 +173,7 @@ def _own_cut(revision: Revision, state: State, product: Product, removed: pa.Tab
     documents = sum(each["outcomes"][split] for each in counts for split in SPLITS)
     kept = sum(product.counts["outcomes"][split] for split in SPLITS)
     repeats = product.counts["records"] - sum(each["records"] for each in counts)
-    dropped = Counter[str](filter_counts(Counter(state.get(Filtered).counts), {}).get("rules"))
+    dropped = Counter[str](state.get(Filtered).counts.get("rules"))
     dropped[str(Reason.REMOVED)] = removed["reason"].null_count
     dropped[str(Reason.DUPLICATE)] = documents + repeats - kept - dropped.total()
     return {"documents": documents, "dropped": dict(sorted((+dropped).items())), "repeats": repeats}

@@ -1,14 +1,14 @@
 """What the filters did to one document, as the ledger says it and as counts that add up over a corpus."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from webtext.curate.document import Document
 from webtext.curate.records import Drop, Reason
 
 MAX_DETAIL = 300  # characters of a filter's reason
-FilterCounts = Counter[str]  # by path in the manifest's counts, with NUL between its parts
+FilterCounts = dict[str, Any]  # numbers, nested as in the manifest's counts
 
 
 def counted(amount: int, unit: str) -> str:
@@ -37,31 +37,40 @@ def describe(document: Document, drop: Drop | None) -> str | None:
 
 
 def count(document: Document, drop: Drop | None) -> FilterCounts:
-    notes = document.notes
-    counts = Counter({f"switched_off\0{rule}\0{document.language}": 1 for rule in sorted(notes.switched_off)})
-    for name in notes.benchmarks:
-        counts[f"benchmarks\0{name}\0documents"] = 1
-        counts[f"benchmarks\0{name}\0dropped"] = int(drop is not None)
-    if drop and drop.rule:
-        counts[f"rules\0{drop.rule}"] = 1
-        if drop.rule.startswith("custom.") and len(drop.detail) >= MAX_DETAIL:
-            counts[f"long_reasons\0{drop.rule}"] = 1
+    notes, findings = document.notes, dict[str, Any]()
     for (rule, unit), amount in () if drop else notes.findings.items():
-        counts[f"findings\0{rule}\0documents"] = 1
-        counts[f"findings\0{rule}\0amount\0{unit}"] = amount
-    return counts
+        findings.setdefault(rule, {"documents": 1, "amount": {}})["amount"][unit] = amount
+    counts: FilterCounts = {
+        "switched_off": {rule: {document.language: 1} for rule in sorted(notes.switched_off)},
+        "benchmarks": {name: {"documents": 1, "dropped": int(drop is not None)} for name in notes.benchmarks},
+        "findings": findings,
+    }
+    if drop and drop.rule:
+        counts["rules"] = {drop.rule: 1}
+        if drop.rule.startswith("custom.") and len(drop.detail) >= MAX_DETAIL:
+            counts["long_reasons"] = {drop.rule: 1}
+    return {name: table for name, table in counts.items() if table}
+
+
+def add_up(counts: Iterable[FilterCounts]) -> FilterCounts:
+    """Names come out sorted, and empty tables are left out.
+
+    >>> add_up([{"rules": {"b": 1}, "findings": {}}, {"rules": {"a": 0, "b": 2}}])
+    {'rules': {'a': 0, 'b': 3}}
+    """
+    parts = defaultdict(list)
+    for each in counts:
+        for name, part in each.items():
+            if part != {}:
+                parts[name].append(part)
+    return {name: add_up(same) if isinstance(same[0], dict) else sum(same) for name, same in sorted(parts.items())}
 
 
 def for_manifest(counts: FilterCounts, benchmarks: Mapping[str, Mapping[str, int]]) -> dict[str, Any]:
-    nested: dict[str, Any] = {}
-    for name, passages in benchmarks.items():
-        nested.setdefault("benchmarks", {})[name] = {**passages, "documents": 0, "dropped": 0}
-    for path in sorted(counts):
-        *parents, last = path.split("\0")
-        table = nested
-        for part in parents:
-            table = table.setdefault(part, {})
-        table[last] = counts[path]
-    for finding in nested.get("findings", {}).values():
+    """`benchmarks` has the passages of each, which is listed even if no document shares one."""
+    counts, unhit = add_up([counts]), {"documents": 0, "dropped": 0}
+    hits = counts.pop("benchmarks", {})
+    tables = {name: {**passages, **unhit, **hits.get(name, {})} for name, passages in benchmarks.items()}
+    for finding in counts.get("findings", {}).values():
         finding["unit"], finding["amount"] = " or ".join(finding["amount"]), sum(finding["amount"].values())
-    return nested
+    return ({"benchmarks": tables} if tables else {}) | counts

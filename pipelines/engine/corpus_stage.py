@@ -1,6 +1,5 @@
 """Runs a CorpusStage on the kept documents, and keeps the ledger, the counts and the tokens true to its verdicts."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -96,7 +95,7 @@ def _apply(
     stage, tokenizer = shared.load(out.store), load_tokenizer(out.store, tokenizer_file)
     records, decisions = part.read(out.store, RECORDS), read_decisions(out.store, decision_part)
     decided = join(pa.array([name for _, name in decisions], pa.string()), records, on="id")
-    changes, new_texts, passages, counts = [], [], [], Counter[str]()
+    changes, new_texts, passages, counts = [], [], [], []
     for (name, before), row in zip(_documents(out.store, decided, documents), decided.to_pylist(), strict=True):
         needed = min_tokens[before.source]
         document, drop, tokens = apply_decisions(stage, shared.name, before, decisions[name], tokenizer, needed)
@@ -112,11 +111,11 @@ def _apply(
             new_texts.append((row["key"], document.text, tokens.tobytes()))
         changes.append(row)
         passages += document.notes.passages
-        counts += filter_counts.count(document, drop)
+        counts.append(filter_counts.count(document, drop))
 
     out.table("new texts", table := from_rows(new_texts, DOCUMENTS), sort_keys(table["key"]))
     most_repeated = sorted(passages, key=lambda passage: (-passage[1], passage[0]))[:_MOST_REPEATED]
     out.table("new passages", from_rows(most_repeated, PASSAGES))
     changed = join(records["id"], pa.Table.from_pylist(changes, _CHANGES), on="id")
     records = update(records, mask(changed["id"].is_valid()), {name: changed[name] for name in _CHANGES.names})
-    return write_left(out, records, counts)
+    return write_left(out, records, filter_counts.add_up(counts))

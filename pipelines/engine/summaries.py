@@ -62,7 +62,7 @@ class Fetched:
 
 @dataclass(frozen=True)
 class Filtered:
-    counts: dict[str, int] = field(default_factory=dict)  # see webtext.curate.filters.counts
+    counts: dict[str, Any] = field(default_factory=dict)  # see webtext.curate.filters.counts
 
 
 @dataclass(frozen=True)

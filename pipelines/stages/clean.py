@@ -21,6 +21,7 @@ from webtext.curate.dedup.shingles import shingles
 from webtext.curate.document import Document, Notes
 from webtext.curate.filters import counts as filter_counts
 from webtext.curate.filters.chain import Chain, Outcome, metadata_json
+from webtext.curate.filters.counts import FilterCounts, add_up
 from webtext.curate.filters.rules import BATCH
 from webtext.curate.filters.selection import SourceRules
 from webtext.curate.metadata import merged, parse
@@ -37,7 +38,7 @@ from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Filtered, InputNames
-from webtext.pipelines.engine.tables import from_rows, is_alive, join, only, sort_keys, total, update, write_records
+from webtext.pipelines.engine.tables import from_rows, is_alive, join, only, sort_keys, update, write_records
 from webtext.pipelines.engine.units import Output, Unit, batches
 from webtext.pipelines.stages.pages import PageText, from_row, join_pages, page_units
 
@@ -107,8 +108,8 @@ def _text_units(state: State) -> Iterator[Unit]:
             yield Unit((batch,), count_rows(batch), about=names.get(group, ""))
 
 
-def _sum_up(state: State, counts: list[dict[str, int]]) -> None:
-    state.put(Filtered(total(counts)))
+def _sum_up(state: State, counts: list[FilterCounts]) -> None:
+    state.put(Filtered(add_up(counts)))
 
 
 def _filter_pages(out: Output, blobs: tuple[Blob, ...], filters: SharedFilters) -> None:
@@ -118,7 +119,7 @@ def _filter_pages(out: Output, blobs: tuple[Blob, ...], filters: SharedFilters) 
     out.table("verdicts", verdicts, sort_keys(verdicts["key"]))
 
 
-def _record_pages(out: Output, part: Partition, verdict_part: Partition, filters: SharedFilters) -> dict[str, int]:
+def _record_pages(out: Output, part: Partition, verdict_part: Partition, filters: SharedFilters) -> FilterCounts:
     records = part.read(out.store, RECORDS)
     # The same page can stand in two units, and the watchdog can stop just one. A result beats that.
     verdicts = verdict_part.read(out.store, _VERDICTS).sort_by(
@@ -143,7 +144,7 @@ def _filter_records(
     decision_part: Partition,
     filters: SharedFilters,
     boilerplate: SharedFilter[RemoveBoilerplate] | None,
-) -> dict[str, int]:
+) -> FilterCounts:
     records = part.read(out.store, RECORDS)
     extracted = page_part.read(out.store, EXTRACTED)
     records = _with_blocked_fingerprints(records, extracted, load_chain(out.store, filters))
@@ -219,7 +220,7 @@ def _with_stated_urls(records: pa.Table, addresses: pa.ChunkedArray) -> pa.Table
     return update(records, is_due, {"url": addresses, "detail": noted})
 
 
-def _record(out: Output, records: pa.Table, verdicts: pa.Table) -> dict[str, int]:
+def _record(out: Output, records: pa.Table, verdicts: pa.Table) -> FilterCounts:
     """Row i of `verdicts` is about row i of `records`. Counting happens here, where no record stands twice."""
     alive = is_alive(records)
     assert tables.mask(verdicts["key"].is_valid())[alive].all(), "a page was never extracted"
@@ -240,4 +241,4 @@ def _record(out: Output, records: pa.Table, verdicts: pa.Table) -> dict[str, int
         if shown[kind] <= _SAMPLES_PER_RULE:
             rows.append(row)
     out.table("excerpts", dropped.take(pa.array(rows, pa.int64())))
-    return total(map(json.loads, pc.drop_null(verdicts["counts"].filter(alive)).to_pylist()))
+    return add_up(map(json.loads, pc.drop_null(verdicts["counts"].filter(alive)).to_pylist()))

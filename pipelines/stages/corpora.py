@@ -1,6 +1,5 @@
 """Finished corpora as the start of the graph. Their texts and tokens are taken as they are, and their ledgers go on."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -211,7 +210,7 @@ def _join(out: Output, part: Partition, described_part: Partition) -> Left:
         pc.not_equal(listed["id"], records["id"])
     )
     out.table("renamed", renamed, by_name(renamed["name"]))
-    return write_left(out, records, Counter({f"rules\0{RULE}": int(fails.sum())}) + Counter())
+    return write_left(out, records, {"rules": {RULE: int(fails.sum())}} if fails.any() else {})
 
 
 def _with_unique_ids(records: pa.Table) -> pa.Table:

@@ -151,7 +151,7 @@ def _take(out: Output, part: Partition, offered: Partition, quotas: dict[str, Qu
             rules[row] = "select.weights" if not quota else "select.tokens" if copies else "select.copies"
     details = pa.array([rule and f"{rule}: {_DETAILS[rule]}" for rule in rules], pa.string())
     drop = {"reason": Reason.LOW_QUALITY, "rule": pa.array(rules, pa.string()), "detail": details}
-    counts = Counter(f"rules\0{rule}" for rule in rules if rule)
+    counts = {"rules": Counter(filter(None, rules))}
     left = [write_left(out, update(records, mask(details.is_valid()), drop), counts)]
 
     ids, sizes = records["id"].to_pylist(), pc.fill_null(pc.binary_length(records["metadata"]), 0).to_pylist()

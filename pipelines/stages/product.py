@@ -46,7 +46,7 @@ def product_of(state: State, provenance: Provenance) -> Product:
     skipped = Counter(read.skipped) + Counter({str(Skipped.OUTSIDE_SAMPLE): read.records - state.table("records").rows})
     rows = {row[:3]: row[3] for row in ledger.rows}
     counts = summarize(rows, skipped, written.shards, state.get(Crowded).buckets, read.damaged)
-    of_filters = for_manifest(Counter(state.get(Filtered).counts), provenance.benchmarks)
+    of_filters = for_manifest(state.get(Filtered).counts, provenance.benchmarks)
     rules = Counter[str](provenance.counts.get("rules")) + Counter(of_filters.get("rules"))
     counts |= provenance.counts | of_filters | ({"rules": dict(sorted(rules.items()))} if rules else {})
     if repeats := state.get(Repeats).kept:

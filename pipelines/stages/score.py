@@ -105,4 +105,4 @@ def _cut(out: Output, blob: Blob, limits: dict[str, ScoreSettings]) -> Left:
     rules = pa.array([drop and drop.rule for drop in drops], pa.string())
     details = pa.array([drop and f"{drop.rule}: {drop.detail}" for drop in drops], pa.string())
     records = update(records, mask(rules.is_valid()), {"reason": Reason.LOW_QUALITY, "rule": rules, "detail": details})
-    return write_left(out, records, Counter(f"rules\0{drop.rule}" for drop in drops if drop))
+    return write_left(out, records, {"rules": Counter(drop.rule for drop in drops if drop)})

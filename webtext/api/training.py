@@ -149,10 +149,11 @@ def train(given: PretrainSettings, arguments: RunArguments) -> str:
     from webtext.train.launch.machine import Machine
     from webtext.train.launch.ranks import run_on_ranks
     from webtext.train.spec import prepare_run
+    from webtext.train.summary import summary
 
     machine = Machine.detect()
     is_main = machine.launcher is None or machine.launcher.rank == 0
     display = Display(say, Progress) if is_main else Display()
     spec = prepare_run(given, machine, arguments, display.say, called_at)
     result = run_on_ranks(functools.partial(loop.pretrain, spec, display), spec.settings.parallel, machine)
-    return loop.summary(spec.run, result) if is_main else ""
+    return summary(spec.run, result) if is_main else ""

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from webtext.core.arrays import distinct
 from webtext.core.errors import UsageError, check_version
 from webtext.core.storage import Location
 from webtext.curate.classifier.sketch import BUCKETS, Sketch, sketch
@@ -30,8 +31,7 @@ def features(text: str) -> NDArray[np.int32]:
     words = _word_hashes(text)
     codes = np.frombuffer(" ".join(text.split()).encode("utf-32-le"), np.uint32).astype(np.uint64)
     pairs, triples = words[:-1] * np.uint64(3) + words[1:], codes[:-2] << 42 | codes[1:-1] << 21 | codes[2:]
-    buckets = np.sort((np.concatenate([words, mix(pairs), mix(triples)]) % BUCKETS).astype(np.int32))
-    return buckets[np.diff(buckets, prepend=-1) > 0]
+    return distinct((np.concatenate([words, mix(pairs), mix(triples)]) % BUCKETS).astype(np.int32))
 
 
 def _word_hashes(text: str) -> NDArray[np.uint64]:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from webtext.core.arrays import distinct
+
 BUCKETS = 1 << 20
 
 _SLICES, _SLICE_CHARACTERS = 4, 1500
@@ -48,11 +50,9 @@ def _word_openings(text: str) -> tuple[NDArray[np.int32], list[float]]:
     starts = np.flatnonzero((codes[:-1] == ord(" ")) | (codes[1:] >= _THREE_BYTES)) + 1
     eight_bytes: NDArray[np.uint64] = np.ndarray(len(codes), "<u8", data, strides=(1,))
     hashes = (eight_bytes[starts] & _OPENINGS[:, None]) * _GOLDEN_RATIO
-    buckets = np.sort((hashes.ravel() >> np.uint64(44)).astype(np.int32))
-    is_new = np.ones(len(buckets), bool)
-    is_new[1:] = buckets[1:] != buckets[:-1]
-    distinct, short_words = buckets.compress(is_new), np.count_nonzero(starts[1:] - starts[:-1] <= 4)
-    return distinct, [len(distinct) / max(len(buckets), 1), short_words / max(len(starts), 1)]
+    buckets = distinct((hashes.ravel() >> np.uint64(44)).astype(np.int32))
+    short_words = np.count_nonzero(starts[1:] - starts[:-1] <= 4)
+    return buckets, [len(buckets) / max(hashes.size, 1), short_words / max(len(starts), 1)]
 
 
 def _layout(text: str) -> list[float]:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from webtext.core.arrays import distinct
 from webtext.curate.compiled import unless_compiled
 from webtext.curate.dedup import loops
 from webtext.curate.dedup.loops import GAP, LETTER, WHOLE_WORD
@@ -26,9 +27,7 @@ UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf
 def shingles(text: str) -> Shingles:
     """A text of fewer than five words is one shingle, and a text with no word has none."""
     codes = np.frombuffer(f" {text.lower()}".encode("utf-32-le"), np.uint32)
-    hashes = _hash_shingles(codes, _character_kinds(), WORDS_PER_SHINGLE)
-    hashes.sort()
-    return hashes[np.concatenate([[True], hashes[1:] != hashes[:-1]])] if len(hashes) else hashes
+    return distinct(_hash_shingles(codes, _character_kinds(), WORDS_PER_SHINGLE))
 
 
 def jaccard(first: Shingles, second: Shingles) -> float:

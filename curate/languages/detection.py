@@ -7,6 +7,7 @@ import string
 import numpy as np
 from numpy.typing import NDArray
 
+from webtext.core.arrays import distinct
 from webtext.curate.document import UNDETERMINED
 from webtext.curate.languages import langdetect_profiles
 from webtext.curate.languages.ngrams import FIRST_SCRIPT, Numbers, hash_n_grams, spelt
@@ -50,9 +51,9 @@ def detect_language(text: str) -> str:
     script, words = list(load_scripts())[number - FIRST_SCRIPT], alphabet.words(characters, number)
     profiles = load_profiles(script)
     short, long = (rows_of(hashes, len(profiles.weights)) for hashes in hash_n_grams(words))
-    distinct = _distinct(np.concatenate([short, long]))
-    scores = profiles.scores(distinct) + _head_starts(script)
-    best = _best(profiles, scores, distinct, text)
+    seen = distinct(np.concatenate([short, long]))  # a word that a page repeats is no new evidence
+    scores = profiles.scores(seen) + _head_starts(script)
+    best = _best(profiles, scores, seen, text)
     # Profiles only rank the languages that they know, so without a check Latin would be Italian.
     language, rows = profiles.codes[best], telling(script, short, long)
     fit = int(profiles.weights[rows, best].sum()) / len(rows) / float(profiles.usual[best])
@@ -73,12 +74,6 @@ def sample(text: str) -> str:
 @functools.cache
 def _letter_weights() -> NDArray[np.int64]:
     return np.array([0, _OTHER_LETTER, 0, *(_LETTER_WEIGHTS.get(script, _OTHER_LETTER) for script in load_scripts())])
-
-
-def _distinct(rows: Numbers) -> Numbers:
-    """A word that a page repeats is no new evidence. This is several times as fast as np.unique."""
-    rows = np.sort(rows)
-    return np.concatenate([rows[:1], rows[1:].compress(rows[1:] != rows[:-1])])
 
 
 @functools.cache

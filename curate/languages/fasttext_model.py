@@ -2,33 +2,23 @@
 
 import os
 import re
-import tempfile
 from collections import Counter
-from pathlib import Path
 
-from webtext.core.errors import UsageError, require
+from webtext.core.errors import UsageError
 from webtext.curate.document import UNDETERMINED
 from webtext.curate.languages import langdetect_profiles
 from webtext.curate.languages.codes import CHINESE, TWO_LETTERS, language_of
 from webtext.curate.languages.detection import sample
 from webtext.curate.languages.profiles import usual_script
+from webtext.curate.model_files import load_fasttext
 
-_MAGIC = (793712314).to_bytes(4, "little")
 _HUB_NAME = re.compile(r"([\w-][\w.-]*/[\w.-]+)(?:/(.+))?")  # OWNER/NAME, or OWNER/NAME/FILE
 _MIN_PROBABILITY = 0.3  # the lowest of FineWeb-2's thresholds for GlotLID
 
 
 class FastTextModel:
     def __init__(self, data: bytes, name: str) -> None:
-        import fasttext
-
-        require(data.startswith(_MAGIC), f"language.model: {name} is no fastText model.")
-        with tempfile.TemporaryDirectory(prefix="webtext-") as folder:
-            (file := Path(folder, "model")).write_bytes(data)
-            try:
-                self._model = fasttext.load_model(str(file))
-            except (ValueError, MemoryError) as error:
-                raise UsageError(f"language.model: {name} is a damaged fastText model.") from error
+        self._model = load_fasttext(data, "language.model", name)
         self._codes = codes_of(self._model.get_labels())
 
     @property

@@ -26,8 +26,8 @@ def lead(text: str, language: str, rival: str) -> float:
     # langdetect skips words in capitals, and is left with nothing when a whole text is in them.
     spaced = f" {' '.join(word.capitalize() if word.isupper() else word for word in words)} "
     grams = [spaced[start : start + n] for n in (1, 2, 3) for start in range(len(spaced) - n + 1)]
-    ours, theirs = _weights(language), _weights(rival)
-    return sum(ours.get(gram, 0) - theirs.get(gram, 0) for gram in grams) / _STEPS_PER_NAT
+    weights, rival_weights = _weights(language), _weights(rival)
+    return sum(weights.get(gram, 0) - rival_weights.get(gram, 0) for gram in grams) / _STEPS_PER_NAT
 
 
 @functools.cache

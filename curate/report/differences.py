@@ -64,11 +64,11 @@ def _agree_again(left: Sequence[str], right: Sequence[str], i: int, j: int) -> t
     passed_left: dict[tuple[str, ...], int] = {}
     passed_right: dict[tuple[str, ...], int] = {}
     while True:
-        ours, theirs = tuple(left[i : i + _AGREEING_WORDS]), tuple(right[j : j + _AGREEING_WORDS])
-        passed_left.setdefault(ours, i)
-        passed_right.setdefault(theirs, j)
-        if ours in passed_right or theirs in passed_left:
-            shared = ours if ours in passed_right else theirs
+        left_words, right_words = tuple(left[i : i + _AGREEING_WORDS]), tuple(right[j : j + _AGREEING_WORDS])
+        passed_left.setdefault(left_words, i)
+        passed_right.setdefault(right_words, j)
+        if left_words in passed_right or right_words in passed_left:
+            shared = left_words if left_words in passed_right else right_words
             return passed_left[shared], passed_right[shared]
         i, j = i + 1, j + 1
 

@@ -94,7 +94,7 @@ def _describe_row(row: Row, others: dict[str, Row]) -> str:
             return other_id
         return f"{other_id}  {other['url'] or other['source_id'] or ''}  ({other['reason'] or other['outcome']})"
 
-    facts = {
+    fields = {
         "url": row["url"],
         "id": row["id"],
         "input": f"{row['input']} (source {row['source']})",
@@ -108,7 +108,7 @@ def _describe_row(row: Row, others: dict[str, Row]) -> str:
         "similarity": row["similarity"] and f"{row['similarity']:.4f}",
         "kept": named(row["kept_id"]) if row["kept_id"] != row["duplicate_of"] else None,
     }
-    return aligned(((name, one_line(str(value))) for name, value in facts.items() if value), text_columns=(0, 1))
+    return aligned(((name, one_line(str(value))) for name, value in fields.items() if value), text_columns=(0, 1))
 
 
 def _tables(ledger: Location) -> Iterator[pa.Table]:

@@ -26,10 +26,10 @@ def finding_lines(counts: dict[str, Any]) -> list[str]:
         lines.append(f"Switched off for {languages}, where they do not fit: {', '.join(rules)}.")
 
     if tokenizer := counts.get("tokenizer"):
-        ours, theirs = tokenizer["tokens_per_word"], tokenizer["baseline_tokens_per_word"]
+        trained, baseline = tokenizer["tokens_per_word"], tokenizer["baseline_tokens_per_word"]
         lines.append(
-            f"The trained tokenizer needs {ours:.2f} tokens per word of the {tokenizer['measured_on']} text, "
-            f"and {tokenizer['baseline']} needs {theirs:.2f}."
+            f"The trained tokenizer needs {trained:.2f} tokens per word of the {tokenizer['measured_on']} text, "
+            f"and {tokenizer['baseline']} needs {baseline:.2f}."
         )
     return lines
 

@@ -1,11 +1,8 @@
 """What a scorer is, and what its limits drop."""
 
-import contextlib
 import math
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from webtext.curate.document import Document
 from webtext.curate.filters.base import Filter
@@ -53,15 +50,6 @@ class Scorer(Filter):
             yield replace(
                 document, scores=document.scores | dict(zip(self.columns, map(_rounded, scores), strict=True))
             )
-
-
-@contextlib.contextmanager
-def on_disk(files: Mapping[str, bytes]) -> Iterator[Path]:
-    """For a library that loads a model only from a path."""
-    with tempfile.TemporaryDirectory(prefix="webtext-") as folder:
-        for name, data in files.items():
-            Path(folder, name).write_bytes(data)
-        yield Path(folder)
 
 
 def _rounded(score: float | None) -> float | None:

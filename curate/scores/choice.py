@@ -8,11 +8,12 @@ from webtext.core.errors import UsageError, require
 from webtext.core.storage import Location
 from webtext.curate.filters.custom import CustomFilter
 from webtext.curate.filters.fineweb import FineWeb
+from webtext.curate.model_files import FASTTEXT_MAGIC
 from webtext.curate.scores.base import Scorer
 from webtext.curate.scores.builtin import BUILTIN, BuiltinQuality
 from webtext.curate.scores.custom import CustomScorer
 from webtext.curate.scores.measures import RuleMeasures
-from webtext.curate.scores.ngrams import FASTTEXT_MAGIC, FastText, OurClassifier
+from webtext.curate.scores.ngrams import FastText, OurClassifier
 from webtext.curate.scores.transformer import SequenceClassifier
 from webtext.curate.settings import CurationSettings, ScoreSettings
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from webtext.core.errors import UsageError, require, suggestion
+from webtext.core.errors import require, suggestion
 from webtext.curate.classifier.model import Classifier
 from webtext.curate.document import Document
 from webtext.curate.filters.base import UserFiles
-from webtext.curate.scores.base import Scorer, Scores, on_disk
+from webtext.curate.model_files import load_fasttext
+from webtext.curate.scores.base import Scorer, Scores
 
-FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 _PREFIX = "__label__"
 
 
@@ -43,13 +43,7 @@ class FastText(Scorer):
             yield [min(float(by_label.get(wanted, 0)), 1.0)]  # fastText adds 0.00001, and leaves out the least likely
 
     def _load(self, files: Mapping[str, bytes]) -> Any:
-        import fasttext
-
-        try:
-            with on_disk(files) as folder:
-                return fasttext.load_model(str(folder / "model"))
-        except (ValueError, MemoryError) as error:
-            raise UsageError(f"score.{self.name}.model: {self.model} is a damaged fastText model.") from error
+        return load_fasttext(files["model"], f"score.{self.name}.model", self.model)
 
 
 def choose_label(name: str, label: str, labels: Sequence[str]) -> int:

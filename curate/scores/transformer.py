@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 from webtext.core.errors import UsageError, first_line, require
 from webtext.curate.document import Document
 from webtext.curate.filters.base import UserFiles
-from webtext.curate.scores.base import Scorer, Scores, on_disk
+from webtext.curate.model_files import on_disk
+from webtext.curate.scores.base import Scorer, Scores
 from webtext.curate.scores.ngrams import choose_label
 
 # Weights in any other format are pickles.

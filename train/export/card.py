@@ -48,20 +48,20 @@ def model_card(source: Source, precision: str, kind: str) -> str:
     library, use = _USES.get(kind, ("onnx", _GRAPH))
     config = source.config
     task, use = _TASKS.get(spec_of(config).objectives[0], ("text-generation", use))
-    facts = {
+    entries = {
         "Parameters": f"{count_parameters(config):,}, in {precision}",
         "Shape": f"{config.layers} layers, width {config.hidden:,}, {config.heads} heads",
         "Context": f"{config.context:,} tokens",
         "Vocabulary": f"{config.vocab_size:,} tokens",
     }
     if config.sparsity:
-        facts["Sparsity"] = f"{config.sparsity}, in the matrices of the blocks"
+        entries["Sparsity"] = f"{config.sparsity}, in the matrices of the blocks"
     if isinstance(source.model, Checkpoint):
-        facts |= _training(source.model)
+        entries |= _training(source.model)
     else:
-        facts["Origin"] = "Converted from a Hugging Face model, whose card and licence apply"
+        entries["Origin"] = "Converted from a Hugging Face model, whose card and licence apply"
     limit = "" if source.vocabulary.chat_template or not spec_of(config).is_causal else _NO_CHAT
-    rows = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
+    rows = "\n".join(f"| {name} | {value} |" for name, value in entries.items())
     return f"""---
 library_name: {library}
 pipeline_tag: {task}
@@ -88,14 +88,14 @@ A language model with {FAMILIES[config.family].TITLE}'s architecture, exported b
 
 def _training(checkpoint: Checkpoint) -> dict[str, str]:
     train, state = checkpoint.settings.train, checkpoint.state
-    facts = {
+    entries = {
         "Steps": f"{state.step:,} of {train.steps:,}",
         "Batch": f"{train.batch_size:,} sequences of {train.sequence_length:,} tokens",
         "Optimizer": f"{RULES[train.optimizer].title}, peak rate {train.learning_rate:g}, in {train.precision}",
         "Corpus id": f"`{checkpoint.corpus_id}`",
     }
     if state.best_step == state.step and state.best_loss is not None:
-        facts["Validation"] = loss_text(state.best_loss, checkpoint.settings.model)
+        entries["Validation"] = loss_text(state.best_loss, checkpoint.settings.model)
         if state.start_loss is not None:
-            facts["Before fine-tuning"] = loss_text(state.start_loss, checkpoint.settings.model)
-    return facts
+            entries["Before fine-tuning"] = loss_text(state.start_loss, checkpoint.settings.model)
+    return entries

@@ -58,7 +58,7 @@ def _check(source: Source, definition: dict[str, Any], rule: str) -> None:
         "pre_tokenizer": definition["pre_tokenizer"],
         "added_tokens": [token | plain for token in definition.get("added_tokens") or []],
     }
-    theirs, texts = parse_tokenizer(json.dumps(kept).encode(), source.name), probes(source)
+    exported, texts = parse_tokenizer(json.dumps(kept).encode(), source.name), probes(source)
     if normalizer_of(definition) == "NFC":  # as Qwen's is; llama.cpp expects such text
         texts = list(map(composed, texts))
-    check_tokens(source, texts, lambda text: theirs.encode(text).ids, "llama.cpp")
+    check_tokens(source, texts, lambda text: exported.encode(text).ids, "llama.cpp")

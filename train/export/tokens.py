@@ -53,9 +53,9 @@ def check_folder(source: Source, folder: Path) -> str:
 
     from transformers import AutoTokenizer
 
-    theirs = AutoTokenizer.from_pretrained(folder, local_files_only=True)
+    reloaded = AutoTokenizer.from_pretrained(folder, local_files_only=True)
     if source.is_published_qwen2:  # whose text transformers normalized before the export too
         texts = list(map(composed, texts))
-    encode = functools.partial(theirs.encode, add_special_tokens=False, verbose=False)
+    encode = functools.partial(reloaded.encode, add_special_tokens=False, verbose=False)
     check_tokens(source, texts, encode, "transformers")
     return f"Checked the tokens of {len(texts)} texts with transformers."

@@ -45,13 +45,13 @@ def run_local(work: Callable[[Mesh], Result], layout: Layout, machine: Machine, 
     with tempfile.TemporaryDirectory(prefix="webtext-") as folder, _fork_server() as context:
         try:
             for rank in range(layout.ranks):
-                ours, theirs = context.Pipe()
-                arguments = (work, rank, layout, machine, f"{folder}/store", theirs, dict(os.environ))
+                parent_end, child_end = context.Pipe()
+                arguments = (work, rank, layout, machine, f"{folder}/store", child_end, dict(os.environ))
                 process = context.Process(target=_rank, args=arguments)
-                with theirs, _without_user_code(work):
+                with child_end, _without_user_code(work):
                     process.start()
                 processes.append(process)
-                pipes.append(ours)
+                pipes.append(parent_end)
             with StopRequest(pass_on, notice) if notice else contextlib.nullcontext():
                 return _collect(processes, pipes)
         finally:

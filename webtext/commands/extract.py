@@ -55,10 +55,10 @@ def run(args: argparse.Namespace) -> int:
                 say(f"Note: `webtext dataset` would drop {name} as {drop.reason}: {one_line(drop.detail)}.")
             if args.json:
                 stated = {key: document.metadata.get(key) for key in ("title", "date")}
-                facts = {"file": name, "engine": settings.extract.engine, "language": detect_language(document.text)}
+                fields = {"file": name, "engine": settings.extract.engine, "language": detect_language(document.text)}
                 if found.address:
                     stated["url"] = found.address
-                print(json.dumps(facts | stated | {"text": document.text}))
+                print(json.dumps(fields | stated | {"text": document.text}))
             else:
                 heading = f"==> {one_line(name)} <==\n" if len(args.files) > 1 else ""
                 print(heading + (visible(document.text) if sys.stdout.isatty() else document.text))

@@ -42,11 +42,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _facts(row: dict[str, Any], scores: list[str]) -> str:
-    facts = [row["source"], row["split"], row["language"], f"{row['token_count']:,} tokens", row["date"]]
+    details = [row["source"], row["split"], row["language"], f"{row['token_count']:,} tokens", row["date"]]
     if "copies" not in scores and row["copies"] > 1:
-        facts.append(f"{row['copies']:,} copies")
-    facts += [f"{name} {row[name]:g}" for name in scores if row[name] is not None]
-    return ", ".join(filter(None, facts))
+        details.append(f"{row['copies']:,} copies")
+    details += [f"{name} {row[name]:g}" for name in scores if row[name] is not None]
+    return ", ".join(filter(None, details))
 
 
 def _why_dropped(row: dict[str, Any]) -> str:

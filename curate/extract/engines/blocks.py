@@ -33,8 +33,8 @@ def choose(page: Page, model: models.Model | None = None) -> list[Block]:
     mark_posts(outline, scores.is_forum)
     if _length(outline.blocks) < _TOO_LITTLE and features.plain.sum() >= _MUCH:
         ours = [replace(block) for block in outline.blocks]
-        theirs = with_trafilatura(page)
-        return theirs if _length(theirs) >= 2 * _TOO_LITTLE else ours
+        fallback = with_trafilatura(page)
+        return fallback if _length(fallback) >= 2 * _TOO_LITTLE else ours
     return outline.blocks
 
 

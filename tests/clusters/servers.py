@@ -15,13 +15,10 @@ from tests.support.servers import running
 ROOT = Path(__file__).parents[2]
 BUILT = ROOT / ".tools" / "job-servers"
 POOL = "--environment_type=EXTERNAL", "--environment_config=localhost:50000"
-# The command, with units of about 25 texts. Their size changes no byte of a corpus.
 WITH_SMALL_UNITS = """
-import sys, webtext
-from webtext.api.curation import importing_beam
-with importing_beam():
-    from webtext.pipelines.engine import exchange
-exchange.TEXT_BYTES_PER_UNIT = 35_000
+import functools, sys, webtext
+from webtext.pipelines.engine import processes
+processes._start = functools.partial(processes._start, "tests.clusters.small_units")
 sys.exit(webtext.main())
 """
 _OPENED = "java.util", "java.lang", "java.lang.invoke", "java.nio", "sun.nio.ch"

@@ -15,6 +15,7 @@ import pytest
 from tests.support.runs import LOOPBACK, corpus_bytes, dataset, finish, is_gone, start_dataset, steps_run, wait_for
 from tests.support.texts import prose, write_lines, write_texts
 from tests.support.web import drip
+from webtext.pipelines.engine import processes
 
 
 @pytest.fixture
@@ -29,10 +30,10 @@ def stuck(web, tmp_path):
             driver.kill()
 
 
-def test_beam_listens_on_loopback_only_and_a_second_run_is_refused(stuck, tmp_path, capsys):
+def test_a_run_listens_on_no_port_and_a_second_run_is_refused(stuck, tmp_path, capsys):
     driver, worker = stuck
     sockets = psutil.Process(driver.pid).net_connections() + worker.net_connections()
-    assert {s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    assert {socket.status for socket in sockets} == {psutil.CONN_ESTABLISHED}
     assert dataset(tmp_path / "out", tmp_path / "links") == 1
     assert "Another run is using" in capsys.readouterr().err
 
@@ -49,6 +50,29 @@ def test_ctrl_c_ends_the_run_with_one_line(stuck):
     assert error.splitlines()[-1].startswith("webtext: Interrupted")
     assert "Traceback" not in error
     assert is_gone(worker)
+
+
+TELLING = """
+import os, sys
+def judge(document):
+    print("worker", os.getpid(), "apache_beam" in sys.modules)
+"""
+
+
+def test_a_worker_imports_no_beam_and_prints_to_standard_error(tmp_path):
+    (tmp_path / "telling.py").write_text(TELLING)
+    texts = write_texts(tmp_path / "texts", [prose(1)])
+    run = start_dataset(tmp_path / "out", texts, "--set", f"filter.custom={tmp_path}/telling.py:judge")
+    [(_, process, has_beam)] = (line.split() for line in finish(run).splitlines() if line.startswith("worker"))
+    assert (int(process) != run.pid, has_beam) == (True, "False")
+
+
+def test_a_worker_starts_only_if_there_is_work_for_it(tmp_path, monkeypatch):
+    started, start = [], processes._start
+    monkeypatch.setattr(processes, "_start", lambda *modules: started.append(start(*modules)) or started[-1])
+    inputs = [write_texts(tmp_path / f"texts{number}", [prose(number)]) for number in range(2)]
+    assert dataset(tmp_path / "out", *inputs, beam=("--workers", "64")) == 0
+    assert [worker.returncode for worker in started] == [0, 0]
 
 
 # It kills its worker at the text that ends in "Poison.", for as long as there are doses left.

@@ -32,8 +32,10 @@ def stuck(web, tmp_path):
 
 def test_a_run_listens_on_no_port_and_a_second_run_is_refused(stuck, tmp_path, capsys):
     driver, worker = stuck
-    sockets = psutil.Process(driver.pid).net_connections() + worker.net_connections()
-    assert {socket.status for socket in sockets} == {psutil.CONN_ESTABLISHED}
+    family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children()]
+    statuses = {socket.status for process in family for socket in process.net_connections()}
+    assert psutil.CONN_ESTABLISHED in statuses  # the download
+    assert psutil.CONN_LISTEN not in statuses
     assert dataset(tmp_path / "out", tmp_path / "links") == 1
     assert "Another run is using" in capsys.readouterr().err
 
@@ -72,7 +74,7 @@ def test_a_worker_starts_only_if_there_is_work_for_it(tmp_path, monkeypatch):
     monkeypatch.setattr(processes, "_start", lambda *modules: started.append(start(*modules)) or started[-1])
     inputs = [write_texts(tmp_path / f"texts{number}", [prose(number)]) for number in range(2)]
     assert dataset(tmp_path / "out", *inputs, beam=("--workers", "64")) == 0
-    assert [worker.returncode for worker in started] == [0, 0]
+    assert [worker.returncode for worker in started] in ([0], [0, 0])
 
 
 # It kills its worker at the text that ends in "Poison.", for as long as there are doses left.

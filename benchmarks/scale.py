@@ -1,11 +1,12 @@
 """How curation grows with the input, with skew and with workers. All but `workers` use two workers.
 
-python -m benchmarks.scale documents|files|links|skew|workers|select|against|paragraphs|remove [--set KEY=VALUE]
+python -m benchmarks.scale start|documents|files|links|skew|workers|select|against|paragraphs|remove [--set KEY=VALUE]
 """
 
 import itertools
 import json
 import shutil
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -22,6 +23,14 @@ def run(scratch: Path, name: str, *arguments: object, workers: int = 2) -> Cost:
     cost, counts = measure_dataset(scratch / name, *arguments, "--workers", workers, *sys.argv[2:])
     print(f"{name}: {cost}; {counts['records']:,} records, dropped {counts['reasons']}", flush=True)
     return cost
+
+
+def start(scratch: Path) -> None:
+    texts, ratios = write_texts(scratch / "texts.jsonl", Writer().distinct(20)), []
+    for number in range(5):
+        beam = measure([sys.executable, "-c", "import apache_beam"])
+        ratios.append(run(scratch, f"round {number}", texts).cpu / beam.cpu)
+    print(f"20 documents cost {statistics.median(ratios):.2f} times the CPU of importing Beam")
 
 
 def documents(scratch: Path) -> None:
@@ -147,7 +156,7 @@ def _ratios(cost: Cost, other: Cost) -> str:
 if __name__ == "__main__":
     benchmarks = {
         benchmark.__name__: benchmark
-        for benchmark in (documents, files, links, skew, workers, select, against, paragraphs, remove)
+        for benchmark in (start, documents, files, links, skew, workers, select, against, paragraphs, remove)
     }
     if len(sys.argv) < 2 or sys.argv[1] not in benchmarks:
         sys.exit(__doc__)

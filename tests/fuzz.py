@@ -2,6 +2,13 @@
 
 pip install atheris
 python -m tests.fuzz urls|lists|documents|archives|warc|charset|pages|texts|shards -max_total_time=600 -timeout=10
+
+`pages` and `texts` reach the compiled core. To run them under AddressSanitizer, take a checkout with no binaries:
+
+export CC=clang LDSHARED="clang -shared" CFLAGS="-O1 -fsanitize=address,fuzzer-no-link"
+python setup.py build_ext --inplace --force
+export PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0
+export LD_PRELOAD=$(python -c "import atheris; print(atheris.path())")/asan_with_fuzzer.so
 """
 
 import contextlib

@@ -52,7 +52,10 @@ class _Decompressor(Protocol):
 
 
 class _Gzip:
-    """zlib behind the interface that the other decompressors share."""
+    """zlib behind the interface that the other decompressors share.
+
+    isal is faster, but misreads a header with several optional fields if that is cut between two blocks.
+    """
 
     def __init__(self) -> None:
         self._zlib = zlib.decompressobj(wbits=31)

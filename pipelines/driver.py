@@ -45,6 +45,7 @@ from webtext.pipelines.stages.tokenizer import share_tokenizer
 Kind = TypeVar("Kind", bound=Filter)
 
 SMALL_BYTES = 2_000_000  # of input
+SMALL_RECORDS = 10_000
 _TIMING_FIELDS = ("stage", "step", "units", "units_run", "seconds", "unit_seconds", "bytes_written")
 
 
@@ -83,6 +84,7 @@ def curate_into(
         note_inputs(out, inputs, beside_earlier=bool(plan.sample or plan.until))
 
         is_small = all(file.location.is_local for file in inputs) and sum(file.size for file in inputs) < SMALL_BYTES
+        is_small &= sum(manifest.counts["records"] for _, manifest in plan.against) < SMALL_RECORDS
         start = State(space, JobStatus(space.folder), runner.bundles, is_small=is_small)
         sources, shared, provenance = _prepare(start, inputs, plan)
         state = run_stages(runner, list(recipe(plan, sources, shared, provenance, runner)), start, display)

@@ -24,7 +24,7 @@ from webtext.curate.scores.base import Scorer
 from webtext.curate.scores.choice import score_limits, scorers
 from webtext.curate.settings import CurationSettings
 from webtext.curate.sources.overview import some_of
-from webtext.pipelines.driver import run_stages, started, warn_of_unused
+from webtext.pipelines.driver import SMALL_RECORDS, run_stages, started, warn_of_unused
 from webtext.pipelines.engine.blobs import Blob
 from webtext.pipelines.engine.shared_filters import SharedFilter
 from webtext.pipelines.engine.shared_removals import share_removals
@@ -65,7 +65,6 @@ from webtext.pipelines.stages.shards import WriteShards
 from webtext.pipelines.stages.trim import TrimShards
 
 Corpora = list[tuple[Location, Manifest]]
-SMALL_RECORDS = 10_000
 _CARRIED = ("rules", "findings", "benchmarks", "switched_off", "long_reasons", "tokenizer")
 
 

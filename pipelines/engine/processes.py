@@ -17,7 +17,6 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import cloudpickle
 import psutil
 
 from webtext.core.children import Child, how_it_ended, start_python
@@ -29,6 +28,7 @@ _VARIABLES = {
     "MALLOC_TOP_PAD_": str(16 << 20),  # glibc would hand each document's memory back, and fault it in again
     "TOKENIZERS_PARALLELISM": "false",
 }
+_SECONDS_TO_END = 5  # after its pipe is closed, which a fork of the user's program may hold open
 _pools: dict[str, "ProcessPool"] = {}
 
 
@@ -46,6 +46,7 @@ class ProcessPool:
 
     def __init__(self, name: str) -> None:
         self._name, self._idle, self._busy = name, list[Child](), set[Child]()
+        self._lock = threading.Lock()  # so that no process starts behind the back of `close`
         _pools[name] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -56,7 +57,9 @@ class ProcessPool:
         self._idle.append(_start(module))
 
     def call(self, function: Callable[..., Answer], *arguments: Any) -> Answer:
-        request, worker = cloudpickle.dumps((function, arguments)), self._borrow()
+        from webtext.pipelines.engine.pickling import dumps  # which imports Beam
+
+        request, worker = dumps((function, arguments)), self._borrow()
         assert worker.stdin
         assert worker.stdout
         try:
@@ -82,28 +85,32 @@ class ProcessPool:
     def kill(self) -> None:
         """End the calls that are under way, which then raise."""
         for worker in list(self._busy):
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(worker.pid, signal.SIGKILL)  # with its extraction process
-            worker.wait()
+            _kill(worker)
             self._busy.discard(worker)
 
     def close_idle(self) -> None:
         while self._idle:
-            self._idle.pop().communicate()
+            worker = self._idle.pop()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                worker.communicate(timeout=_SECONDS_TO_END)
+            _kill(worker)
 
     def close(self) -> None:
-        """A call that is on its way can then no longer find it."""
-        del _pools[self._name]
+        with self._lock:
+            del _pools[self._name]
         self.kill()
         self.close_idle()
 
     def _borrow(self) -> Child:
-        try:
-            while (worker := self._idle.pop()).poll() is not None:
-                worker.communicate()
-        except IndexError:
-            worker = _start()
-        self._busy.add(worker)
+        with self._lock:
+            if self._name not in _pools:
+                raise WorkerLost("The run has ended")
+            try:
+                while (worker := self._idle.pop()).poll() is not None:
+                    worker.communicate()
+            except IndexError:
+                worker = _start()
+            self._busy.add(worker)
         return worker
 
 
@@ -116,6 +123,12 @@ def _pool_named(name: str) -> ProcessPool:
 
 def _start(*modules: str) -> Child:
     return start_python(["-m", __name__, *modules], _VARIABLES, stdout=subprocess.PIPE)
+
+
+def _kill(worker: Child) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(worker.pid, signal.SIGKILL)  # with all that it has started
+    worker.wait()
 
 
 def _listen(requests: queue.SimpleQueue[bytes]) -> None:
@@ -145,7 +158,7 @@ def _serve(modules: list[str]) -> None:
         try:
             function, arguments = pickle.loads(requests.get())
             answer = function(*arguments), ""
-        except Exception as error:
+        except BaseException as error:  # a panic in a Rust library is no Exception
             answer = None, str(error) or repr(error)
         pickle.dump(answer, answers)
         answers.flush()

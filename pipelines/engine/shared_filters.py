@@ -2,24 +2,16 @@
 
 import copy
 import functools
-import hashlib
-import inspect
-import io
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from types import FunctionType, ModuleType
 from typing import Any, Generic, Self, TypeVar, cast
-
-import cloudpickle
 
 from webtext.core.errors import UsageError
 from webtext.core.settings import without_folders
 from webtext.corpus.tokenizer import Tokenizer
 from webtext.curate.filters.base import Filter
 from webtext.curate.filters.chain import Chain, prepare_chain
-from webtext.curate.filters.custom import CustomFilter, module_file
+from webtext.curate.filters.custom import CustomFilter
 from webtext.curate.filters.selection import Selection
 from webtext.pipelines.engine.blobs import Blob, Blobs
 from webtext.pipelines.engine.state import State
@@ -33,6 +25,8 @@ Kind = TypeVar("Kind", bound=Filter, covariant=True)
 @dataclass(frozen=True)
 class SharedFilter(Generic[Kind]):
     """A filter, scorer or corpus stage as the workers get it. Two are equal if they give the same verdicts."""
+
+    holds_user_objects = True
 
     name: str
     filter: Kind = field(repr=OUTSIDE_FINGERPRINT, compare=False)
@@ -65,6 +59,8 @@ def _set_up(store: Blobs, shared: SharedFilter[Any]) -> Filter:
 @dataclass(frozen=True)
 class SharedFilters:
     """The chain of filters, with the rules of each source."""
+
+    holds_user_objects = True
 
     selection: Selection = field(repr=OUTSIDE_FINGERPRINT, compare=False)
     rules: str
@@ -104,29 +100,10 @@ def _identify(prepared: Filter) -> object:
         )
     if isinstance(prepared.given, str):
         return prepared.recorded
-    from apache_beam.internal import pickler  # the workers need no Beam
+    from webtext.pipelines.engine.pickling import code_hash  # which imports Beam
 
-    # An object from a script or notebook is pickled with its code, and one from a module by its name alone.
     try:
-        digest = hashlib.sha256(pickler.dumps(prepared.given))
-        (finder := _ModuleFinder()).dump(prepared.given)
+        return prepared.recorded, code_hash(prepared.given)
     except Exception as error:
         remedy = "Open files and connections in its setup, which runs there."
         raise UsageError(f"The filter {prepared.name} cannot be sent to the workers ({error}). {remedy}") from error
-    for _, file in sorted(finder.files.items()):
-        digest.update(Path(file).read_bytes())
-    return prepared.recorded, digest.hexdigest()
-
-
-class _ModuleFinder(cloudpickle.Pickler):
-    """Notes the source file of each module that a pickle names, such as that of a function in a `partial`."""
-
-    def __init__(self) -> None:
-        super().__init__(io.BytesIO())
-        self.files: dict[str, str] = {}
-
-    def persistent_id(self, part: object) -> None:
-        if isinstance(part, ModuleType | FunctionType | type) and (module := inspect.getmodule(part)):
-            file = module_file(module)
-            if module.__name__ != "__main__" and file.endswith(".py") and os.path.isfile(file):
-                self.files[module.__name__] = file

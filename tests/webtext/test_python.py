@@ -253,6 +253,34 @@ def test_the_example_filter_gives_the_same_bytes_on_one_worker_two_workers_and_d
     assert all(0 < each.metadata["capitals"] < 0.1 for each in found)
 
 
+WITH_STATE = """
+import threading, webtext
+
+LOCK, WORD = threading.Lock(), None
+
+class Mark(webtext.Filter):
+    is_mask = True  # so that a later step uses it again
+    ending = None
+
+    def setup(self, files):
+        global WORD
+        WORD, type(self).ending = "Marked", "."
+
+    def apply(self, document):
+        with LOCK:
+            return webtext.Document(text=f"{document.text} {WORD}{self.ending}")
+
+corpus = webtext.dataset("texts", "corpus", settings={"tokenizer.name": "bytes"}, filters=[Mark], workers=1)
+[document] = corpus.documents()
+print(document.text.split()[-1], document.source_id)
+"""
+
+
+def test_a_script_s_filter_may_hold_a_lock_and_keeps_what_its_setup_stored(tmp_path):
+    write_jsonl(tmp_path / "texts", [{"id": "a", "text": prose(1)}])
+    assert subprocess.check_output([sys.executable, "-c", WITH_STATE], cwd=tmp_path) == b"Marked. a Marked.\n"
+
+
 # The filter is defined in the caller's __main__, and there is no guard.
 SESSION = """
 import gc, logging, os, signal, sys, threading

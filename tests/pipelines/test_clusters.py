@@ -5,6 +5,7 @@ import signal
 import time
 from collections import defaultdict
 
+import distributed
 import pytest
 
 import webtext
@@ -73,6 +74,7 @@ def test_dask_with_a_worker_killed(web, mixed_inputs, expected, tmp_path):
 # Small units that each take a moment, as those of a large corpus would.
 SLOW_SMALL_UNITS = """
 import os, time
+import webtext.pipelines.driver  # or one worker could do a whole step while the other imports Beam
 from webtext.pipelines.engine import exchange
 from webtext.pipelines.engine.step import StepRunner
 from webtext.pipelines.stages import sources
@@ -87,9 +89,12 @@ StepRunner._run_unit = logged
 """
 
 
-def test_every_wide_step_uses_both_dask_workers(web, mixed_inputs, tmp_path):
+def test_every_wide_step_uses_both_dask_workers(web, mixed_inputs, tmp_path, monkeypatch):
+    monkeypatch.setattr("webtext.pipelines.driver.SMALL_BYTES", 0)
     setup = f"exec({SLOW_SMALL_UNITS.format(log=str(tmp_path / 'units'))!r})"
     with dask_scheduler(tmp_path) as at, dask_worker(at, tmp_path, setup), dask_worker(at, tmp_path, setup):
+        with distributed.Client(at, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
         assert dataset(tmp_path / "out", *mixed_inputs, *SETTINGS, beam=on_dask(at)) == 0
     workers = defaultdict(set)
     for line in (tmp_path / "units").read_text().splitlines():

@@ -33,7 +33,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--limit", type=int, metavar="N", help=f"passages of a text ({PASSAGES}), and questions of a task ({QUESTIONS})"
     )
-    add("--vary", **many, metavar="KEY=A,B,...", help="an arm for each value of a training setting (repeatable)")
+    add(
+        "--vary",
+        **many,
+        metavar="KEY=A,B,...",
+        help="an arm for each value of a training setting; a varied batch keeps the number of tokens, unless you give "
+        "--steps (repeatable)",
+    )
     add(
         "--sizes",
         type=_counts,
@@ -41,7 +47,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N,N,N",
         help="a ladder of models, such as 150k,400k,800k parameters",
     )
-    add("--seeds", type=int, metavar="N", help=f"runs of each arm (default: {PROXIES['cpu'].seeds}, or by --proxy)")
+    add(
+        "--seeds",
+        type=int,
+        metavar="N",
+        help=f"runs of each arm, with seeds from train.seed up (default: {PROXIES['cpu'].seeds}, or by --proxy)",
+    )
     add("--workers", type=int, metavar="N", help="runs at a time (default: one for each core or GPU)")
     add("--dry-run", action="store_true", help="give the arms and the cost, and train no model")
     add("--out", metavar="DIR", help=f"where runs, scores and the page are kept (default: {_OUT})")
@@ -53,9 +64,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     length.add_argument("--steps", type=int, metavar="N", help="the length of each run")
     length.add_argument("--tokens", type=count, metavar="N", help="that length in tokens, such as 1M")
     group.add_argument(
-        "--tokenizer", metavar="NAME", help=f"a hub name, a file, or {OWN} (default: one trained on all)"
+        "--tokenizer",
+        metavar="NAME",
+        help=f"a hub name, a file, bytes, or {OWN} for each corpus's own (default: one trained on all)",
     )
-    group.add_argument("--vocab-size", type=int, metavar="N", help="of the trained one (default: by the model)")
+    group.add_argument(
+        "--vocab-size",
+        type=int,
+        metavar="N",
+        help="of the trained one (default: 16 x model.hidden, from 2048 to 32768)",
+    )
     add_settings_arguments(parser)
 
 

@@ -26,10 +26,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--replace", action="store_true", help="replace a corpus in DIR that was made from other inputs"
     )
     parser.add_argument("--workers", type=int, metavar="N", help="worker processes (default: one per core)")
-    parser.add_argument("--until", choices=("links", "fetch", "clean", "dedup"), help="stop after this stage")
-    parser.add_argument("--sample", type=int, metavar="N", help="run N links, and predict the full run")
-    parser.add_argument("--retry-failed", action="store_true", help="try transient failures again")
-    parser.add_argument("--work-dir", metavar="DIR", help="where pages and stage outputs go (default: DIR/work)")
+    parser.add_argument(
+        "--until",
+        choices=("links", "fetch", "clean", "dedup"),
+        help="stop after this stage, and write only the ledger and work/counts.json; links downloads nothing",
+    )
+    parser.add_argument(
+        "--sample",
+        type=int,
+        metavar="N",
+        help="run on N records, and predict the full run, which reuses their downloads",
+    )
+    parser.add_argument(
+        "--retry-failed",
+        action="store_true",
+        help="try again the links whose failure may pass, and extract_failed pages",
+    )
+    parser.add_argument(
+        "--work-dir",
+        metavar="DIR",
+        help="where pages and the cache go; a copy of the corpus needs the flag again (default: DIR/work)",
+    )
     parser.add_argument(
         "--decontaminate", action="append", metavar="FILE", help="remove text shared with this benchmark (repeatable)"
     )

@@ -37,7 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="a task in JSON Lines or Parquet (repeatable)",
+        help="a task in JSON Lines or Parquet; as in PIQA, the labels of NAME.jsonl can be in NAME-labels.lst "
+        "(repeatable)",
     )
     parser.add_argument(
         "--bias",
@@ -51,7 +52,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--limit",
         type=whole_number(1),
         metavar="N",
-        help="take a sample of N questions, pairs or documents of each source; of LAMBADA and WikiText, the first N",
+        help="take a fixed sample of N questions or pairs, and the first N documents of each source (for BERT and T5, "
+        "sequences), LAMBADA passages or WikiText windows",
     )
     parser.add_argument(
         "--stride",

@@ -17,7 +17,11 @@ _PLAIN_SUFFIXES = (".txt", ".md")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="a saved page or a PDF; - reads standard input")
     parser.add_argument("--engine", metavar="NAME", help="blocks (the default), trafilatura or resiliparse")
-    parser.add_argument("--json", action="store_true", help="print a line of JSON for each, with its title and date")
+    parser.add_argument(
+        "--json",
+        action="store_true",
+        help="print a line of JSON for each, with file, engine, language, title, date, text, and url if it states one",
+    )
     parser.add_argument("--page", metavar="OUT.html", help="also write a view of the kept and the dropped blocks")
     add_settings_arguments(parser)
 

@@ -28,24 +28,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-tokens", type=whole_number(1), metavar="N", help="new tokens at most (default: 64, and 512 with --chat)"
     )
-    parser.add_argument("--temperature", type=float, default=1.0, metavar="T", help="0 is greedy (default: 1)")
+    parser.add_argument(
+        "--temperature",
+        type=float,
+        default=1.0,
+        metavar="T",
+        help="0 is greedy; it acts after the penalties (default: 1)",
+    )
     parser.add_argument("--top-k", type=int, default=0, metavar="K", help="draw from the K likeliest tokens only")
     parser.add_argument(
-        "--top-p", type=float, default=1.0, metavar="P", help="draw from the likeliest tokens that add up to P"
+        "--top-p", type=float, default=1.0, metavar="P", help="then from the likeliest tokens that add up to P"
     )
     parser.add_argument(
-        "--min-p", type=float, default=0.0, metavar="P", help="draw from tokens at least P times as likely as the best"
+        "--min-p", type=float, default=0.0, metavar="P", help="then from tokens at least P times as likely as the best"
     )
     penalties = {
         "repetition": (1.0, "divides the logits of tokens so far, the prompt's included"),
-        "frequency": (0.0, "is taken off a token's logit for each time that it was written"),
-        "presence": (0.0, "is taken off the logit of each token that was written"),
+        "frequency": (0.0, "from -2 to 2; is taken off a token's logit for each time that it was written"),
+        "presence": (0.0, "from -2 to 2; is taken off the logit of each token that was written"),
     }
     for name, (default, meaning) in penalties.items():
         parser.add_argument(f"--{name}-penalty", type=float, default=default, metavar="X", help=meaning)
-    parser.add_argument("--seed", type=int, metavar="N", help="makes the text repeatable")
+    parser.add_argument(
+        "--seed", type=int, metavar="N", help="makes the text repeatable, for a prompt at the same place in the command"
+    )
     parser.add_argument("--stop", action="append", default=[], metavar="TEXT", help="end before TEXT (repeatable)")
-    parser.add_argument("--json", action="store_true", help="print one JSON object for each prompt, at the end")
+    parser.add_argument(
+        "--json",
+        action="store_true",
+        help="print a line of JSON for each prompt, with prompt, text, tokens and finish_reason (stop or length)",
+    )
     add_deployment(parser, 16, "prompts that are continued at once")
 
 

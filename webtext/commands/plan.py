@@ -30,7 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tokens", type=count, metavar="N", help="to train on, such as 300B (default: the preset's)")
     parser.add_argument("--price", type=float, metavar="X", help="of one GPU for one hour, in any currency")
     parser.add_argument(
-        "--data", action=Once, metavar="DIR", help="a corpus, for its vocabulary and the number of epochs"
+        "--data",
+        action=Once,
+        metavar="DIR",
+        help="a corpus, for the number of epochs and for its vocabulary (default: that of the published model)",
     )
     parser.add_argument(
         "--attention",
@@ -40,7 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--law", metavar="DIR", help="the --out of `webtext compare --sizes`: take its scaling law")
     parser.add_argument("--arm", metavar="NAME", help="the arm whose law that is (default: the first)")
-    parser.add_argument("--plot", metavar="FILE", help="draw the scaling efficiency in an SVG file")
+    parser.add_argument(
+        "--plot", metavar="FILE", help="draw in an SVG file how the speed of each GPU changes with their number"
+    )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_settings_arguments(parser)
     add_layout_arguments(parser, "What is not given is searched. A size makes the others 1, as long as that fits.")

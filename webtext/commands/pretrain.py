@@ -33,7 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--tokenizer",
         action=Once,
         metavar="NAME",
-        help="the hub name or file of a new model's tokenizer, which token files need; or own, to keep the corpus's",
+        help="the hub name or file of a new model's tokenizer, which token files need; bytes; "
+        "or own, to keep the corpus's",
     )
     parser.add_argument("--end-of-text", metavar="TOKEN", help="its token between documents, if it has no usual one")
     parser.add_argument("--out", metavar="RUN", help="the folder for metrics and checkpoints (required)")
@@ -49,9 +50,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--branch-from",
         action=Once,
         metavar="CHECKPOINT",
-        help="go on from another run's checkpoint, with its optimizer state and data position, and cool down",
+        help="go on from another run's checkpoint, with its optimizer state and data position, and let the rate fall; "
+        "a run's folder means its newest checkpoint or, if it has finished on wsd, the one before the decay",
     )
-    tasks = parser.add_argument_group("tasks", "They are scored at each validation, as `webtext eval` scores them.")
+    tasks = parser.add_argument_group(
+        "tasks",
+        "They are scored at each validation, as `webtext eval` scores them, and play no part in early stopping.",
+    )
     tasks.add_argument("--task", action="append", default=[], metavar="FILE", help="JSON Lines or Parquet (repeatable)")
     tasks.add_argument("--lambada", action=Once, metavar="FILE", help="LAMBADA: last-word accuracy")
     add_settings_arguments(parser)

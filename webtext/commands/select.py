@@ -15,10 +15,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--where", metavar="SQL", help="a condition on the columns, such as \"edu > 3 AND date >= '2020'\""
     )
-    parser.add_argument("--tokens", type=count, metavar="N", help="the size of the train split, such as 2M or 10B")
-    parser.add_argument("--weights", type=_weights, metavar="NAME=W,...", help="each source's part of those tokens")
-    parser.add_argument("--order-by", metavar="SQL", help='what the budget takes first, such as "edu DESC"')
-    parser.add_argument("--copies", metavar="SQL", help='how often to take a document, such as "least(copies, 3)"')
+    parser.add_argument(
+        "--tokens",
+        type=count,
+        metavar="N",
+        help="the size of the train split with its end-of-text tokens, such as 10B "
+        "(default: as large as the weights allow with one pass over each source)",
+    )
+    parser.add_argument(
+        "--weights",
+        type=_weights,
+        metavar="NAME=W,...",
+        help="each source's share of those tokens; only the ratios count, and 0 leaves a source out",
+    )
+    parser.add_argument(
+        "--order-by",
+        metavar="SQL",
+        help='what the budget takes first, such as "edu DESC, date DESC"; nulls come last, and only the first 200 '
+        "bytes of a string count (default: a hash of the id)",
+    )
+    parser.add_argument(
+        "--copies",
+        metavar="SQL",
+        help='how often to take a document, from 0 to 1000, such as "least(copies, 3)", where copies counts '
+        "the duplicates in all the corpora; 2.5 takes half of the documents twice and half three times, and null is 0",
+    )
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder of the new corpus")
     parser.add_argument(
         "--replace", action="store_true", help="replace a corpus in DIR that was made from other inputs"
@@ -29,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="one of output.*, dedup.*, score.* or card.* (repeatable)",
+        help="one of output.*, dedup.*, score.* or card.*; output.* otherwise follows the first corpus (repeatable)",
     )
     parser.set_defaults(beam_flags=[])
 

@@ -15,7 +15,7 @@ _CHARACTERS = 600  # of each text
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("corpus", metavar="CORPUS", help="a finished corpus")
     parser.add_argument("--where", metavar="SQL", help="a condition on the columns, or with --dropped on the ledger's")
-    parser.add_argument("--search", metavar="TEXT", help="a phrase that the text must have, in any case")
+    parser.add_argument("--search", metavar="TEXT", help="a phrase that the text must have, in any case and spacing")
     parser.add_argument("--dropped", action="store_true", help="show dropped records, and why they were dropped")
     parser.add_argument("--sample", type=int, default=10, metavar="N", help="how many (default: 10)")
     parser.add_argument("--json", action="store_true", help="print whole documents, as one JSON object to a line")

@@ -56,7 +56,12 @@ def add_length_arguments(parser: argparse.ArgumentParser) -> None:
     length.add_argument("--steps", type=int, metavar="N", help="the length of the run and of its schedule")
     length.add_argument("--tokens", type=count, metavar="N", help="that length in tokens, such as 2M or 300B")
     length.add_argument("--epochs", type=float, metavar="N", help="that length in passes over the training text")
-    length.add_argument("--hours", type=float, metavar="H", help="that length in time on this machine, such as 0.5")
+    length.add_argument(
+        "--hours",
+        type=float,
+        metavar="H",
+        help="that length in time on this machine, such as 0.5; resume with twice the hours for twice the steps",
+    )
     parser.add_argument("--stop-after", type=int, metavar="N", help="save and exit at step N, on the same schedule")
 
 

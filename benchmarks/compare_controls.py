@@ -5,6 +5,9 @@ half of it against the other.
 Corpora and runs are kept in FOLDER, so a second call takes no time, and so measures none.
 
     python -m benchmarks.compare_controls CORPUS FOLDER --text wiki.test.tokens
+
+The halves get a much wider margin than the copies. Corpora that share most documents train on mostly the same text, so
+most of the noise cancels, and the halves share none.
 """
 
 import argparse

@@ -3,6 +3,10 @@
 Corpora and runs are kept in FOLDER, so an arm that is added costs only its own runs.
 
     python -m benchmarks.compare_recipes FOLDER
+
+Each arm changes one thing, and the margins are corrected for all pairs on all texts. The model of `blocks` was trained
+on many of these pages, which may favour it. They have few repeated paragraphs, so the arm with paragraph dedup says
+nothing about a crawl that has many.
 """
 
 import argparse

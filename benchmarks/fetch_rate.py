@@ -1,6 +1,8 @@
 """`--until fetch` against a bare thread pool of requests, on pages replayed over loopback with 0.2 s of latency.
 
 python -m benchmarks.fetch_rate
+
+There are 19,925 links on 250 hosts, and no pause between requests. The pool has 256 threads, and stores nothing.
 """
 
 import subprocess

@@ -3,6 +3,11 @@
     python -m benchmarks.gpu_check [--out out/gpu-check.md]
 
 A part that runs out of time is stopped, and counts as failed. Time that a part leaves goes to the next.
+
+It needs a GPU of 80 GB, and fails if `gpt2` is under 40% MFU, or `llama-1b` under 45%. On a CPU, the tests cover the
+precisions, compilation and all parallelism over gloo, the choices for made-up devices, and the devices of a step's
+tensors. They cannot cover NCCL, flash attention through SDPA and `varlen_attn`, CUDA graphs, Triton's kernels, TF32,
+pinned batches, or the seeding of CUDA's dropout.
 """
 
 import argparse

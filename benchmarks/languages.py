@@ -1,6 +1,9 @@
 """Language detection on NTREX-128, which no profile was trained on, and on real English.
 
 python -m benchmarks.languages
+
+NTREX is cut into documents of five sentences. Its Burmese is in the Zawgyi encoding, which was added to the detector
+for that reason.
 """
 
 import gzip

@@ -4,6 +4,13 @@ python -m benchmarks.quality_model [--work out/quality] [--write]
 
 --write replaces the model that comes with webtext by one that has learnt from all sites. The texts, their vectors and
 the held-out model are kept in --work, where benchmarks.quality_recipes finds them.
+
+It learns from three kinds of example. The 3,550 model-labelled grades are of 2,620 pages, the menus and teasers that
+the extractor left out of 400 pages, 350 excerpts of WebText, 120 Reuters stories and 60 passages of LAMBADA. Of a text
+over 1,500 characters, the grader read 1,400, from the start, the middle and the end. Another 2,500 texts get their
+grades from the teacher, which has learnt from those. And 300 pages are shuffled or turned into lists of keywords, as
+junk. A good text has a grade of 3 or 4, and junk has 0 or 1. Pages under the country domains of OTHER_ENGLISHES stand
+in for writers of other Englishes, and are scored by a model that saw none.
 """
 
 import argparse

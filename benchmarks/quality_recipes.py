@@ -1,6 +1,8 @@
 """What the recipes keep of the held-out pages, by their grades. Run benchmarks.quality_model first.
 
 python -m benchmarks.quality_recipes [--work out/quality]
+
+`crawl` gets the model that has not seen these pages, and its limit was chosen on the other sites.
 """
 
 import argparse

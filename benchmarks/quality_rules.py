@@ -1,6 +1,11 @@
 """Gopher's, C4's and FineWeb's rules against datatrove's, on the extracted text of the three page sets.
 
 python -m benchmarks.quality_rules [--peer-env out/datatrove]
+
+The two agree on a document if both drop it, or both keep the same words. datatrove splits words and sentences with
+spaCy, and we with one regular expression. That explains most of the speed, and the disagreements on Gopher's rules: we
+count slightly more punctuation in code and tables. On C4's rules, only we keep a line whose full stop is followed by a
+guillemet, or by a space and a citation mark.
 """
 
 import json

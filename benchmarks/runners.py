@@ -3,6 +3,8 @@
 unshare --net --map-root-user sh -c 'ip link set lo up && python -m benchmarks.runners'
 
 Run `make test-clusters` first, which builds the servers. GPT-2's tokenizer must be in Hugging Face's cache.
+
+The cluster shares the machine's cores, so that must be idle. The times leave out the start of the job server.
 """
 
 import os

@@ -1,6 +1,9 @@
 """How curation grows with the input, with skew and with workers. All but `workers` use two workers.
 
 python -m benchmarks.scale start|documents|files|links|skew|workers|select|against|paragraphs|remove [--set KEY=VALUE]
+
+The generated documents have 200 words, with pairs planted just above and just below dedup's threshold. `skew` sets each
+of its inputs against an even one of the same size. `workers` needs an idle machine.
 """
 
 import itertools

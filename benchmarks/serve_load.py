@@ -1,6 +1,9 @@
 """The server with one client, with 16, and under overload. Further arguments go to `webtext serve`.
 
 python benchmarks/serve_load.py [--tokens 64] [--overload-seconds 30] [--precision int8]
+
+The clients share the server's cores. The server pads its batches, so the texts are the same alone and together. That
+costs a lone client some speed, which --batch-size 1 gives back.
 """
 
 import argparse

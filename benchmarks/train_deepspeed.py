@@ -1,6 +1,8 @@
 """Compare our ZeRO-2 with DeepSpeed's, on two CPU ranks, from the same weights and batches.
 
 DeepSpeed trains transformers' GPT-2, so the two sides share no code. It must be importable.
+
+Install it with `pip install --no-deps`, or it replaces your torch.
 """
 
 import functools

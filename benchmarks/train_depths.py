@@ -4,6 +4,8 @@ Each depth is trained with its rules, and with the rate and the batch each halve
 losses, which compare within a row, since the vocabulary can change with the depth.
 
     python benchmarks/train_depths.py CORPUS
+
+The runs are short, so this does not test how the batch grows in longer ones.
 """
 
 import argparse

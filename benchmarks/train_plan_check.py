@@ -4,6 +4,8 @@
 
 A real run takes the command that `webtext plan --gpu local` prints, and its median step in metrics.jsonl. Its memory
 is the peak of torch's own allocator, over building the trainer and taking a step.
+
+`real` needs an idle machine.
 """
 
 import functools

@@ -4,6 +4,9 @@
 
 All three shares are fitted to Megatron-LM's runs on A100s, and then that of matrix products to some runs on H100s.
 The results belong in train/plan/gpus.py and gpus.toml. It fails if the planner is 20% off on any H100 run.
+
+Megatron-LM's runs are planned with its unfused attention. Their paper does not say how many stages each pipeline rank
+had, so we assume two.
 """
 
 import csv

@@ -4,6 +4,9 @@ All runs have the same depth, width, batch, tokenizer and validation sequences, 
 a whole run, with its one validation and its save.
 
     python benchmarks/train_recipes.py CORPUS
+
+GPT-2's recipe gets the best of three learning rates. When a part is taken out of llama-tiny, the other settings are not
+tuned again, so a row may overstate what that part is worth.
 """
 
 import argparse

@@ -2,6 +2,9 @@
 
 Efficiency is tokens per second over (ranks x those of one rank), on the same batch. The layouts take turns, so that a
 noisy machine slows all of them alike.
+
+--dp does badly because four fifths of this model are its embedding. That gradient is complete last, so the replicas
+have to wait while they exchange it.
 """
 
 import argparse

@@ -7,6 +7,10 @@ So does webtext in bf16, on a CPU that has the instructions.
     python benchmarks/train_speed.py
     python benchmarks/train_speed.py --family llama
     python benchmarks/train_speed.py --model gpt2-xl --batch 64 --micro-batch 4    # on a GPU, where both are compiled
+
+Install megatron-core with `pip install --no-deps`, or it replaces your torch. Much of our lead on an EPYC with AVX-512
+comes from oneDNN, which gains nothing with only AVX2. The other trainers run with glibc's default allocator settings,
+and we do not. Muon's step costs the same for any batch, so it matters less in a larger one.
 """
 
 import argparse

@@ -1,6 +1,10 @@
 """Train on a corpus, and compare the validation loss with that of a unigram model of its train set.
 
 python benchmarks/train_unigram.py CORPUS [flags of webtext pretrain]
+
+The manual's corpus is the real pages, with --set tokenizer.train=true --set tokenizer.vocab_size=4096. For T5, the
+markers that number the spans come in a fixed order, so the unigram model is charged only for the words and for where
+each span ends.
 """
 
 import argparse

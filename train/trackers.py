@@ -1,4 +1,8 @@
-"""Copies of the metrics in TensorBoard, MLflow and Weights & Biases. Each library loads only if its setting is on."""
+"""Copies of the metrics in TensorBoard, MLflow and Weights & Biases. Each library loads only if its setting is on.
+
+A resumed run continues the same run in the tracker. MLflow and Weights & Biases show a step twice if it was repeated
+after a crash.
+"""
 
 import dataclasses
 import importlib.util

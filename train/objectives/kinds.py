@@ -1,4 +1,7 @@
-"""The objectives that make samples of a text. The two of causal models need none. Needs no torch."""
+"""The objectives that make samples of a text. The two of causal models need none. Needs no torch.
+
+An objective must take all its randomness from the generator that it is given.
+"""
 
 from typing import Protocol
 

@@ -1,6 +1,8 @@
 """Muon (Jordan et al., 2024): Nesterov momentum, with each matrix's update made nearly orthogonal.
 
 Updates are scaled to the size of AdamW's (Liu et al., 2025), so that one learning rate and weight decay suit both.
+
+This matches torch.optim.Muon with adjust_lr_fn="match_rms_adamw".
 """
 
 import math

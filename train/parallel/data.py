@@ -9,6 +9,9 @@ to sum it in the background. The loss is already divided by the whole batch, so 
     ZeRO-2     its even shard      its even shard           after each micro-batch, by reduce-scatter
 
 ZeRO-3 is ZeRO-2 that keeps only its shard of the weights too. gathering.py makes them whole for a while.
+
+With AdamW in fp32, a parameter takes 16 bytes of a rank, and with the three stages 8 + 8/dp, 4 + 12/dp and 16/dp. Muon
+takes 4 less, or 4/dp less with ZeRO. ZeRO-3 fetches the weights twice for each micro-batch.
 """
 
 import itertools

@@ -48,7 +48,7 @@ batch_size = 32
 ```
 
 - A flag such as `--steps` wins over `--set`, which wins over `--config`, which wins over the defaults.
-- `--config` also takes the name of a [preset](filters.md#recipes): `webtext` (the default), `crawl` or `fineweb`.
+- `--config` also takes the name of a [recipe](filters.md#recipes), unless the current folder has such a file.
 - A value in `--set` is written as in TOML, but a word needs no quotes: `--set extract.engine=resiliparse`.
 - Keys that end in `_bytes` also take sizes, such as `20MB`.
 - Paths are relative to the current folder, even inside a TOML file.
@@ -65,7 +65,8 @@ CURATION = {
     "language": "How a text's [language](filters.md#languages) is found.",
     "boilerplate": "Removes [lines that a site repeats](filters.md#boilerplate).",
     "gopher_repetition": "Gopher's rules on repetition (Rae et al. 2021). Here and in `gopher` and `fineweb`, a token "
-    "is a word or a punctuation mark. To turn one rule off, set its maximum share to 1, or its minimum to 0.",
+    "is a word or a punctuation mark. To turn one rule off, set its maximum share to 1, or its minimum to 0. "
+    "Some defaults are for English, and [differ in other languages](filters.md#rules-in-other-languages).",
     "gopher": "Gopher's rules on quality, from the same paper.",
     "c4": "C4's rules (Raffel et al. 2020).",
     "fineweb": "FineWeb's rules (Penedo et al. 2024).",
@@ -74,7 +75,8 @@ CURATION = {
     "custom": "`custom.NAME.KEY` is the setting KEY of [your own filter](python.md#a-filter), stage or scorer NAME.",
     "mask": "[Masks](filters.md#masks) for personal data.",
     "decontaminate": "Keeps the text of [benchmarks](filters.md#benchmarks) out of the corpus.",
-    "score": "Each [score](quality.md#other-scorers) becomes a column. You choose its NAME, as in `score.edu.model`.",
+    "score": "Each [score](quality.md#other-scorers) becomes the column NAME, rounded to six decimals. A score "
+    "named `domain` or `copies` replaces that column. The limits apply after dedup.",
     "sources": "`sources.NAME.KEY` changes a setting for the source NAME alone, as in "
     "`sources.code.gopher.enabled=false`. KEY can be `filter.languages`, `filter.min_tokens`, `filter.custom`, "
     "`boilerplate.enabled`, `repair.enabled`, or any key of `input`, `language`, `gopher_repetition`, `gopher`, `c4`, "
@@ -83,7 +85,7 @@ CURATION = {
     "split": "How documents are divided into train and validation.",
     "tokenizer": "What turns the text into tokens.",
     "output": "The [files of the corpus](corpus.md#the-files).",
-    "card": "The dataset card, which describes a [published](revising.md#publish) corpus.",
+    "card": "The card of a [published](revising.md#publish) corpus. `dataset` and `select` store these for later.",
 }
 TRAINING = {
     "model": 'The [model](models.md). "By model" means that `--model` or `--init-from` decides.',
@@ -126,7 +128,7 @@ def default_of(section: str, field: dataclasses.Field[Any]) -> str:
     """The field's own value, and any other that a language or a preset gives it."""
     usual = field.default_factory() if field.default is dataclasses.MISSING else field.default
     if f"{section}.{field.name}" in BY_LANGUAGE:
-        return f"{shown(usual)} in English; else by language"
+        return f"{shown(usual)} in English"
     others: dict[Any, list[str]] = {}
     for name, preset in presets(section).items() if section in ("model", "train") else ():
         if (value := getattr(preset, field.name)) != usual:
@@ -153,8 +155,9 @@ def rows(section: str) -> Iterator[tuple[str, str, str]]:
         if section in TRAINING and key not in SETTING_TYPES:
             continue
         meaning, _, default = described.get(field.name, "").partition(" Default: ")
-        if meaning and (allowed := choices(hints[field.name])):
-            meaning += f" Choices: {', '.join(map(shown, allowed))}."
+        allowed = list(map(shown, choices(hints[field.name])))
+        if meaning and any(choice not in meaning for choice in allowed):
+            meaning += f" Choices: {', '.join(allowed)}."
         yield key, default.removesuffix(".") or default_of(section, field), meaning
         if key == "train.batch_size":
             yield "train.batch_tokens", "none", BATCH_TOKENS

@@ -117,7 +117,8 @@ class ModelConfig:
     """The layers that have the window. `alternate` starts with a full layer and gives it to every second one, as in
     GPT-3."""
     sparsity: Sparsity = 0.0
-    """The share of each matrix that is pruned to zero. `2:4` prunes two of every four neighbouring weights."""
+    """The share of each matrix that is pruned to zero. `2:4` prunes two of every four neighbouring weights, as sparse
+    tensor cores need."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "labels", tuple(self.labels))  # JSON gives a list
@@ -198,7 +199,7 @@ class TrainConfig:
     clip_norm: float = 1.0
     """The limit on the norm of the whole model's gradient. 0 turns clipping off."""
     precision: Literal["fp32", "bf16", "fp16", "fp64"] = "fp32"
-    """The type of weights and activations. `fp64` is for checking. A resumed run keeps its own.
+    """The type of weights and activations. On a GPU, `fp32` uses TF32. A resumed run keeps its own, if the GPU has it.
     Default: `fp32` on a CPU, `bf16` on Ampere and later GPUs, `fp16` on older ones."""
     recompute: Literal["none", "selective", "full"] = "none"
     """Save memory by computing activations again in the backward pass. `selective` does so for attention and the
@@ -223,15 +224,18 @@ class TrainConfig:
     """How many of the newest checkpoints stay, besides the best and the one before the decay. 0 keeps all. One that
     holds a file of yours always stays."""
     tensorboard: bool = False
-    """Write the metrics for TensorBoard."""
+    """Write the metrics to `RUN/tensorboard/`. Install `tensorboard` first."""
     mlflow: bool = False
-    """Send the metrics to MLflow."""
+    """Send the metrics to `MLFLOW_TRACKING_URI` or `RUN/mlflow.db`, as the experiment `MLFLOW_EXPERIMENT_NAME` or
+    `webtext`. It needs the `mlflow` extra."""
     wandb: bool = False
-    """Send the metrics to Weights & Biases."""
+    """Send the metrics to the Weights & Biases project `WANDB_PROJECT` or `webtext`, or with `WANDB_MODE=offline` to
+    `RUN/wandb/`. It needs the `wandb` extra."""
     allow_other_corpus: bool = False
-    """Resume although `--data` is not the corpus that the checkpoint was trained on."""
+    """Resume on other data. A new input or a renamed source counts as that, but a moved input does not."""
     optimizer: Literal["adamw", "muon", "lamb"] = "adamw"
-    """The update rule. A resumed run cannot change it."""
+    """`adamw`, `muon` or `lamb`. Muon takes the blocks' matrices and leaves the rest to AdamW, at the same rate. LAMB
+    is for large batches: try a rate of 0.01, without `model.zero_init`."""
     muon_momentum: float = 0.95
     """Muon's Nesterov momentum."""
     muon_rate_factor: float = 1.0
@@ -257,7 +261,7 @@ class TrainConfig:
     quantization_aware: bool = False
     """Round weights and inputs during training as the int8 kernel does."""
     objective: Literal["next_token", "chat", "masked", "labels", "spans"] | None = None
-    """What the model learns to do. A resumed run cannot change it.
+    """What the model learns to do.
     Default: `next_token`; for `bert`, `masked`, or `labels` with `train.label`; for `t5`, `spans`."""
     sample_tokens: int = 40
     """At each validation, a `gpt2` or `llama` writes up to this many tokens for the run's page. 0 writes none."""
@@ -300,9 +304,10 @@ class Layout:
     """What the replicas divide among them to save memory: the optimizer's state (1), the gradients too (2), and the
     weights too (3)."""
     sequence: bool = False
-    """Also split the norms, dropout and the residual stream over the `tp` ranks."""
+    """Also split the norms, dropout and the residual stream over the `tp` ranks. `tp` must divide
+    `train.sequence_length`."""
     interleave: int = 1
-    """The pipeline stages on each rank."""
+    """The pipeline stages on each rank. For more than one, `pp` must divide the number of micro-batches."""
     bucket_bytes: int = 32 << 20
     """The most gradient that replicas exchange in one piece. A larger parameter gets a bucket of its own."""
 

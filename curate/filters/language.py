@@ -29,7 +29,7 @@ class Language(Filter):
     @dataclass(frozen=True)
     class Settings:
         model: str = field(default="", metadata=PATH)
-        """A fastText model to use in place of the built-in detector: a file, or a name on the Hugging Face Hub."""
+        """A fastText model to use in place of the built-in detector: a file, or `OWNER/NAME[/FILE]` on the Hub."""
 
         def __post_init__(self) -> None:
             if self.model == "none":

@@ -57,7 +57,8 @@ class Offensive(Filter):
         words: tuple[str, ...] = field(default=(), metadata=PATH)
         """Files with a word or phrase on each line."""
         domains: tuple[str, ...] = field(default=(), metadata=PATH)
-        """Files with a domain on each line, or hosts files. A domain covers its subdomains."""
+        """Files with a domain on each line, or hosts files. A domain covers its subdomains. Its pages are still
+        downloaded, and are then dropped as `blocked_domain`."""
         drop: bool = False
         """Drop the documents that the lists find. Otherwise they are only counted."""
         max_share: float = field(default=0.0, metadata={"needs": "drop"})

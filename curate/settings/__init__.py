@@ -35,9 +35,9 @@ class InputSettings:
     max_record_bytes: int = 16_000_000
     """The largest size of one line, text or WARC record."""
     keep_truncated: bool = False
-    """Keep pages that were cut off, with a note in the ledger."""
+    """Keep pages that were cut off, with a note in the ledger. For downloads, this cannot be set by source."""
     format: Format = ""
-    """The format of the files. Default: found from each file."""
+    """The format of the files, or of those inside an archive. Default: found from each file."""
     base: str = ""
     """The folder or URL under which the files in a list of paths lie."""
     drop_fields: tuple[str, ...] = ()
@@ -114,19 +114,19 @@ class FetchSettings:
     allow_private: bool = False
     """Allow loopback, private and link-local addresses."""
     host_delay: float = 1.0
-    """The seconds between two requests to one host."""
+    """The seconds between two requests to one host. A port or `www.` does not make another host."""
     deadline: float = 30.0
-    """The seconds that one whole download may take."""
+    """The seconds that one download may take, with its redirects but without the pauses."""
     max_bytes: int = 10_000_000
     """The largest size of one page after decompression. It applies to WARC inputs too."""
     user_agent: str = "webtext/0.1 (collects text to train language models; obeys robots.txt)"
-    """The User-Agent header. Set your own before a large run."""
+    """The User-Agent header. Its first word, or the word after `compatible;`, is looked up in robots.txt."""
     proxy: str = ""
-    """The URL of an HTTP proxy. Default: from the environment."""
+    """The URL of an HTTP proxy, which may have a private address. Default: from the environment."""
     connections: int = 128
     """The requests that one worker makes at a time."""
     retries: int = 2
-    """How often a link is tried again after a failure that may pass, such as a time-out."""
+    """How often a link is tried again after a failure that may pass. A time-out counts twice."""
     max_crawl_delay: float = 30.0
     """The longest pause, in seconds, that a robots.txt can ask for with Crawl-delay."""
     max_retry_after: float = 120.0
@@ -138,7 +138,7 @@ class FetchSettings:
     keep_pages: bool = True
     """Keep the downloaded pages. `false` discards each page once its text is stored."""
     archive: str = "off"
-    """A Wayback server to ask for links that are gone, such as `https://web.archive.org/web`."""
+    """A Wayback server to ask for links that are gone. It may have a private address."""
 
     def __post_init__(self) -> None:
         for name in ("host_delay", "retries", "max_crawl_delay", "max_retry_after", "outage_links", "outage_wait"):

@@ -51,17 +51,13 @@ def test_the_tutorial(home):
 
 
 def test_the_guide_to_extending(home):
-    (_, topic), command, reading = blocks("docs/python.md", "A filter")
+    (_, topic), command = blocks("docs/python.md", "A filter")
     (_, stage), capping = blocks("docs/python.md", "A corpus stage")
-    [(_, extractor)] = blocks("docs/python.md", "An extractor")
     (home / "topic.py").write_text(topic)
     assert "custom.Topic dropped" in run(home, *command)
-    assert min(int(line.split()[0]) for line in run(home, *reading).splitlines() if line[:1].isdigit()) >= 2
+    assert min(document.metadata["topic_hits"] for document in webtext.Corpus(home / "on-topic").documents()) >= 2
     assert stage.strip() in (TOP / "examples/cap_sites.py").read_text()
     assert "custom.CapSites dropped" in run(home, *capping)
-    exec(extractor, names := {})
-    page = webtext.Document(kind="page", body=b"<h1>No</h1><p>One</p><p>Two</p>")
-    assert names["paragraphs_only"](page) == webtext.Document(text="One\nTwo")
 
 
 def test_the_pipelines(home, tmp_path):
@@ -70,7 +66,7 @@ def test_the_pipelines(home, tmp_path):
     assert {row["reason"] for row in ledger(home / "own")} == {None, "duplicate"}
 
     (tmp_path / "articles.jsonl").symlink_to(home / "articles.jsonl")
-    [pipeline] = blocks("docs/python.md", "Beam transforms")
+    pipeline, _ = blocks("docs/python.md", "Beam transforms")
     run(tmp_path, *pipeline)
     assert webtext.main(["verify", str(tmp_path / "corpus")]) == 0
 

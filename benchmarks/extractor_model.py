@@ -14,6 +14,7 @@ from benchmarks.extraction import extracted, print_scores
 from benchmarks.page_sets import Labelled, Score, read_labelled
 from webtext.curate.extract import charset
 from webtext.curate.extract.markup import nodes
+from webtext.curate.extract.markup.elements import Elements
 from webtext.curate.extract.markup.page import Page
 from webtext.curate.extract.selector import model
 from webtext.curate.extract.selector.features import Features
@@ -55,7 +56,7 @@ def training_pages() -> list[Labelled]:
 
 
 def parse(labelled: Labelled) -> Page:
-    page = Page(nodes.parse(charset.decode(labelled.body)))
+    page = Page(Elements(nodes.parse(charset.decode(labelled.body))))
     page.headline = find_headline(page)
     return page
 

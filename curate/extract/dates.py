@@ -4,10 +4,13 @@ import datetime
 import re
 from collections.abc import Iterator
 
+from webtext.curate.extract.markup.nodes import Node
 from webtext.curate.extract.markup.page import Page
 
 _PUBLISHED = re.compile(r"publi|pub_?date|issued")
 _ANY_DATE = re.compile(r"creat|posted|release|^(?:.*[.:_-])?date$")
+_MARKED_AS_PUBLISHED = "[itemprop=datePublished], [itemprop=dateCreated], time[pubdate], .published"
+_TIMES = "time:not(aside *, nav *, a[href] > * > * > *), relative-time, [created-timestamp]"
 _STAMP_ATTRIBUTES = ("datetime", "content", "created-timestamp", "title")
 _CHANGED = re.compile(r"modif|updat|revis")
 _IN_LINKED_DATA = re.compile(r'"(datePublished|dateCreated|uploadDate|dateModified)"\s*:\s*"([^"]{8,40})"')
@@ -58,7 +61,7 @@ def _statements(page: Page, headline: int | None) -> Iterator[str]:
     named = [(name, value) for name, value in page.meta.items() if len(value) <= 40]
     yield from (value for name, value in named if _PUBLISHED.search(name) and not _CHANGED.search(name))
     yield from (value for name, value in linked if name == "datePublished")
-    yield from _stamps(page, "[itemprop=datePublished], [itemprop=dateCreated], time[pubdate], .published")
+    yield from _stamps(page.elements.select(_MARKED_AS_PUBLISHED, with_head=True))
     yield from (value for name, value in linked if name == "dateCreated")
     if headline is not None:
         near = (
@@ -67,7 +70,8 @@ def _statements(page: Page, headline: int | None) -> Iterator[str]:
         yield from (block.text for block in near if len(block.text) <= _BYLINE_CHARACTERS)
     yield from (value for name, value in named if _ANY_DATE.search(name) and not _CHANGED.search(name))
     yield from ("-".join(parts) for parts in _IN_ADDRESS.findall(page.address))
-    yield from _stamps(page, "time:not(aside *, nav *, a[href] > * > * > *), relative-time, [created-timestamp]")
+    if page.elements.select("time, relative-time, [created-timestamp]"):  # which spares most pages the slow query
+        yield from _stamps(page.tree.css(_TIMES))
     yield from (value for _, value in linked)
     yield from (value for name, value in named if _CHANGED.search(name))
     # Many dates on lines of their own belong to a list of other pages.
@@ -76,8 +80,8 @@ def _statements(page: Page, headline: int | None) -> Iterator[str]:
         yield from lone
 
 
-def _stamps(page: Page, selector: str) -> Iterator[str]:
-    for node in page.tree.css(selector)[:3]:
+def _stamps(nodes: list[Node]) -> Iterator[str]:
+    for node in nodes[:3]:
         yield next(filter(None, map(node.attrs.get, _STAMP_ATTRIBUTES)), None) or node.text()
 
 

@@ -7,8 +7,8 @@ import re
 
 import numpy as np
 from numpy.typing import NDArray
-from selectolax.lexbor import LexborHTMLParser
 
+from webtext.curate.extract.markup.elements import Elements
 from webtext.curate.extract.markup.nodes import Node
 from webtext.curate.extract.markup.tables import MAX_SPAN, span
 from webtext.curate.records import Drop, Reason
@@ -19,6 +19,7 @@ MAX_ATTRIBUTES = 1000
 MAX_TABLE_CELLS = 200_000  # with spans written out, and every row as wide as the widest
 
 _HARMLESS_TAGS = 12_000  # the parser is quick on this many, however they are nested
+_SAMPLE_STEP = 100  # elements
 _HARMLESS_UNCLOSED, _MAX_COPIES = 1000, 5_000_000
 _FORMATTING_TAGS = "b|big|code|em|font|i|s|small|strike|strong|tt|u"
 _FORMATTING = re.compile(rf"<(?:{_FORMATTING_TAGS})(?:\s[^<>]*)?>", re.IGNORECASE)
@@ -59,14 +60,24 @@ def _is_too_deep_to_parse(html: str) -> bool:
     return tree is not None and bool(tree.xpath(f"boolean({'/*' * (MAX_DEPTH + 1)})"))
 
 
-def check_tree(tree: LexborHTMLParser) -> Drop | None:
-    if tree.css_first(">".join("*" * (MAX_DEPTH + 1))) is not None:
+def check_tree(elements: Elements) -> Drop | None:
+    # An element is at most one level below the one before it, so a sample rules out nearly every page.
+    may_be_deep = any(_is_below(node, MAX_DEPTH - _SAMPLE_STEP) for node in elements.all[::_SAMPLE_STEP])
+    if may_be_deep and elements.tree.css_first(">".join("*" * (MAX_DEPTH + 1))) is not None:
         return _TOO_DEEP
-    tables = tree.css("table")
-    may_be_large = tables and (len(tree.css("tr")) * MAX_SPAN > MAX_TABLE_CELLS or len(tree.css("[colspan]")) > 20)
+    tables, rows, spans = (elements.select(selector) for selector in ("table", "tr", "[colspan]"))
+    may_be_large = len(rows) * MAX_SPAN > MAX_TABLE_CELLS or len(spans) > 20
     if may_be_large and sum(map(_cells, tables)) > MAX_TABLE_CELLS:
         return Drop(Reason.TOO_LARGE, f"tables that span more than {MAX_TABLE_CELLS:,} cells")
     return None
+
+
+def _is_below(node: Node, levels: int) -> bool:
+    for _ in range(levels):
+        if (parent := node.parent) is None:
+            return False
+        node = parent
+    return True
 
 
 def _cells(table: Node) -> int:

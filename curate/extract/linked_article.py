@@ -8,6 +8,7 @@ from typing import Any
 
 from webtext.curate.extract import limits
 from webtext.curate.extract.block import Block
+from webtext.curate.extract.markup.elements import Elements
 from webtext.curate.extract.markup.nodes import parse
 from webtext.curate.extract.markup.page import Page
 from webtext.curate.extract.selector.labels import grams, words_of
@@ -52,9 +53,9 @@ def _blocks(body: str) -> list[Block]:
     markup = body if _TAG.search(body) else html.unescape(body)
     if not _TAG.search(markup):
         markup = "".join(f"<p>{html.escape(line)}</p>" for line in markup.splitlines())
-    if limits.check_markup(markup) or limits.check_tree(tree := parse(markup)):
+    if limits.check_markup(markup) or limits.check_tree(elements := Elements(parse(markup))):
         return []
-    blocks = Page(tree).outline.blocks
+    blocks = Page(elements).outline.blocks
     for block in blocks:
         block.kept = True
     return blocks

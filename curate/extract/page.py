@@ -8,6 +8,7 @@ from webtext.curate.extract.engines import ENGINES
 from webtext.curate.extract.extracted import Extracted, Medium, from_plain_text
 from webtext.curate.extract.layout import in_format, lay_out
 from webtext.curate.extract.linked_article import linked_article
+from webtext.curate.extract.markup.elements import Elements
 from webtext.curate.extract.markup.nodes import parse
 from webtext.curate.extract.markup.page import Page
 from webtext.curate.extract.titles import find_headline, find_title
@@ -34,11 +35,12 @@ def _from_html(html: str, engine: Engine) -> Extracted:
     if drop := limits.check_markup(html):
         return Extracted(drop=drop)
     tree = parse(html)
-    if drop := limits.check_tree(tree):
+    elements = Elements(tree)
+    if drop := limits.check_tree(elements):
         return Extracted(drop=drop)
     copy = wikipedia.check_page(tree) if wikipedia.is_mentioned(html) else None
     statement = adult.check_statements(tree) if adult.may_state_it(html) else None  # before Page changes the tree
-    page = Page(tree)
+    page = Page(elements)
     if drop := opt_out.check_meta_tags(page.meta_tags):
         return Extracted(drop=drop)
     headline = page.headline = find_headline(page)

@@ -2,6 +2,9 @@
 
 import webtext
 from tests.support.texts import prose
+from webtext.curate.extract.markup.elements import Elements
+from webtext.curate.extract.markup.nodes import parse
+from webtext.curate.extract.markup.page import Page
 
 ENGINES = ["blocks", "trafilatura", "resiliparse"]
 BEFORE, AFTER = prose(1, 80), prose(2, 80)
@@ -22,6 +25,10 @@ def article(markup, head="", headline="Notes from the valley"):
         <header><nav><a href="/">Home</a> <a href="/archive">Archive</a></nav></header>
         <main><article><h1>{headline}</h1><p>{BEFORE}</p>{markup}<p>{AFTER}</p></article></main>
         <footer><a href="/about">About us</a></footer></body></html>"""
+
+
+def parsed(markup):
+    return Page(Elements(parse(markup)))
 
 
 def middle(markup, engine="blocks", **settings):

@@ -4,6 +4,7 @@ import functools
 import re
 from typing import NamedTuple
 
+from webtext.curate.extract.markup.elements import Elements
 from webtext.curate.extract.markup.nodes import (
     BLOCKS,
     TEXT,
@@ -23,7 +24,6 @@ _LIKE_PRE = (
     ".cm-content, .CodeMirror-code, .view-lines, .ace_text-layer, "
     "div[style*='white-space: pre;'], div[style*='white-space:pre;']"
 )
-_IN_LINES = "div[class*=code]:has(> div[class*=line])"
 _LINE = re.compile(r"(?:^|\s)(?:[\w-]*[-_])?(?:line|row)(?:\s|$)|[a-z]Line(?:_\w+)?(?:\s|$)")
 _OWN_LINE = re.compile(r"display: ?(?:block|flex|table-row)")
 _GUTTER = re.compile(r"gutter|line?[-_]?n(?:um|o|r)|blob-num|\bln[tr]?\b|\bnums\b|select-none|user-select: ?none", re.I)
@@ -32,12 +32,12 @@ _NUMBERS = re.compile(r"[\d\s.:|]*")
 _SOURCE_BREAK = re.compile(r"[ \t]*\n[ \t]*")
 
 
-def normalize_code(body: Node) -> None:
-    for table in reversed(body.css("table")):
+def normalize_code(elements: Elements) -> None:
+    for table in reversed(elements.select("table")):
         if cells := _beside_line_numbers(table):
             lines = (_text(cell, keeps_breaks=cell.css_first("br") is None).removesuffix("\n") for cell in cells)
             replace_with_text(table, "pre", "\n".join(lines), {LANGUAGE: _language(table)})
-    for node in body.css(f"{', '.join(_PREFORMATTED)}, code, tt, {_LIKE_PRE}"):
+    for node in elements.select(f"{', '.join(_PREFORMATTED)}, code, tt, {_LIKE_PRE}"):
         if node.tag in _PREFORMATTED:
             text = _text(node, keeps_breaks=True)
         elif _is_listing(node) and not is_inside(node, *_PREFORMATTED):
@@ -51,10 +51,11 @@ def normalize_code(body: Node) -> None:
             node.attrs[LANGUAGE] = language
         else:
             replace_with_text(node, "pre", text, {LANGUAGE: language})
-    for node in reversed(body.css(_IN_LINES)):
+    for node in reversed(elements.select("div[class*=code]")):
         rows = [child for child in node.iter() if child.is_element_node]
         if (
             len(rows) > 1
+            and any(row.tag == "div" and "line" in attribute(row, "class") for row in rows)
             and all(_LINE.search(attribute(row, "class")) for row in rows)
             and not node.css_first("pre, p")
         ):

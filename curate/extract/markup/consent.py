@@ -2,11 +2,12 @@
 
 import re
 
-from webtext.curate.extract.markup.nodes import Node, attribute, is_inside, names_of, select
+from webtext.curate.extract.markup.elements import Elements
+from webtext.curate.extract.markup.nodes import Node, attribute, is_inside, names_of
 
-_CANDIDATES = (  # few elements have an id, so that is asked first
-    "button, dialog, [role$=dialog], [aria-modal], [aria-label*=ookie], [class*=ookie], [class*=onsent], "
-    "[class*=gdpr], [id]:is([id*=ookie], [id*=onsent], [id*=gdpr], [id*=onetrust], [id*=didomi], [id*=cmp])"
+_CANDIDATES = (
+    "button, dialog, [role$=dialog], [aria-modal], [aria-label*=cookie], [class*=cookie], [class*=consent], "
+    "[class*=gdpr], [id*=cookie], [id*=consent], [id*=gdpr], [id*=onetrust], [id*=didomi], [id*=cmp]"
 )
 _CONSENT_NAME = re.compile(
     r"onetrust|didomi|(?:cookies?|consent|gdpr)[-_]*(?:banner|bar|consent|dialog|modal|notice|overlay|popup|wall)", re.I
@@ -24,9 +25,9 @@ _LONGEST_LABEL, _SHORTEST_DIALOG, _LONGEST_DIALOG = 40, 100, 2000  # characters
 _MOST_BUTTONS = 10  # that agree and are followed up, since each can cost a reading of the whole page
 
 
-def remove_consent_dialogs(body: Node) -> None:
+def remove_consent_dialogs(elements: Elements) -> None:
     """A name alone does not tell, since a recipe or a policy can be about cookies, and a wrapper can note consent."""
-    found = select(body, _CANDIDATES)
+    found = elements.select(_CANDIDATES)
     for node in found:
         if node.tag != "button" and _is_named_a_dialog(node):
             _remove_if_on_consent(node)

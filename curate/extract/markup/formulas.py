@@ -4,15 +4,14 @@ import re
 from urllib.parse import unquote, unquote_plus
 
 from webtext.curate.extract.markup import mathml
+from webtext.curate.extract.markup.elements import Elements
 from webtext.curate.extract.markup.nodes import TEXT, Node, attribute, is_inside, parse, replace_with_text
 from webtext.curate.extract.markup.renderings import read_rendering
 
 # KaTeX, MathJax and MediaWiki wrap several forms of one formula in these.
 _WRAPPERS = ".katex-display, .katex, mjx-container, .mwe-math-element, .MathJax_Display, .MathJax, .MathJax_CHTML"
 _WRAPPERS += ", .mjx-chtml, .MathJax_SVG"
-_SOURCE = "script[type^='math/' i]"  # MathJax 2 puts its renderings right before this
-# Few pages have any of those, and this query is quicker than the two.
-_MAY_BE_TYPESET = f"{_SOURCE}, math, mjx-container, [class*=katex i], [class*=math i], .mjx-chtml"
+_SOURCE = "script[type^='math/']"  # MathJax 2 puts its renderings right before this
 _RENDERING = re.compile(r"MathJax|mjx-", re.IGNORECASE)
 _PICTURE_CLASS = re.compile(r"(?<![a-z])(?:(?:la)?tex|math|equation|formula|eqn|ql-img)(?![a-z])", re.IGNORECASE)
 _PICTURE_ADDRESS = re.compile(r"(?<![a-z-])(?:latex|mathtex|mimetex|tex)[./?]|codecogs|/math/|cht=tx|/equation[/?_]")
@@ -24,25 +23,24 @@ _PICTURE_OPTIONS = re.compile(r"\\(?:dpi|bg|fg)\{\w+\}|\\(?:bg_|fn_)[a-z]+|\\(?:
 _DELIMITED = re.compile(r"\$\$(.*)\$\$|\$(.*)\$|\\\((.*)\\\)|\\\[(.*)\\\]|\{\\(?:display|text)style (.*)\}")
 
 
-def normalize_formulas(body: Node) -> None:
-    if body.css_first(_MAY_BE_TYPESET) is not None:
-        _normalize_typeset(body)
-    for picture in body.css("img"):
+def normalize_formulas(elements: Elements) -> None:
+    _normalize_typeset(elements)
+    for picture in elements.select("img"):
         if _shows_formula(picture):
             _replace(picture, attribute(picture, "alt"), is_display=False)
         elif tex := _tex_in_address(attribute(picture, "src")):
             _replace(picture, tex, is_display=False)
 
 
-def _normalize_typeset(body: Node) -> None:
-    for script in body.css(_SOURCE):
+def _normalize_typeset(elements: Elements) -> None:
+    for script in elements.select(_SOURCE):
         _remove_renderings(script)
         kind, source = attribute(script, "type").lower(), script.text()
         if "mml" not in kind:
             _replace(script, source, is_display="display" in kind)
         elif math := parse(source).css_first("math"):
             script.replace_with(f" {mathml.linear(math)} ")
-    for node in body.css(f"{_WRAPPERS}, math"):
+    for node in elements.select(f"{_WRAPPERS}, math"):
         math = node.css_first("math") or _stated_mathml(node)
         is_display = "isplay" in attribute(node, "class") or attribute(node, "display") in ("block", "true")
         is_display = is_display or (math is not None and attribute(math, "display") == "block")

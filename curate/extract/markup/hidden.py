@@ -4,7 +4,10 @@ import functools
 import re
 from collections.abc import Iterator
 
-from webtext.curate.extract.markup.nodes import BLOCKS, UNSEEN, Node, attribute, is_inside, names_of, select
+from selectolax.lexbor import LexborHTMLParser
+
+from webtext.curate.extract.markup.elements import Elements
+from webtext.curate.extract.markup.nodes import BLOCKS, UNSEEN, Node, attribute, is_inside, names_of
 
 HIDING = re.compile(
     r"display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse)|(?:left|top|right|text-indent)\s*:\s*-(?:\d{4}|999)",
@@ -26,9 +29,9 @@ _POINTERS = ("aria-controls", "data-target", "data-bs-target", "data-toggle", "o
 _PROSE, _SIBLINGS = 60, 8  # characters, and nodes on each side
 
 
-def remove_unread(body: Node) -> None:
-    openers, by_parent = _Openers(body), dict[int, bool]()
-    for node in select(body, "del, s, strike, [hidden], [style], [class*=through]"):
+def remove_unread(elements: Elements) -> None:
+    openers, by_parent = _Openers(elements.tree), dict[int, bool]()
+    for node in elements.select("del, s, strike, [hidden], [style], [class*=through]"):
         found, tag = node.attributes, node.tag
         classes = (found.get("class") or "").split()
         is_struck, is_hiding, has_no_letters = _read_style(found.get("style") or "")
@@ -93,8 +96,8 @@ def _shown_beside(node: Node, before: bool) -> Iterator[Node]:
 class _Openers:
     """Knows whether a click or a script is meant to show a hidden element."""
 
-    def __init__(self, body: Node) -> None:
-        self._body = body
+    def __init__(self, tree: LexborHTMLParser) -> None:
+        self._tree = tree
         self._targets: set[str] | None = None
 
     def can_open(self, node: Node) -> bool:
@@ -117,7 +120,7 @@ class _Openers:
 
     def _pointed_at(self) -> set[str]:
         if self._targets is None:
-            pointers = self._body.css("[aria-controls], [data-target], [data-bs-target], [onclick], a[href^='#']")
+            pointers = self._tree.css("[aria-controls], [data-target], [data-bs-target], [onclick], a[href^='#']")
             values = " ".join(attribute(node, name) for node in pointers for name in _POINTERS)
             self._targets = set(re.findall(r"[\w:-]+", values))
         return self._targets

@@ -52,11 +52,6 @@ def _with_shadow_roots(html: str) -> str:
     return _TEMPLATE.sub(renamed, html)
 
 
-def select(node: Node, selectors: str) -> list[Node]:
-    """Unlike `css`, this gives an element once, however many of the selectors it matches."""
-    return list({found.mem_id: found for found in node.css(selectors)}.values())
-
-
 def attribute(node: Node, name: str) -> str:
     return node.attrs.get(name) or ""
 

@@ -2,7 +2,8 @@
 
 import re
 
-from webtext.curate.extract.markup.nodes import Node, attribute, select, text_beside
+from webtext.curate.extract.markup.elements import Elements
+from webtext.curate.extract.markup.nodes import Node, attribute, text_beside
 
 _PICTURES = "img[alt], [role=img][aria-label], td svg, td i[title], td i[aria-label], td span[aria-label]"
 _PICTURES += ", td .sr-only, td .visually-hidden, td .screen-reader-text"
@@ -19,8 +20,8 @@ _LEAST_PIXELS, _MOST_PIXELS, _PIXELS_PER_EM = 6, 64, 16
 _LONGEST = 40  # characters of a label
 
 
-def write_out_pictures(body: Node) -> None:
-    for node in select(body, _PICTURES):
+def write_out_pictures(elements: Elements) -> None:
+    for node in elements.select(_PICTURES):
         if 0 < len(label := _label(node)) <= _LONGEST and (written := _written(node, label)):
             node.replace_with(written)
 

@@ -4,9 +4,10 @@ import re
 
 from webtext.curate.extract.markup.code import normalize_code
 from webtext.curate.extract.markup.consent import remove_consent_dialogs
+from webtext.curate.extract.markup.elements import Elements
 from webtext.curate.extract.markup.formulas import normalize_formulas
 from webtext.curate.extract.markup.hidden import remove_unread
-from webtext.curate.extract.markup.nodes import HEADINGS, Node
+from webtext.curate.extract.markup.nodes import HEADINGS, SHADOW_ROOT, Node
 from webtext.curate.extract.markup.pictures import write_out_pictures
 from webtext.curate.extract.markup.raised import normalize_raised_text
 from webtext.curate.extract.markup.sentences import join_drop_caps, keep_line_breaks, set_notes_apart
@@ -16,18 +17,20 @@ _NOT_A_LETTER = re.compile(r"[\W\d_]+")
 _PERMALINKS = frozenset({"#", "¶", "§", "🔗", "\u200b", "\uf0c1"})
 
 
-def prepare(body: Node) -> None:
-    compose_shadow_roots(body)
-    normalize_formulas(body)  # before their hidden sources go
-    remove_consent_dialogs(body)
-    remove_unread(body)
-    normalize_code(body)
-    keep_line_breaks(body)
-    join_drop_caps(body)
-    write_out_pictures(body)
-    set_notes_apart(body)
-    normalize_raised_text(body)
-    for heading in body.css(", ".join(HEADINGS)):
+def prepare(elements: Elements) -> None:
+    if shadow_roots := elements.select(SHADOW_ROOT):
+        compose_shadow_roots(shadow_roots)
+        elements = Elements(elements.tree)  # some are copies now
+    normalize_formulas(elements)  # before their hidden sources go
+    remove_consent_dialogs(elements)
+    remove_unread(elements)
+    normalize_code(elements)
+    keep_line_breaks(elements)
+    join_drop_caps(elements)
+    write_out_pictures(elements)
+    set_notes_apart(elements)
+    normalize_raised_text(elements)
+    for heading in elements.select(", ".join(HEADINGS)):
         _clear_anchors(heading)
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from webtext.curate.extract.markup.elements import Elements
 from webtext.curate.extract.markup.mathml import grouped
 from webtext.curate.extract.markup.nodes import Node, attribute, is_inside, text_beside
 
@@ -17,9 +18,9 @@ _LOWERED = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _LONGEST = 30  # more than this is small print
 
 
-def normalize_raised_text(body: Node) -> None:
+def normalize_raised_text(elements: Elements) -> None:
     """Inner elements go first, so that a tower of exponents is grouped rightly."""
-    for node in reversed(body.css(_SHIFTED)):
+    for node in reversed(elements.select(_SHIFTED)):
         text = node.text()
         if (mark := " ".join(text.split())) and (kind := _kind(node, mark)):
             written = write_shifted(kind, mark, text_beside(node, before=True)[-20:])

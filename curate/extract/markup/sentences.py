@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from webtext.curate.extract.markup.elements import Elements
 from webtext.curate.extract.markup.nodes import (
     BLOCKS,
     TEXT,
@@ -11,15 +12,14 @@ from webtext.curate.extract.markup.nodes import (
     attribute,
     is_inside,
     names_of,
-    select,
     text_beside,
 )
 
-_NOTES = "span[class*=note i], small[class*=note i], span[class*=tip i], span[class*=popover i], span[class*=aside]"
+_NOTES = "span[class*=note], small[class*=note], span[class*=tip], span[class*=popover], span[class*=aside]"
 _NOTES += ", span[style*=float], span[role=note], span[role=doc-footnote], [role=tooltip], label.margin-toggle"
 _SURE_NOTE = re.compile(r"(?:side|margin)[-_]?note(?![\w-])|footnote[-_]*(?:text|content|body)", re.IGNORECASE)
 _TOOLTIP = re.compile(r"(?:tool-?tip|popover)[-_]*(?:text|content|body|box|inner|bubble|popup)", re.IGNORECASE)
-_CAPS = "[class*=cap i], [class*=initial i], [class*=lett i], [class*=float], [style*=float], img[alt]"
+_CAPS = "[class*=cap], [class*=initial], [class*=lett], [class*=float], [style*=float], img[alt]"
 _CAP_NAME = re.compile(r"drop[-_]?cap|(?<![a-z])caps?(?![a-z])|capital|initial|letter|lettrine", re.IGNORECASE)
 _CAP = re.compile(r"""["'“‘«„¿¡]? ?[^\W\d_]['’]?""")
 _ONE_LETTER_WORDS = "AIOEYUÀÈÉАВИКОСУЯWZVSK"
@@ -27,9 +27,9 @@ _KEEPS_BREAKS = re.compile(r"white-?space\s*[:-]\s*(?:pre|break-spaces)|white-sp
 _STEPS, _FEWEST_WORDS = 30, 5
 
 
-def set_notes_apart(body: Node) -> None:
+def set_notes_apart(elements: Elements) -> None:
     """A side note goes into brackets. A tooltip, which shows only under the pointer, is left out."""
-    for node in reversed(select(body, _NOTES)):
+    for node in reversed(elements.select(_NOTES)):
         text, names = " ".join(node.text().split()), names_of(node)
         if node.tag == "label":  # the mark that opens a note on a small screen
             node.decompose(recursive=False)
@@ -51,8 +51,8 @@ def _is_note(node: Node, text: str, names: str) -> bool:
     return is_glued and before[-1] < "\u2e80" and not node.text()[0].isspace() and "multip" not in names
 
 
-def join_drop_caps(body: Node) -> None:
-    for node in select(body, _CAPS):
+def join_drop_caps(elements: Elements) -> None:
+    for node in elements.select(_CAPS):
         if node.tag == "img":
             letter = attribute(node, "alt").strip()
         elif (first := node.first_child) is not None and (first.next is None or first.next.next is None):
@@ -104,9 +104,9 @@ def _after(node: Node) -> Iterator[Node]:
         yield reached
 
 
-def keep_line_breaks(body: Node) -> None:
+def keep_line_breaks(elements: Elements) -> None:
     """Where a style keeps the line breaks of the source, they become <br>."""
-    for node in select(body, "[style*=white-space i], [class*=whitespace-]"):
+    for node in elements.select("[style*=white-space], [class*=whitespace-]"):
         if _KEEPS_BREAKS.search(f"{attribute(node, 'style')} {attribute(node, 'class')}") and node.tag != "pre":
             _break_lines(node)
 

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from webtext.curate.extract.markup.nodes import SHADOW_ROOT, Node, attribute
+from webtext.curate.extract.markup.nodes import Node, attribute
 
 
-def compose_shadow_roots(body: Node) -> None:
+def compose_shadow_roots(roots: list[Node]) -> None:
     """A host shows its shadow root in place of its children, and those only through slots. Inner hosts go first."""
-    for root in reversed(body.css(SHADOW_ROOT)):
+    for root in reversed(roots):
         if (host := root.parent) is None:
             continue
         root.strip_tags(["style", "script", "svg"])

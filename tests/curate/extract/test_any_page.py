@@ -12,12 +12,11 @@ from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
 import webtext
-from tests.support.pages import ATTRIBUTES, ENGINES, TAGS, article
+from tests.support.pages import ATTRIBUTES, ENGINES, TAGS, article, parsed
 from tests.support.texts import prose
 from webtext.curate.document import Document
 from webtext.curate.extract.engines import blocks
 from webtext.curate.extract.layout import lay_out
-from webtext.curate.extract.markup.page import Page
 from webtext.curate.extract.page import extract_page
 from webtext.curate.extract.selector import model
 from webtext.curate.settings import Writing
@@ -61,7 +60,7 @@ def test_every_word_comes_from_the_page_once(engine, pieces):
 def test_blocks_are_never_glued_and_none_is_lost(borders):
     markup = "".join(f"{border}w{number}x" for number, border in enumerate(borders))
     body = LexborHTMLParser(markup).body
-    outline = Page(LexborHTMLParser(markup)).outline
+    outline = parsed(markup).outline
     for block in outline.blocks:
         block.kept = True
     words = re.findall(r"\w+", lay_out(outline.blocks))
@@ -89,7 +88,7 @@ def test_trafilatura_gives_a_second_opinion_where_ours_finds_too_little():
         def score(self, features):
             return model.Scores(np.zeros(features.count), is_forum=False)
 
-    kept = [block.text for block in blocks.choose(Page(LexborHTMLParser(article(""))), Blind()) if block.kept]
+    kept = [block.text for block in blocks.choose(parsed(article("")), Blind()) if block.kept]
     assert kept[-2:] == [prose(1, 80), prose(2, 80)]
 
 

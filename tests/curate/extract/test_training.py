@@ -1,9 +1,8 @@
 import catboost
 import numpy as np
-from selectolax.lexbor import LexborHTMLParser
 
+from tests.support.pages import parsed
 from tests.support.texts import prose
-from webtext.curate.extract.markup.page import Page
 from webtext.curate.extract.selector import model, recombining, training
 from webtext.curate.extract.selector.features import Features
 from webtext.curate.extract.selector.labels import label_blocks
@@ -25,7 +24,7 @@ def test_a_recombined_page_is_the_page_that_its_markup_would_give():
     def labelled(paragraphs, after=""):
         text = "".join(f"<p>{one}</p>" for one in paragraphs)
         markup = f"<nav>Home</nav><main><article><h1>Weirs</h1>{text}</article>{after}</main><footer><p>Us</p></footer>"
-        page = Page(LexborHTMLParser(markup))
+        page = parsed(markup)
         return recombining.LabelledPage(page, np.array([one.text in paragraphs for one in page.outline.blocks]) * 1.0)
 
     paragraphs = [prose(n, 20) for n in range(5)]
@@ -39,7 +38,7 @@ def test_a_recombined_page_is_the_page_that_its_markup_would_give():
 
 def test_a_teaser_is_put_into_an_article_as_one_of_its_paragraphs():
     def labelled(markup):
-        page = Page(LexborHTMLParser(f"<article><h1>Weirs</h1>{markup}</article><footer>Us</footer>"))
+        page = parsed(f"<article><h1>Weirs</h1>{markup}</article><footer>Us</footer>")
         return recombining.LabelledPage(page, np.array([one.text == prose(1, 30) for one in page.outline.blocks]) * 1.0)
 
     paragraph = f"<p class=text>{prose(1, 30)}</p>"
@@ -82,7 +81,7 @@ def example(number):
     markup = "".join(
         f'<p class="{"wheat" if own else "chaff"}">{prose(number + n, 20)}' for n, own in enumerate(wanted)
     )
-    features = Features(Page(LexborHTMLParser(markup)))
+    features = Features(parsed(markup))
     return training.Example(features, wanted * 1.0, np.ones(12), f"site{number}", ("forum", "article")[number % 2])
 
 

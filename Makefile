@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 C_TYPES := $(shell find curate -name '*.pxd')
 CORE := setup.py $(C_TYPES) $(C_TYPES:.pxd=.py)
 COMPILED := curate/_binaries/.built
-CORE_TESTS := tests/curate/extract tests/curate/test_dedup.py tests/curate/test_repair.py
+CORE_TESTS := tests/curate/extract tests/curate/test_dedup.py tests/curate/test_languages.py tests/curate/test_repair.py
 .PHONY: dataset pretrain test test-slow test-clusters lint install
 .NOTPARALLEL:
 

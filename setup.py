@@ -18,6 +18,8 @@ DIRECTIVES = "language_level=3,annotation_typing=False,auto_pickle=False"
 FLAGS = ["-g0", "-fno-fast-math", "-ffp-contract=off"]
 if "-O" not in os.environ.get("CFLAGS", ""):
     FLAGS += ["-O2", "-ftree-vectorize"]
+# A function with this attribute is compiled twice, and the processor's own version is chosen when it is loaded.
+VECTORIZED = '__attribute__((target_clones("avx2", "default")))'
 
 
 class Module(Extension):
@@ -44,15 +46,22 @@ class BuildCore(build_ext):
                 file.unlink()
 
     def build_extensions(self) -> None:
+        if not self._compiles("#include <Python.h>"):
+            self.warn("There is no C compiler, or no Python.h. webtext works without them, but more slowly.")
+            return
+        has_clones = self._compiles(f"{VECTORIZED} void f(void) {{}}")
+        self.compiler.define_macro("VECTORIZED", VECTORIZED if has_clones else "")
+        super().build_extensions()
+
+    def _compiles(self, code: str) -> bool:
         probe = Path(self.build_temp, "probe.c")
         probe.parent.mkdir(parents=True, exist_ok=True)
-        probe.write_text("#include <Python.h>\n")
+        probe.write_text(f"{code}\n")
         try:
             self.compiler.compile([str(probe)], self.build_temp)
         except CompileError:
-            self.warn("There is no C compiler, or no Python.h. webtext works without them, but more slowly.")
-        else:
-            super().build_extensions()
+            return False
+        return True
 
     def build_extension(self, extension: Module) -> None:
         if Path(self.get_ext_fullpath(extension.name)).exists() and not self.force:

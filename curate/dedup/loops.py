@@ -42,8 +42,7 @@ def min_hash(hashes: NDArray[np.uint32], permutations: NDArray[np.uint32]) -> ND
     for at in range(len(hashes)):
         mixed[at] = _mix_32(hashes[at])
     signature = np.empty(permutations.shape[1], np.uint32)
-    for number in range(len(signature)):
-        signature[number] = _least(mixed, permutations[0, number], permutations[1, number])
+    _find_least(mixed, permutations, signature)
     return np.asarray(signature)
 
 
@@ -55,8 +54,9 @@ def _mix_32(value: int) -> int:
     return value ^ value >> 16
 
 
-def _least(hashes: NDArray[np.uint32], factor: int, offset: int) -> int:
-    least = 0xFFFFFFFF
-    for at in range(len(hashes)):
-        least = min(least, hashes[at] * factor + offset)
-    return least
+def _find_least(hashes: NDArray[np.uint32], permutations: NDArray[np.uint32], signature: NDArray[np.uint32]) -> None:
+    for number in range(permutations.shape[1]):
+        factor, offset, least = permutations[0, number], permutations[1, number], 0xFFFFFFFF
+        for at in range(hashes.shape[0]):
+            least = min(least, hashes[at] * factor + offset)
+        signature[number] = least

@@ -7,7 +7,6 @@ import string
 import numpy as np
 from numpy.typing import NDArray
 
-from webtext.core.arrays import distinct
 from webtext.curate.document import UNDETERMINED
 from webtext.curate.languages import langdetect_profiles
 from webtext.curate.languages.ngrams import FIRST_SCRIPT, Numbers, hash_n_grams, spelt
@@ -15,6 +14,7 @@ from webtext.curate.languages.profiles import (
     HAN,
     STEPS_PER_NAT,
     Profiles,
+    distinct_rows,
     load_alphabet,
     load_english_words,
     load_profiles,
@@ -51,7 +51,8 @@ def detect_language(text: str) -> str:
     script, words = list(load_scripts())[number - FIRST_SCRIPT], alphabet.words(characters, number)
     profiles = load_profiles(script)
     short, long = (rows_of(hashes, len(profiles.weights)) for hashes in hash_n_grams(words))
-    seen = distinct(np.concatenate([short, long]))  # a word that a page repeats is no new evidence
+    # A word that a page repeats is no new evidence.
+    seen = distinct_rows(np.concatenate([short, long]), len(profiles.weights))
     scores = profiles.scores(seen) + _head_starts(script)
     best = _best(profiles, scores, seen, text)
     # Profiles only rank the languages that they know, so without a check Latin would be Italian.

@@ -11,12 +11,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from webtext.core.arrays import distinct
+from webtext.curate.compiled import unless_compiled
+from webtext.curate.languages import loops
+from webtext.curate.languages.loops import Array
 from webtext.curate.languages.ngrams import Alphabet, Numbers
 
 FILE = Path(__file__).with_name("profiles.npz")
 STEPS_PER_NAT = 3
 HEAVIEST = 31  # so that eight weights add up within a byte
 HAN = "Hani"  # with kana
+_VECTOR_BYTES = 16  # rows that are padded to whole vectors are added twice as fast
 
 
 @dataclass(frozen=True)
@@ -28,10 +33,22 @@ class Profiles:
     usual: NDArray[np.float64]  # [language]: the mean weight of the telling n-grams in new text of that language
 
     def scores(self, rows: Numbers) -> NDArray[np.int64]:
-        """Return the sum of these rows. Bytes are added much faster than they are widened."""
-        weights, odd = self.weights.take(rows, axis=0), len(rows) % 8
-        eights = weights[odd:].reshape(8, -1, len(self.codes)).sum(axis=0, dtype=np.uint8)
-        return np.asarray(np.concatenate([weights[:odd], eights]).sum(axis=0, dtype=np.int32), np.int64)
+        """Return the sum of these rows."""
+        return _sum_rows(self.weights, rows)[: len(self.codes)]
+
+
+@unless_compiled(loops.sum_rows)
+def _sum_rows(weights: Array, rows: Array) -> Array:
+    """Bytes are added much faster than they are widened."""
+    taken, odd = weights.take(rows, axis=0), len(rows) % 8
+    eights = taken[odd:].reshape(8, -1, weights.shape[1]).sum(axis=0, dtype=np.uint8)
+    return np.asarray(np.concatenate([taken[:odd], eights]).sum(axis=0, dtype=np.int32), np.int64)
+
+
+@unless_compiled(loops.distinct_rows)
+def distinct_rows(rows: Array, most: int) -> Array:
+    """Return each once, in no particular order. All are below `most`."""
+    return distinct(rows)
 
 
 def rows_of(hashes: Numbers, rows: int) -> Numbers:
@@ -64,7 +81,9 @@ def usual_script(language: str) -> str | None:
 
 @functools.cache
 def load_profiles(script: str) -> Profiles:
-    return Profiles(load_scripts()[script], _array(f"{script}.weights"), _array(f"{script}.usual"))
+    codes = load_scripts()[script]
+    weights = np.pad(_array(f"{script}.weights"), ((0, 0), (0, -len(codes) % _VECTOR_BYTES)))
+    return Profiles(codes, weights, _array(f"{script}.usual"))
 
 
 @functools.cache

@@ -96,7 +96,7 @@ def test_the_fast_sum_is_the_plain_one():
     assert latin.weights.max() <= profiles.HEAVIEST
     heaviest = np.full(21, latin.weights[:, 0].argmax(), np.uint32)
     for rows in (heaviest, heaviest[:3], np.arange(1003, dtype=np.uint32)):
-        assert latin.scores(rows).tolist() == latin.weights[rows].astype(int).sum(axis=0).tolist()
+        assert latin.scores(rows).tolist() == latin.weights[rows, : len(latin.codes)].astype(int).sum(axis=0).tolist()
 
 
 def test_n_grams_stay_inside_their_words():

@@ -1,6 +1,8 @@
 """The `webtext` command: parses the call, runs a subcommand and turns failures into messages."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -33,6 +35,8 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, given as on the command line, and return its exit status."""
+    if argv is None:  # we are the program. At its end, Python would search all of Beam or torch for garbage
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a URL can hold what the terminal's encoding lacks
     try:

@@ -27,7 +27,7 @@ Value = TypeVar("Value")
 _BLOCK_BYTES = 64_000
 _MAX_BLOCKS = 256
 _READ_BYTES = 8_000_000  # neighbouring blocks are fetched together, up to this size
-_WRITE = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+_MOST_COLUMNS_FOR_ZSTD = 12  # it sets itself up for each column of each block, which makes it slow on a wide table
 # A footer is one of these for each block, then their number.
 _BLOCK = np.dtype([("first", "<i8"), ("last", "<i8"), ("start", "<i8"), ("end", "<i8"), ("sha256", "V32")])
 _COUNT = struct.Struct("<I")
@@ -94,10 +94,12 @@ class Blobs:
         schema = table.schema.append(pa.field(SORT_KEY, pa.int64()))
         count = min(table.nbytes // _BLOCK_BYTES + 1, _MAX_BLOCKS) if sort_keys[-1] else 1
         rows, blocks = -(-len(table) // count), []
+        codec = "zstd" if len(schema) <= _MOST_COLUMNS_FOR_ZSTD else "lz4"
+        options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
         with self.drafts.draft() as draft:
             for start in range(0, len(table), rows):
                 part = sort_keys[start : start + rows]
-                with pa.ipc.new_stream(sink := pa.BufferOutputStream(), schema, options=_WRITE) as writer:
+                with pa.ipc.new_stream(sink := pa.BufferOutputStream(), schema, options=options) as writer:
                     writer.write(pa.table([*table.take(order[start : start + rows]).columns, part], schema=schema))
                 data, offset = sink.getvalue(), draft.tell()
                 blocks.append((part[0], part[-1], offset, offset + draft.write(data), hashlib.sha256(data).digest()))

@@ -26,6 +26,7 @@ Answer = TypeVar("Answer")
 _VARIABLES = {
     "OPENBLAS_NUM_THREADS": "1",
     "MALLOC_TOP_PAD_": str(16 << 20),  # glibc would hand each document's memory back, and fault it in again
+    "ARROW_DEFAULT_MEMORY_POOL": "system",  # Arrow's own clears whole huge pages anew for each unit
     "TOKENIZERS_PARALLELISM": "false",
 }
 _SECONDS_TO_END = 5  # after its pipe is closed, which a fork of the user's program may hold open

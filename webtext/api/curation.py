@@ -161,5 +161,8 @@ def importing_beam() -> Iterator[None]:
         yield
     finally:
         logging.root.removeHandler(silence)
+        if not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()  # all is in the oldest generation now, which is seldom searched
         if was_collecting:
             gc.enable()

@@ -7,13 +7,13 @@ import io
 import lzma
 import re
 import sys
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Protocol, TextIO
 
 import ftfy.bad_codecs  # noqa: F401  (registers the sloppy-* codecs)
+from zlib_ng import zlib_ng
 
 from webtext.core.decoding import encoding_of
 from webtext.curate.settings import InputSettings
@@ -52,13 +52,13 @@ class _Decompressor(Protocol):
 
 
 class _Gzip:
-    """zlib behind the interface that the other decompressors share.
+    """zlib-ng behind the interface that the other decompressors share.
 
-    isal is faster, but misreads a header with several optional fields if that is cut between two blocks.
+    isal would misread a header with several optional fields if that is cut between two blocks.
     """
 
     def __init__(self) -> None:
-        self._zlib = zlib.decompressobj(wbits=31)
+        self._zlib = zlib_ng.decompressobj(wbits=31)
         self.eof, self.needs_input, self.unused_data = False, True, b""
 
     def decompress(self, data: bytes, max_length: int) -> bytes:
@@ -153,7 +153,7 @@ def _decompress(
                 frames.append((made, offset - len(data)))
             try:
                 block = frame.decompress(data, _BLOCK_BYTES)
-            except (zlib.error, lzma.LZMAError, zstd.ZstdError, OSError) as error:
+            except (zlib_ng.error, lzma.LZMAError, zstd.ZstdError, OSError) as error:
                 raise Damaged(f"its {name} data is corrupt before byte {offset:,} ({error})") from error
             data, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
             made += len(block)

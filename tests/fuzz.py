@@ -33,6 +33,7 @@ with atheris.instrument_imports(include=["webtext", "csv"]):
     from webtext.curate.extract.page import extract_page
     from webtext.curate.fetch.client import Reply
     from webtext.curate.fetch.replies import redirect_target
+    from webtext.curate.languages.detection import detect_language
     from webtext.curate.links.urls import MalformedUrl, parse_url
     from webtext.curate.sources.streams import Damaged, Unreadable, window_bytes, zstd
     from webtext.curate.text.repair import repair
@@ -69,7 +70,8 @@ def pages(data):
 
 
 def texts(data):
-    signature(shingles(repair(data.decode(errors="replace"))))
+    signature(shingles(text := repair(data.decode(errors="replace"))))
+    detect_language(text)
 
 
 def shards(data):

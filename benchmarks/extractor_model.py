@@ -10,6 +10,7 @@ from unittest import mock
 
 import numpy as np
 
+from benchmarks import clutter
 from benchmarks.extraction import extracted, print_scores
 from benchmarks.page_sets import Labelled, Score, read_labelled
 from webtext.curate.extract import charset
@@ -45,6 +46,7 @@ _CUT_OFF_WEIGHT, _LONGEST_AFTERWORD = 0.1, 1500  # characters
 _NEW_ARTICLES, _NEW_MENUS, _NEW_PAGE_WEIGHT = 800, 80, 0.5
 _SHORTENED, _PLAIN, _UNNAMED = 0.7, 0.35, 0.25  # shares of the new articles
 _MOST_TEASERS, _AMID = 2, 0.6  # lines put into one of them, and the share of those that stood amid a text
+_WITH_APPEAL, _AT_THE_END = 0.6, 0.5  # shares of the new articles, and of their appeals
 _PART_SHARES = {"comments": 0.25, "thread": 0.17, "article": 0.08, "other": 0.5}  # of what is put below them
 
 Known = tuple[Labelled, LabelledPage]
@@ -96,7 +98,8 @@ def example(labelled: Labelled, known: LabelledPage, weight: float) -> Example:
     weights *= min(_HEAVIEST_PAGE / weights.sum(), 1) * weight
     if labelled.page_type == "forum":  # a lost post costs more than a stray signature
         weights, labels = weights * (1 + labels / 2), 1.5 * labels / (1 + labels / 2)
-    return Example(features, labels, weights, labelled.site, kind_of(labelled))
+    marks = clutter.marks_of(known, was_read=labelled.page_set != "legacy")
+    return Example(features, labels, weights, marks, labelled.site, kind_of(labelled))
 
 
 def recombined(pages: Sequence[Known], random: np.random.Generator) -> Iterator[Known]:
@@ -104,10 +107,10 @@ def recombined(pages: Sequence[Known], random: np.random.Generator) -> Iterator[
     pages = [(labelled, known) for labelled, known in pages if is_whole(labelled, known) and known.labels.max() > 0.5]
     articles = [one for one in pages if kind_of(one[0]) in ("news", "article")]
     threads = [one for one in pages if kind_of(one[0]) == "forum"]
-    parts, lines = _parts(articles, threads), _lines(articles)
+    parts, lines, appeals = _parts(articles, threads), _lines(articles), _appeals(articles)
 
     def above(kind: str, labelled: Labelled, known: LabelledPage, steps_up: int) -> Known:
-        if choice := parts[kind, _folds(labelled)]:
+        if choice := parts[kind, _folds(labelled.site)]:
             part = choice[random.integers(len(choice))]
             if random.random() < _UNNAMED:
                 known = with_part(known, part.unnamed(), steps_up)
@@ -124,8 +127,10 @@ def recombined(pages: Sequence[Known], random: np.random.Generator) -> Iterator[
         known = shortened(known, int(random.integers(150, 1500))) if random.random() < _SHORTENED else known
         known = plain(known) if random.random() < _PLAIN else known
         for _ in range(random.integers(_MOST_TEASERS + 1)):
-            if choice := lines[random.random() < _AMID, _folds(labelled)]:
+            if choice := lines[random.random() < _AMID, _folds(labelled.site)]:
                 known = with_line(known, choice[random.integers(len(choice))], random)
+        if random.random() < _WITH_APPEAL and (choice := appeals[_folds(labelled.site)]):
+            known = with_line(known, choice[random.integers(len(choice))], random, random.random() < _AT_THE_END)
         kind = str(random.choice([*_PART_SHARES], p=[*_PART_SHARES.values()]))
         yield above(kind, labelled, known, int(random.integers(3)) + (kind == "article"))
     for number in random.choice(len(pages), _NEW_MENUS):
@@ -135,20 +140,20 @@ def recombined(pages: Sequence[Known], random: np.random.Generator) -> Iterator[
             yield labelled, only(known, is_menu & (is_menu.cumsum() <= random.integers(1, 4)))
 
 
-def _folds(labelled: Labelled) -> tuple[int, int]:
-    return fold_of(labelled.site, FOLDS), fold_of(labelled.site, Recipe().folds, INNER)
+def _folds(site: str) -> tuple[int, int]:
+    return fold_of(site, FOLDS), fold_of(site, Recipe().folds, INNER)
 
 
 def _parts(articles: Sequence[Known], threads: Sequence[Known]) -> dict[tuple[str, tuple[int, int]], list[Part]]:
     """Sort parts of pages by their kind, and by their site's folds, so that none carries a site into another fold."""
     parts = defaultdict[tuple[str, tuple[int, int]], list[Part]](list)
     for labelled, known in articles:
-        parts["article", _folds(labelled)] += main_part(known, with_headline=True)
+        parts["article", _folds(labelled.site)] += main_part(known, with_headline=True)
         for part in side_parts(known):
             has_comments = sum("comment" in box.name.lower() for box in part.boxes()) > 3
-            parts["comments" if has_comments else "other", _folds(labelled)].append(part)
+            parts["comments" if has_comments else "other", _folds(labelled.site)].append(part)
     for labelled, known in threads:
-        parts["thread", _folds(labelled)] += main_part(known, with_headline=False)
+        parts["thread", _folds(labelled.site)] += main_part(known, with_headline=False)
     return parts
 
 
@@ -157,7 +162,15 @@ def _lines(articles: Sequence[Known]) -> dict[tuple[bool, tuple[int, int]], list
     lines = defaultdict[tuple[bool, tuple[int, int]], list[Line]](list)
     for labelled, known in articles:
         for at, is_amid in teasers(known):
-            lines[is_amid, _folds(labelled)].append(Line.of(known.page.outline, at))
+            lines[is_amid, _folds(labelled.site)].append(Line.of(known.page.outline, at))
+    return lines
+
+
+def _appeals(articles: Sequence[Known]) -> dict[tuple[int, int], list[Line]]:
+    """Sort the paragraphs of clutter, real and written, by their site's folds."""
+    lines = defaultdict[tuple[int, int], list[Line]](list)
+    for site, known in [*((labelled.site, known) for labelled, known in articles), *clutter.written()]:
+        lines[_folds(site)] += clutter.lines_of(known)
     return lines
 
 
@@ -170,7 +183,10 @@ def examples(pages: Sequence[Known]) -> Iterator[Example]:
 
 
 def fold_models(known: Sequence[Example], recipe: Recipe) -> list[model.Model]:
-    return [fit([one for one in known if fold_of(one.site, FOLDS) != fold], recipe) for fold in range(FOLDS)]
+    def without(fold: int, examples: Sequence[Example]) -> list[Example]:
+        return [one for one in examples if fold_of(one.site, FOLDS) != fold]
+
+    return [fit(without(fold, known), recipe, without(fold, clutter.written_examples())) for fold in range(FOLDS)]
 
 
 def report_folds(pages: Sequence[Labelled], models: Sequence[model.Model]) -> None:
@@ -192,7 +208,7 @@ def main() -> None:
     if by_folds:
         report_folds(pages, fold_models(known, Recipe()))
     else:
-        fit(known, Recipe()).save(model.FILE)
+        fit(known, Recipe(), clutter.written_examples()).save(model.FILE)
         print(f"Wrote {model.FILE}: {model.FILE.stat().st_size:,} bytes, from {len(known):,} pages.")
 
 

@@ -14,6 +14,7 @@ from webtext.curate.extract.selector.regions import Array
 
 _LEAST_SCORE, _SURE_SCORE = 0.12, 0.6
 _LEAST_IN_A_LIST, _LEAST_IN_A_GAP, _SHORT = 0.2, 0.3, 40
+_LIKELY_CLUTTER, _SURE_CLUTTER, _A_LINE = 0.35, 0.7, 80  # chances, and characters
 _COMMENT_SHARE = 0.25  # of its score that a comment keeps
 _NEAR, _NEAR_CODE = 3, 12  # blocks; tabs and buttons stand around code
 _TOO_LITTLE, _MUCH = 150, 500  # characters
@@ -27,6 +28,8 @@ def choose(page: Page, model: models.Model | None = None) -> list[Block]:
     if not scores.is_forum:  # on a plain page, the model cannot be sure that these are no replies
         chances = np.where(features.is_under_an_article, chances * _COMMENT_SHARE, chances)
     kept = best_choice(chances, features.size)
+    is_clutter = _clutter(page, scores.clutter, features)
+    chances, kept = chances * ~is_clutter, kept & ~is_clutter
     for block, score, is_kept in zip(outline.blocks, chances.tolist(), kept.tolist(), strict=True):
         block.score, block.kept = score, is_kept
     _keep_structure(page)
@@ -36,6 +39,15 @@ def choose(page: Page, model: models.Model | None = None) -> list[Block]:
         fallback = with_trafilatura(page)
         return fallback if _length(fallback) >= 2 * _TOO_LITTLE else ours
     return outline.blocks
+
+
+def _clutter(page: Page, chances: Array, features: Features) -> Array:
+    """To lose a paragraph, or the heading of one, costs more than to lose a line. So those must be surer to go."""
+    is_clutter = chances > np.where(features.size < _A_LINE, _LIKELY_CLUTTER, _SURE_CLUTTER)
+    is_clutter[:-1] &= ~features.is_heading[:-1] | is_clutter[1:] | (chances[:-1] > _SURE_CLUTTER)
+    if page.headline is not None:
+        is_clutter[page.headline] = False
+    return np.asarray(is_clutter)
 
 
 def _length(blocks: list[Block]) -> int:

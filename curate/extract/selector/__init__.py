@@ -6,5 +6,6 @@
 3. A second set of trees also sees the scores that the first gave to the blocks nearby.
 4. A network of two hidden layers takes the same figures as the first trees.
 
-A block's score is a weighted mean of the network and both sets of trees.
+A block's score is a weighted mean of the network and both sets of trees. A third set of trees gives the chance that it
+is clutter, such as an appeal or a button, chiefly from a linear model of all its words.
 """

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from webtext.core.arrays import distinct
 from webtext.curate.extract.block import Shape
 from webtext.curate.extract.markup.outline import Outline
 from webtext.curate.extract.markup.page import Page
@@ -54,6 +55,7 @@ class Evidence(NamedTuple):
     leads: Array
     words: Array
     asides: Array
+    appeals: Array
     page_types: Array
 
 
@@ -81,10 +83,13 @@ class Features:
         characters = Characters([block.text for block in blocks] + [page.title, page.description])
         kinds, words = characters.counts()[:, :count], characters.words()
         ends = words.texts.searchsorted(np.arange(count + 3))
-        self._topics = Words(words.buckets[: ends[count]] % _TOPIC_BUCKETS, words.texts[: ends[count]])
+        in_blocks = Words(words.buckets[: ends[count]], words.texts[: ends[count]])
+        self._topics = Words(in_blocks.buckets & (_TOPIC_BUCKETS - 1), in_blocks.texts)  # quicker than a remainder
         self._word_counts = np.maximum(np.diff(ends[: count + 1]), 1)
-        is_opening = np.arange(ends[count]) - ends[self._topics.texts] < _OPENING_WORDS
-        self.words = Words(words.buckets[: ends[count]][is_opening], self._topics.texts[is_opening]).with_pairs()
+        self.all_words, self.all_words_scale = in_blocks.with_pairs(), 1 / np.sqrt(self._word_counts)
+        is_opening = np.arange(ends[count]) - ends.take(in_blocks.texts) < _OPENING_WORDS
+        is_opening = np.concatenate([is_opening, is_opening])  # the pairs follow the words
+        self.words = Words(self.all_words.buckets[is_opening], self.all_words.texts[is_opening])
         self.word_scale = 1 / np.sqrt(np.minimum(self._word_counts, _OPENING_WORDS))
 
         box, linked, bold, italic, links, pictures, controls, rules = makeup_columns(outline)
@@ -93,7 +98,7 @@ class Features:
         link_share = np.minimum(linked / length, 1)
         self.plain = plain = size * (1 - link_share)
         self._prose = prose = np.where(plain >= _PROSE, plain, 0)
-        is_heading = shape == Shape.HEADING
+        self.is_heading = is_heading = shape == Shape.HEADING
         self.regions = regions = Regions(outline, box, is_heading)
         self._read_names(outline)
 
@@ -208,18 +213,19 @@ class Features:
     def _mean_over_words(self, values: Array) -> Array:
         return np.bincount(self._topics.texts, values, self.count) / self._word_counts
 
-    def evidence(self, names: Array, words: Array, asides: Array, page_types: Array) -> Evidence:
-        """Apply the weights of the linear models: [reach or lead, bucket], [bucket] twice, and [type, bucket]."""
+    def evidence(self, names: Array, words: Array, asides: Array, appeals: Array, page_types: Array) -> Evidence:
+        """Apply the weights of the linear models: [reach or lead, bucket], [bucket] thrice, and [type, bucket]."""
         found, boxes = self.names, len(self.reach)
         by_name = np.array([np.bincount(found.texts, row, self.name_count) for row in names[:, found.buckets]])
         scaled = by_name * self.name_scale
-        distinct = np.unique(found.buckets)
+        buckets = distinct(found.buckets.astype(np.int32))
         return Evidence(
             scaled[self.reach, self.name_numbers[:boxes]],
             scaled[REACHES, self.name_numbers[boxes:]],
-            np.bincount(self.words.texts, words[self.words.buckets], self.count) * self.word_scale,
-            np.bincount(self.words.texts, asides[self.words.buckets], self.count) * self.word_scale,
-            page_types[:, distinct].sum(axis=1, dtype=np.int64) / np.sqrt(len(distinct)),
+            np.bincount(self.words.texts, words.take(self.words.buckets), self.count) * self.word_scale,
+            np.bincount(self.words.texts, asides.take(self.words.buckets), self.count) * self.word_scale,
+            np.bincount(self.all_words.texts, appeals.take(self.all_words.buckets), self.count) * self.all_words_scale,
+            page_types[:, buckets].sum(axis=1, dtype=np.int64) / np.sqrt(len(buckets)),
         )
 
     def first_pass(self, evidence: Evidence) -> Array:
@@ -229,10 +235,11 @@ class Features:
         chain = by_element[np.concatenate([[regions.own], regions.ancestors])]
         markup_in, words_in = regions.sums(np.array([markup, evidence.words]) * self.size) / self._size_in
         page_markup = (markup * self._prose).cumsum()[-1] / (self._prose.cumsum()[-1] + 1)
+        beside = np.array([self._index, regions.heading, self._index - 1, self._index + 1])
         scores = [
             *(markup, near, markup - page_markup, evidence.leads, chain[0], chain[1], chain.min(0), chain.max(0)),
             *(evidence.words, evidence.words[regions.heading], evidence.words[regions.starts[regions.ancestors[1]]]),
-            *(evidence.asides, evidence.asides[regions.heading], *(np.roll(evidence.asides, step) for step in (1, -1))),
+            *(*evidence.asides.take(beside, mode="wrap"), *evidence.appeals.take(beside, mode="wrap")),
             *(np.full(self.count, value) for value in evidence.page_types),
         ]
         return np.concatenate([*self._fixed, np.array(scores), markup_in[:4], words_in], dtype=np.float32)

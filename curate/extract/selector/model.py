@@ -25,7 +25,11 @@ PAGE_TYPES = {
 }
 FORUM = list(PAGE_TYPES).index("forum")
 # Alone, the second pass is too sure of itself where the first was wrong.
-_NETWORK_SHARE, _FIRST_SHARE, _SECOND_SHARE = 0.35, 0.2, 0.45
+_NETWORK_SHARE, _FIRST_SHARE, _SECOND_SHARE = 0.4, 0.1, 0.5
+# The trees have one border for all high scores of a block's words, so what lies above this is added to their log-odds.
+_PLAIN_APPEAL, _APPEAL_SHARE = 5, 0.7
+WEIGHT_UNIT = 256  # a linear weight of this size adds 1 to the log-odds
+_TREES = ("first", "second", "clutter")
 
 
 class Linear(NamedTuple):
@@ -34,12 +38,14 @@ class Linear(NamedTuple):
     names: Array  # [reach or lead, bucket]
     words: Array
     asides: Array  # of words too, learnt only amid the main text: they tell it from captions, credits and appeals
+    appeals: Array  # of all words of a block, learnt from the blocks that are marked as clutter
     page_types: Array  # [type, bucket]
 
 
 class Scores(NamedTuple):
     blocks: Array  # from 0 to 1
     is_forum: bool
+    clutter: Array  # the chance that a block is an appeal, a button or a link to another page, even amid the text
 
 
 class Model(NamedTuple):
@@ -48,14 +54,18 @@ class Model(NamedTuple):
     network: Network
     first: Trees
     second: Trees  # also sees the scores that the first gave
+    clutter: Trees  # sees what the second does
 
     def score(self, features: Features) -> Scores:
         evidence = features.evidence(*self.linear)
         figures = features.first_pass(evidence)
         first = squash(self.first.margins(figures))
-        second = squash(self.second.margins(np.concatenate([figures, features.next_pass(first)])))
+        more = np.concatenate([figures, features.next_pass(first)])
+        second = squash(self.second.margins(more))
         mean = _NETWORK_SHARE * squash(self.network.margins(figures)) + _FIRST_SHARE * first + _SECOND_SHARE * second
-        return Scores(mean, bool(evidence.page_types[FORUM] > self.forum_border))
+        excess = np.maximum(evidence.appeals / WEIGHT_UNIT - _PLAIN_APPEAL, 0)
+        clutter = squash(self.clutter.margins(more) + _APPEAL_SHARE * excess)
+        return Scores(mean, bool(evidence.page_types[FORUM] > self.forum_border), clutter)
 
     def save(self, file: Path) -> None:
         """Most buckets have no weight, so only the others are stored."""
@@ -64,7 +74,7 @@ class Model(NamedTuple):
             used = np.flatnonzero(np.atleast_2d(weights).any(axis=0))
             arrays |= {f"{name}.buckets": used.astype(np.int32), f"{name}.weights": weights[..., used]}
         arrays |= {"network.means": self.network.means, "network.scales": self.network.scales}
-        parts: dict[str, Trees | Layer] = {"first": self.first, "second": self.second}
+        parts: dict[str, Trees | Layer] = {part: getattr(self, part) for part in _TREES}
         parts |= {f"layer{number}": layer for number, layer in enumerate(self.network.layers)}
         for part, named in parts.items():
             arrays |= {f"{part}.{name}": values for name, values in named._asdict().items()}
@@ -83,5 +93,5 @@ def load(file: Path = FILE) -> Model:
         numbered = sorted({name.partition(".")[0] for name in arrays if name.startswith("layer")})
         layers = tuple(Layer(*(arrays[f"{part}.{name}"] for name in Layer._fields)) for part in numbered)
         network = Network(arrays["network.means"], arrays["network.scales"], layers)
-        trees = (Trees(*(arrays[f"{part}.{name}"] for name in Trees._fields)) for part in ("first", "second"))
+        trees = (Trees(*(arrays[f"{part}.{name}"] for name in Trees._fields)) for part in _TREES)
         return Model(Linear(*tables), float(arrays["forum_border"]), network, *trees)

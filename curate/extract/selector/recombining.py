@@ -138,14 +138,14 @@ def with_part(labelled: LabelledPage, part: Part, steps_up: int, name: str = "")
     return _after(labelled, around[max(len(around) - 1 - steps_up, 0)], part, name)
 
 
-def with_line(labelled: LabelledPage, line: Line, random: np.random.Generator) -> LabelledPage:
+def with_line(labelled: LabelledPage, line: Line, random: np.random.Generator, is_last: bool = False) -> LabelledPage:
     """Put an unwanted line after a paragraph of the main text, in an element just like that paragraph's."""
     outline = labelled.page.outline
     prose = np.flatnonzero((labelled.labels > 0.5) & (labelled.lengths() >= _PROSE))
     boxes = (outline.makeup[at].box for at in prose)
     if not (paragraphs := [number for number in boxes if outline.boxes[number].name.startswith("0p ")]):
         return labelled
-    before = int(random.choice(paragraphs))
+    before = paragraphs[-1] if is_last else int(random.choice(paragraphs))
     box = outline.boxes[before]._replace(start=0, end=1)
     return _after(labelled, before, Part(Outline([Block(line.text)], [line.makeup], [line.lead], [box]), 0))
 

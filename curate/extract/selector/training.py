@@ -16,7 +16,7 @@ from scipy import optimize, sparse, special
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from webtext.curate.extract.selector.features import REACHES, Evidence, Features
-from webtext.curate.extract.selector.model import FORUM, PAGE_TYPES, Linear, Model
+from webtext.curate.extract.selector.model import FORUM, PAGE_TYPES, WEIGHT_UNIT, Linear, Model
 from webtext.curate.extract.selector.network_training import fit_network
 from webtext.curate.extract.selector.regions import Array
 from webtext.curate.extract.selector.tokens import BUCKET_BITS
@@ -24,8 +24,11 @@ from webtext.curate.extract.selector.trees import LEAF_UNIT, Trees, squash
 
 INNER = "inner"  # sets the folds of training apart from those of a test
 _BUCKETS = 1 << BUCKET_BITS
-_WEIGHT_UNIT = 256
 _NEAR = 3  # blocks
+_MAY_STAY = 0.2  # a block with a lower score goes anyway, so the trees of clutter need not learn it
+_SAMPLE = 0.4  # the share of the blocks without clutter that those trees see
+_READ_WEIGHT = 4.0  # of a block that was read, for the words of appeals: it is clutter, or much like it
+_FEWEST_APPEALS_SITES = 2  # that use a word; there are few appeals
 _ASIDE_WEIGHTS, _OTHER_ASIDE_WEIGHT = {"news": 4.0, "article": 1.0}, 0.3  # the references of news are the strictest
 
 
@@ -35,22 +38,34 @@ class Recipe(NamedTuple):
     names_penalty: float = 0.1
     words_penalty: float = 0.1
     asides_penalty: float = 0.1
+    appeals_penalty: float = 0.3
     without_words: float = 0.3  # the share of pages on which the trees see no known word, as in another language
     without_names: float = 0.15  # and no known name in the markup, as where a program made them up
     rows: int = 150_000  # blocks that the trees learn from, drawn by their weight
     first_trees: int = 150
     second_trees: int = 300
+    clutter_trees: int = 150
     depth: int = 6
     rate: float = 0.12
     leaf_penalty: float = 30.0
     network_steps: int = 8000
+    softening: float = 0.4  # the share of the trees' score in what the network learns
     seed: int = 0
+
+
+class Marks(NamedTuple):
+    """Which blocks of a page are clutter. References often keep those, so they are marked apart from the labels."""
+
+    is_clutter: Array
+    is_read: Array  # one that was not read is taken for no clutter, if it is a part of the text
+    weights: Array
 
 
 class Example(NamedTuple):
     features: Features
     labels: Array
     weights: Array
+    marks: Marks
     site: str
     page_type: str | None
     is_made: bool = False  # of other pages, so that its words teach the linear models nothing new
@@ -60,14 +75,16 @@ def fold_of(site: str, folds: int, salt: str = "") -> int:
     return zlib.crc32(f"{site}{salt}".encode()) // 16 % folds
 
 
-def fit(examples: Sequence[Example], recipe: Recipe) -> Model:
+def fit(examples: Sequence[Example], recipe: Recipe, written: Sequence[Example] = ()) -> Model:
+    """Of the `written` pages, only the words and marks are used."""
     random = np.random.default_rng(recipe.seed)
     folds = np.array([fold_of(example.site, recipe.folds, INNER) for example in examples])
     is_real = np.array([not example.is_made for example in examples])
     fit_linear = _linear_learner([example for example in examples if not example.is_made], recipe)
+    fit_appeals = _appeals_learner([*(example for example in examples if not example.is_made), *written], recipe)
     figures: list[Array] = [np.empty(0)] * len(examples)
     for fold in range(recipe.folds):
-        linear, _ = fit_linear(folds[is_real] != fold)
+        linear, _ = fit_linear(folds[is_real] != fold, fit_appeals(fold))
         for number in np.flatnonzero(folds == fold).tolist():
             features = examples[number].features
             figures[number] = features.first_pass(_blinded(features.evidence(*linear), recipe, random))
@@ -75,7 +92,6 @@ def fit(examples: Sequence[Example], recipe: Recipe) -> Model:
     sizes = [example.features.count for example in examples]
     labels, weights = (np.concatenate([getattr(one, name) for one in examples]) for name in ("labels", "weights"))
     matrix, block_folds = np.concatenate(figures, axis=1), np.repeat(folds, sizes)
-    network = fit_network(matrix, labels, weights, recipe.network_steps, random)
     chance = np.minimum(recipe.rows * np.sqrt(weights) / np.sqrt(weights).sum(), 1)
     targets = labels, weights / np.maximum(chance, 1e-12)
     drawn, scores = random.random(len(weights)) < chance, np.zeros(len(labels))
@@ -83,10 +99,25 @@ def fit(examples: Sequence[Example], recipe: Recipe) -> Model:
     for fold in range(recipe.folds):
         trees = _fit_trees(matrix, *targets, drawn & (block_folds != fold), recipe.first_trees, recipe)
         scores[block_folds == fold] = squash(trees.margins(matrix[:, block_folds == fold]))
+    # Alone, the labels would teach the network the mistakes of each page's reference.
+    softened = labels + recipe.softening * (scores - labels)
+    network = fit_network(matrix, softened, weights, recipe.network_steps, random)
     by_page = zip(examples, np.split(scores, np.cumsum(sizes)[:-1]), strict=True)
     matrix = np.concatenate([matrix, np.concatenate([one.features.next_pass(own) for one, own in by_page], axis=1)])
     second = _fit_trees(matrix, *targets, random.random(len(weights)) < chance, recipe.second_trees, recipe)
-    return Model(*fit_linear(np.ones(is_real.sum(), bool)), network, first, second)
+    is_clutter, _, marks_weights = map(np.concatenate, zip(*(one.marks for one in examples), strict=True))
+    may_stay = (labels > 0.5) | (scores > _MAY_STAY)
+    clutter = _fit_clutter(matrix, is_clutter, marks_weights * may_stay, recipe, random)
+    return Model(*fit_linear(np.ones(is_real.sum(), bool), fit_appeals(None)), network, first, second, clutter)
+
+
+def _fit_clutter(
+    matrix: Array, is_clutter: Array, weights: Array, recipe: Recipe, random: np.random.Generator
+) -> Trees:
+    """Clutter is rare, so a sample of the other blocks stands for them all."""
+    chance = np.where(is_clutter, 1, _SAMPLE)
+    rows = (weights > 0) & (random.random(len(weights)) < chance)
+    return _fit_trees(matrix, is_clutter * 1.0, weights / chance, rows, recipe.clutter_trees, recipe)
 
 
 def _blinded(evidence: Evidence, recipe: Recipe, random: np.random.Generator) -> Evidence:
@@ -140,7 +171,7 @@ def _integers(values: Array, unit: int) -> Array:
     return np.asarray(np.clip(np.rint(values * unit), -32767, 32767).astype(np.int16))
 
 
-def _linear_learner(examples: Sequence[Example], recipe: Recipe) -> Callable[[Array], tuple[Linear, float]]:
+def _linear_learner(examples: Sequence[Example], recipe: Recipe) -> Callable[[Array, Array], tuple[Linear, float]]:
     """Return a function that fits the linear models to the chosen pages."""
     pages = [example.features for example in examples]
     sizes, labels = [page.count for page in pages], np.concatenate([example.labels for example in examples])
@@ -161,10 +192,10 @@ def _linear_learner(examples: Sequence[Example], recipe: Recipe) -> Callable[[Ar
         operator = aslinearoperator(holders) @ operator if matrix is names else operator
         found, bias = _logistic(operator, *data)  # type: ignore[arg-type]
         table = np.zeros(matrix.shape[1], np.int16)
-        table[common] = _integers(found, _WEIGHT_UNIT)
+        table[common] = _integers(found, WEIGHT_UNIT)
         return table, bias
 
-    def fit_linear(chosen: Array) -> tuple[Linear, float]:
+    def fit_linear(chosen: Array, appeals: Array) -> tuple[Linear, float]:
         own = weights * chosen[block_pages]
         of_names, _ = learn(names, name_pages, chosen, labels, own, recipe.names_penalty)
         of_words, _ = learn(words, block_pages, chosen, labels, own, recipe.words_penalty)
@@ -177,10 +208,32 @@ def _linear_learner(examples: Sequence[Example], recipe: Recipe) -> Callable[[Ar
             ),
             strict=True,
         )
-        forum_border = -biases[FORUM] * _WEIGHT_UNIT
-        return Linear(of_names.reshape(-1, _BUCKETS), of_words, of_asides, np.stack(of_types)), forum_border
+        forum_border = -biases[FORUM] * WEIGHT_UNIT
+        return Linear(of_names.reshape(-1, _BUCKETS), of_words, of_asides, appeals, np.stack(of_types)), forum_border
 
     return fit_linear
+
+
+def _appeals_learner(examples: Sequence[Example], recipe: Recipe) -> Callable[[int | None], Array]:
+    """Return a function that weighs the words of clutter against those of the main text, without one fold."""
+    pages = [example.features for example in examples]
+    sizes, labels = [page.count for page in pages], np.concatenate([example.labels for example in examples])
+    is_clutter, is_read, weights = map(np.concatenate, zip(*(one.marks for one in examples), strict=True))
+    weights = weights * np.where(is_read, _READ_WEIGHT, labels > 0.5)
+    sites = np.repeat(np.unique([example.site for example in examples], return_inverse=True)[1], sizes)
+    folds = np.repeat([fold_of(example.site, recipe.folds, INNER) for example in examples], sizes)
+    words = sparse.vstack([*map(_all_word_rows, pages)], "csr")
+
+    def fit_appeals(without: int | None) -> Array:
+        chosen = (weights > 0) & (folds != without)
+        common = _common_columns(words[chosen], sites[chosen], _FEWEST_APPEALS_SITES)
+        operator = aslinearoperator(words[chosen][:, common])
+        found, _ = _logistic(operator, is_clutter[chosen], weights[chosen], recipe.appeals_penalty)
+        table = np.zeros(_BUCKETS, np.int16)
+        table[common] = _integers(found, WEIGHT_UNIT)
+        return table
+
+    return fit_appeals
 
 
 def _amid_the_text(example: Example) -> Array:
@@ -209,6 +262,11 @@ def _name_rows(page: Features) -> sparse.csr_array:
 
 def _word_rows(page: Features) -> sparse.csr_array:
     return _rows(page.word_scale[page.words.texts], page.words.texts, page.words.buckets, page.count)
+
+
+def _all_word_rows(page: Features) -> sparse.csr_array:
+    found = page.all_words
+    return _rows(page.all_words_scale[found.texts], found.texts, found.buckets, page.count)
 
 
 def _page_row(page: Features) -> sparse.csr_array:

@@ -86,7 +86,7 @@ def test_a_page_of_links_has_no_text():
 def test_trafilatura_gives_a_second_opinion_where_ours_finds_too_little():
     class Blind:
         def score(self, features):
-            return model.Scores(np.zeros(features.count), is_forum=False)
+            return model.Scores(np.zeros(features.count), False, np.zeros(features.count))
 
     kept = [block.text for block in blocks.choose(parsed(article("")), Blind()) if block.kept]
     assert kept[-2:] == [prose(1, 80), prose(2, 80)]

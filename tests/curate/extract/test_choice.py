@@ -66,6 +66,52 @@ def test_a_link_to_another_story_between_the_paragraphs_is_left_out(label):
     assert webtext.extract(page(story)).text.split("\n\n") == [TITLE, *STORY]
 
 
+def story_with(amid="", last=""):
+    story = f"<h1>{TITLE}</h1><p>{STORY[0]}</p>{amid}<p>{STORY[1]}</p><p>{REMARKS[4]}</p>{last}"
+    return webtext.extract(page(f"<article>{story}</article>")).text.split("\n\n")
+
+
+@pytest.mark.parametrize("place", ["amid", "last"])
+@pytest.mark.parametrize(
+    "clutter",
+    [
+        '<p>Never miss the news from the valley: <a href="/letter">sign up for our Friday newsletter</a> today.</p>',
+        '<p>Need a bridge surveyed? <a href="/contact">Contact our engineers today</a> for a free estimate.</p>',
+        '<p><a href="/shop">Shop our boots now</a> and get 10% off your first pair!</p>',
+        "<p>Some links in this report are affiliate links, and we may earn a commission if you buy through them.</p>",
+        '<p><a href="/weirs">Learn more about our weirs</a></p>',
+        '<p><a href="/map">View the map</a></p>',
+    ],
+    ids=["sign up", "contact", "buy", "disclosure", "lone link", "button"],
+)
+def test_an_appeal_or_a_lone_link_in_an_article_is_left_out(clutter, place):
+    assert story_with(**{place: clutter}) == [TITLE, *STORY, REMARKS[4]]
+
+
+def test_the_heading_of_a_closing_appeal_goes_with_it():
+    appeal = '<h2>Ready to go walking?</h2><p><a href="/shop">Shop our boots now</a> and get 10% off!</p>'
+    assert story_with(last=appeal) == [TITLE, *STORY, REMARKS[4]]
+
+
+@pytest.mark.parametrize("place", ["amid", "last"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Anyone who saw the barrier being moved on Sunday night is asked to contact the police.",
+        "More than 300 walkers have signed up to a petition for a ferry, its organiser said today.",
+        "Call the emergency services at once if you see someone in the water.",
+    ],
+)
+def test_a_sentence_that_only_has_the_words_of_an_appeal_stays(line, place):
+    assert line in story_with(**{place: f"<p>{line}</p>"})
+
+
+def test_a_headline_that_sounds_like_an_appeal_stays():
+    headline = "Sign up for our newsletter"
+    markup = f"<title>{headline}</title><article><h1>{headline}</h1><p>{STORY[0]}</p><p>{STORY[1]}</p></article>"
+    assert webtext.extract(markup).text.split("\n\n") == [headline, *STORY]
+
+
 def test_a_thread_keeps_its_replies():
     text = webtext.extract(page(f'<h1>{TITLE}</h1><div class="thread">{posts("post")}</div>')).text
     assert all(remark in text for remark in REMARKS)

@@ -1,6 +1,7 @@
 import catboost
 import numpy as np
 
+from benchmarks import clutter
 from tests.support.pages import parsed
 from tests.support.texts import prose
 from webtext.curate.extract.selector import model, recombining, training
@@ -76,19 +77,30 @@ def test_our_trees_give_what_catboost_gives(monkeypatch):
 
 
 def example(number):
-    """Only a class name tells the wanted paragraphs from the others."""
-    wanted = np.random.default_rng(number).random(12) < 0.5
+    """Only a class name tells the wanted paragraphs from the others, and only its last words tell an appeal."""
+    wanted, is_appeal = np.random.default_rng(number).random((2, 12)) < [[0.5], [0.3]]
     markup = "".join(
-        f'<p class="{"wheat" if own else "chaff"}">{prose(number + n, 20)}' for n, own in enumerate(wanted)
+        f'<p class="{"wheat" if own else "chaff"}">{prose(number + n, 30)} {"Ring us" if is_appeal[n] else "Rain on"}'
+        for n, own in enumerate(wanted)
     )
     features = Features(parsed(markup))
-    return training.Example(features, wanted * 1.0, np.ones(12), f"site{number}", ("forum", "article")[number % 2])
+    marks, kind = training.Marks(is_appeal, is_appeal, np.ones(12)), ("forum", "article")[number % 2]
+    return training.Example(features, wanted * 1.0, np.ones(12), marks, f"site{number}", kind)
 
 
 def test_training_learns_is_seeded_and_survives_its_file(tmp_path):
-    recipe, unseen = training.Recipe(first_trees=30, second_trees=30, network_steps=150, folds=2), example(100)
+    recipe = training.Recipe(first_trees=30, second_trees=30, clutter_trees=60, network_steps=150, folds=2)
+    unseen = example(100)
     for name in ("first.npz", "second.npz"):
         training.fit([*map(example, range(30))], recipe).save(tmp_path / name)
-    first, second = (model.load(file).score(unseen.features).blocks for file in tmp_path.iterdir())
-    assert first.tolist() == second.tolist()
-    assert ((first > 0.5) == unseen.labels).all()
+    first, second = (model.load(file).score(unseen.features) for file in tmp_path.iterdir())
+    assert (first.blocks.tolist(), first.clutter.tolist()) == (second.blocks.tolist(), second.clutter.tolist())
+    assert ((first.blocks > 0.5) == unseen.labels).all()
+    assert ((first.clutter > 0.5) == unseen.marks.is_clutter)[unseen.labels > 0].all()
+
+
+def test_a_heading_is_marked_as_clutter_with_the_appeal_under_it():
+    appeal = clutter.written()[0][1].page.outline.blocks[0].text
+    markup = f"<h2>Weirs</h2><p>{prose(1, 30)}<p>{appeal}<h2>Before you go</h2><p>{appeal}"
+    marks = clutter.marks_of(recombining.LabelledPage(parsed(markup), np.ones(5)))
+    assert marks.is_clutter.tolist() == [False, False, True, True, True]

@@ -14,7 +14,7 @@ from webtext.curate.extract.selector.regions import Array
 
 _LEAST_SCORE, _SURE_SCORE = 0.12, 0.6
 _LEAST_IN_A_LIST, _LEAST_IN_A_GAP, _SHORT = 0.2, 0.3, 40
-_LIKELY_CLUTTER, _SURE_CLUTTER, _A_LINE = 0.35, 0.7, 80  # chances, and characters
+_LIKELY_CLUTTER, _SURE_CLUTTER, _A_LINE = 0.5, 0.7, 80  # chances, and characters
 _COMMENT_SHARE = 0.25  # of its score that a comment keeps
 _NEAR, _NEAR_CODE = 3, 12  # blocks; tabs and buttons stand around code
 _TOO_LITTLE, _MUCH = 150, 500  # characters

@@ -127,9 +127,10 @@ def _without_copies(plan: Plan, sources: tuple[str, ...], shared: Shared) -> Ite
     yield from deduplicating(threshold, sources, _earlier_texts(plan))
     yield FingerprintDrops()
 
+    assert shared.filters
     min_tokens = {source: settings.of(source).filter.min_tokens for source in sources}
     for number, stage in enumerate(shared.corpus_stages):
-        yield RunCorpusStage(stage, min_tokens).named(f"{stage.name} {number}")
+        yield RunCorpusStage(stage, shared.filters.tokenizer, min_tokens).named(f"{stage.name} {number}")
     if shared.corpus_stages:  # what is left of a text can be a copy, though the whole was none
         if removals:
             yield Remove(removals, threshold, ("edited",)).named("RemoveCutTexts")

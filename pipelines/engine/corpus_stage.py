@@ -1,6 +1,6 @@
 """Runs a CorpusStage on the kept documents, and keeps the ledger, the counts and the tokens true to its verdicts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -12,17 +12,27 @@ from webtext.curate.metadata import parse
 from webtext.curate.stages.after_dedup import apply_decisions
 from webtext.curate.stages.base import CorpusStage
 from webtext.pipelines.engine.blobs import Blobs
-from webtext.pipelines.engine.exchange import Partition, text_range_units
+from webtext.pipelines.engine.exchange import Partition
 from webtext.pipelines.engine.grouping import Name, deciding_steps, read_decisions, write_emitted
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
+from webtext.pipelines.engine.plans import TextRanges
 from webtext.pipelines.engine.schemas import DOCUMENTS, PASSAGES, RECORDS, TEXTS
 from webtext.pipelines.engine.shared_filters import SharedFilter, load_tokenizer
 from webtext.pipelines.engine.stage import Stage, Update
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.summaries import Kept, SharedTokenizer, TokenizerFile
-from webtext.pipelines.engine.tables import from_rows, is_alive, join, mask, only, sort_keys, update
-from webtext.pipelines.engine.units import Output, Unit
+from webtext.pipelines.engine.summaries import TokenizerFile
+from webtext.pipelines.engine.tables import (
+    find_rows,
+    from_rows,
+    is_alive,
+    join,
+    mask,
+    only,
+    update,
+    write_by,
+)
+from webtext.pipelines.engine.units import Output
 
 _CHANGES = only(RECORDS, "id", "reason", "rule", "detail", "text_bytes", "tokens", "language", "metadata", "uncut")
 _AS_IN_A_DOCUMENT = ("id", "url", "final_url", "source", "source_id", "language", "input", "http_status")
@@ -32,33 +42,20 @@ _MOST_REPEATED = 10
 class RunCorpusStage(Stage):
     """records, documents -> both, edited and passages. A document keeps its key, and so its side of the split."""
 
-    def __init__(self, shared: SharedFilter[CorpusStage], min_tokens: dict[str, int]) -> None:
+    def __init__(self, shared: SharedFilter[CorpusStage], tokenizer: TokenizerFile, min_tokens: dict[str, int]) -> None:
         """`min_tokens` is by source."""
-        self.name, self._shared, self._min_tokens = shared.name.rpartition(".")[2], shared, min_tokens
+        self.name, self._shared = shared.name.rpartition(".")[2], shared
+        self._tokenizer, self._min_tokens = tokenizer, min_tokens
 
     def steps(self) -> Iterator[Step[Any] | Update]:
-        shared = self._shared
-        yield Step("list", "records", _ranges, _emit, (shared,), ("documents",), writes=("emitted",))
-        yield from deciding_steps(shared, "keys")
-        yield Step(
-            "apply",
-            "records",
-            _ranges_with_decisions,
-            _apply,
-            (shared, self._min_tokens),
-            exchanges=("decisions",),
-            writes=("new texts", "new passages"),
-            finish=sum_up,
+        yield Step("list", "records", TextRanges("records", "documents"), _emit, (self._shared,), writes=("emitted",))
+        yield from deciding_steps(self._shared, "keys")
+        plan, shared = (
+            TextRanges("records", "documents", "decisions"),
+            (self._tokenizer, self._shared, self._min_tokens),
         )
+        yield Step("apply", "records", plan, _apply, shared, writes=("new texts", "new passages"), finish=sum_up)
         yield _prefer_new_texts
-
-
-def _ranges(state: State, *more: Any, tables: tuple[str, ...] = ()) -> Iterable[Unit]:
-    return text_range_units(state, ["records", "documents", *tables], state.get(Kept).text_bytes, *more)
-
-
-def _ranges_with_decisions(state: State) -> Iterable[Unit]:
-    return _ranges(state, state.get(SharedTokenizer).for_workers, tables=("decisions",))
 
 
 def _prefer_new_texts(state: State) -> None:
@@ -68,7 +65,7 @@ def _prefer_new_texts(state: State) -> None:
 
 
 def _documents(store: Blobs, records: pa.Table, documents: Partition) -> Iterator[tuple[Name, Document]]:
-    texts = join(records["key"], store.pick(documents.blobs, TEXTS, sort_keys(records["key"])))["text"]
+    texts = find_rows(store, documents.blobs, TEXTS, records["key"])["text"]
     rows = records.select(["key", "metadata", "scores", "detail", "uncut", *_AS_IN_A_DOCUMENT]).to_pylist()
     for row, text in zip(rows, texts.to_pylist(), strict=True):
         fields = {name: row[name] for name in _AS_IN_A_DOCUMENT}
@@ -113,7 +110,7 @@ def _apply(
         passages += document.notes.passages
         counts.append(filter_counts.count(document, drop))
 
-    out.table("new texts", table := from_rows(new_texts, DOCUMENTS), sort_keys(table["key"]))
+    write_by(out, "new texts", from_rows(new_texts, DOCUMENTS))
     most_repeated = sorted(passages, key=lambda passage: (-passage[1], passage[0]))[:_MOST_REPEATED]
     out.table("new passages", from_rows(most_repeated, PASSAGES))
     changed = join(records["id"], pa.Table.from_pylist(changes, _CHANGES), on="id")

@@ -4,7 +4,6 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,18 +16,17 @@ from webtext.curate.records import hash_key
 from webtext.curate.stages.base import CorpusStage, Member, Members
 from webtext.curate.stages.packing import packed, unpacked
 from webtext.pipelines.engine.blobs import SORT_KEY, Blobs
-from webtext.pipelines.engine.exchange import Partition, range_units
+from webtext.pipelines.engine.exchange import Partition
+from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import KEY
 from webtext.pipelines.engine.shared_filters import SharedFilter
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.tables import from_rows, sort_key_of, sort_keys
+from webtext.pipelines.engine.tables import from_rows, sort_key_of, write_by
 from webtext.pipelines.engine.units import Output, batches
 
 Name = tuple[bytes, str]  # of a document: the key of its record, and its id
 
-_EMITTED = pa.schema(
-    {"group": pa.binary(), "key": KEY, "id": pa.string(), "value": pa.binary()}
-)  # by a hash of `group`
+_EMITTED = pa.schema({"group": pa.binary(), "key": KEY, "id": pa.string(), "value": pa.binary()})  # by its group
 _DECISIONS = pa.schema({"key": KEY, "id": pa.string(), "decision": pa.binary()})
 _ROWS_PER_UNIT = 500_000
 _ROWS_AS_OBJECTS = 10_000
@@ -38,8 +36,8 @@ def deciding_steps(shared: SharedFilter[CorpusStage], counted_in: str) -> Iterat
     """emitted -> decisions"""
 
     def step(name: str, function: Callable[..., None], read: str, written: str) -> Step[None]:
-        plan = partial(range_units, tables=[read], rows=_ROWS_PER_UNIT)
-        return Step(name, counted_in, plan, function, (shared,), (read,), (written,), minor=True)
+        plan = Ranges(read, rows=_ROWS_PER_UNIT)
+        return Step(name, counted_in, plan, function, (shared,), writes=(written,), minor=True)
 
     yield step(f"count {counted_in}", _decide, "emitted", "decisions")
     if shared.filter.has_second_round:
@@ -72,7 +70,7 @@ def _decide(out: Output, part: Partition, shared: SharedFilter[CorpusStage]) -> 
     groups = _groups(rows.sort_by([(name, "ascending") for name in _EMITTED.names]))
     decided = (pair for key, members in groups for pair in stage.decide(unpacked(key), members))
     decisions = _table(((member.hash, member.id, packed(decision)) for member, decision in decided), _DECISIONS)
-    out.table("decisions", decisions, sort_keys(decisions["key"]))
+    write_by(out, "decisions", decisions)
 
 
 @dataclass(frozen=True)

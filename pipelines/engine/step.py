@@ -21,6 +21,7 @@ import pyarrow as pa
 from webtext.core.errors import WebtextError
 from webtext.pipelines.engine.blobs import Blob
 from webtext.pipelines.engine.exchange import Partition
+from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.state import FileList, State, Workspace
 from webtext.pipelines.engine.status import Done, JobStatus, News, ProgressBoard, Timing
 from webtext.pipelines.engine.units import Output, Result, Unit, batches, load_result, save_result
@@ -31,7 +32,7 @@ Value = TypeVar("Value")
 _UNITS_PER_WAVE = 20_000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Step(Generic[Value]):
     """Calls `function(output, *unit.arguments, *shared)` for each unit. Its type hints decode arguments and value."""
 
@@ -40,13 +41,17 @@ class Step(Generic[Value]):
     plan: Callable[[State], Iterable[Unit]]
     function: Callable[..., Value]
     shared: tuple[Any, ...] = ()
-    exchanges: tuple[str, ...] = ()  # the tables that it reads by range
+    exchanges: tuple[str, ...] = ()  # the tables that it reads by range. A plan of Ranges names them itself.
     writes: tuple[str, ...] = ()  # the tables that it replaces, even if with nothing
     finish: Callable[[State, list[Value]], None] | None = None  # is given the units' values
     # "checked" is for files that get published: they are hard links to their blobs, and a user can edit them.
     cache: Literal["on", "checked", "off"] = "on"
     reusable: Callable[[Result[Value]], bool] | None = None  # can ask for a finished unit to be done again
     minor: bool = False
+
+    def __post_init__(self) -> None:
+        if isinstance(self.plan, Ranges) and not self.exchanges:
+            self.exchanges = self.plan.tables
 
 
 class _Task(NamedTuple):
@@ -149,7 +154,8 @@ class StepRunner:
             results = [outcome.result for outcome in outcomes]
             written = {blob for result in results for blob in result.all_blobs()}
             state.keep(written, (outcome.fingerprint for outcome in outcomes))
-            values += [result.value for result in results] if step.finish else []
+            if step.finish:
+                values += [result.value for result in results]
             if counted := [Counter(result.drops) for result in results if result.drops is not None]:
                 drops.append(sum(counted, Counter()))
             sums["units"] += len(outcomes)
@@ -167,7 +173,8 @@ class StepRunner:
             unit_seconds=sums["milliseconds"] / 1000,
             bytes_written=sums["bytes"],
         )
-        state.log += [timing] if timing.units else []
+        if timing.units:
+            state.log.append(timing)
         counters = {"units_run": timing.units_run, "units_reused": timing.units - timing.units_run}
         if drops:  # a record stays in its table when it is dropped, so only the increase is new
             before, state.drops = Counter(state.drops), dict(sum(drops, Counter()))

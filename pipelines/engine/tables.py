@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from webtext.core.columns import each_value
 from webtext.curate.records import hash_key
-from webtext.pipelines.engine.blobs import SortKeys
+from webtext.pipelines.engine.blobs import Blob, Blobs, SortKeys
 from webtext.pipelines.engine.units import Output
 
 Mask = NDArray[np.bool_]
+
+EVERY_ROW = np.True_  # in the place of a Mask
 
 
 def from_rows(rows: Sequence[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
@@ -35,18 +37,15 @@ def fixed_width(column: pa.ChunkedArray, dtype: Any) -> NDArray[Any]:
     return np.frombuffer(data, dtype).reshape(len(array), width // np.dtype(dtype).itemsize)
 
 
-def sort_keys(keys: pa.ChunkedArray) -> SortKeys:
-    """Return the first 63 bits of each key."""
-    return (fixed_width(keys, ">u8")[:, 0] >> 1).astype(np.int64)
+def sort_keys(column: pa.ChunkedArray) -> SortKeys:
+    """Return the first 63 bits of each key. A string, such as an id, is hashed first."""
+    if pa.types.is_fixed_size_binary(column.type):
+        return (fixed_width(column, ">u8")[:, 0] >> 1).astype(np.int64)
+    return np.fromiter((sort_key_of(hash_key(name)) for name in each_value(column)), np.int64, len(column))
 
 
 def sort_key_of(key: bytes) -> int:
     return int.from_bytes(key[:8], "big") >> 1
-
-
-def by_name(names: pa.Array | pa.ChunkedArray) -> SortKeys:
-    """Return the sort key of each string, such as an id."""
-    return np.fromiter((sort_key_of(hash_key(name)) for name in each_value(names)), np.int64, len(names))
 
 
 def mask(condition: Any) -> Mask:
@@ -58,7 +57,7 @@ def is_alive(records: pa.Table) -> Mask:
     return mask(records["reason"].is_null())
 
 
-def update(table: pa.Table, where: Mask, values: Mapping[str, Any]) -> pa.Table:
+def update(table: pa.Table, where: Mask | np.bool_, values: Mapping[str, Any]) -> pa.Table:
     """Set columns, in the rows where the mask holds, to a constant or to the same rows of another column."""
     for name, value in values.items():
         index = table.schema.get_field_index(name)
@@ -72,6 +71,11 @@ def update(table: pa.Table, where: Mask, values: Mapping[str, Any]) -> pa.Table:
 def join(keys: pa.ChunkedArray, table: pa.Table, on: str = "key") -> pa.Table:
     """Return, for each key, the first row of `table` that has it, or a row of nulls."""
     return table.take(pc.index_in(keys, value_set=table[on].combine_chunks()))
+
+
+def find_rows(store: Blobs, files: Iterable[Blob], schema: pa.Schema, keys: Any, on: str = "key") -> pa.Table:
+    """Join the keys with a stored table that is sorted by this column. Only the blocks that can hold them are read."""
+    return join(keys, store.pick(files, schema, sort_keys(keys.drop_null())), on)
 
 
 def first_alike(column: pa.ChunkedArray, among: Mask) -> NDArray[np.int64]:
@@ -90,18 +94,15 @@ def drop_repeats(records: pa.Table, among: Mask, values: Mapping[str, Any]) -> p
     return update(records, first != np.arange(len(first)), {"duplicate_of": kept, "kept_id": kept, **values})
 
 
+def write_by(out: Output, name: str, rows: pa.Table, column: str = "key") -> None:
+    """Write a unit's part of a table, so that a later step finds equal values of this column in one range."""
+    out.table(name, rows, sort_keys(rows[column]))
+
+
 def write_records(out: Output, records: pa.Table, by_key: bool = True) -> None:
     """Write a unit's part of the table of records, and count the drops in it."""
     if records["metadata"].null_count < len(records) and records["reason"].null_count < len(records):
         records = update(records, ~is_alive(records), {"metadata": None})  # it can be large, and the ledger has none
     out.table("records", records, sort_keys(records["key"]) if by_key else None)
     counts = pc.value_counts(records["reason"].drop_null()).to_pylist()
-    out.drops = total([out.drops or {}, {entry["values"]: entry["counts"] for entry in counts}])
-
-
-def total(counts: Iterable[Mapping[str, int]]) -> Counter[str]:
-    """Unlike `+`, this keeps the counts that are 0."""
-    summed: Counter[str] = Counter()
-    for each in counts:
-        summed.update(each)
-    return summed
+    out.drops = Counter(out.drops) + Counter({entry["values"]: entry["counts"] for entry in counts})

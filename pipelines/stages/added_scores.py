@@ -18,7 +18,7 @@ from webtext.pipelines.engine.shared_filters import SharedFilter
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.tables import join, only, sort_keys
+from webtext.pipelines.engine.tables import find_rows, only, write_by
 from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.texts import keys_of
 
@@ -48,7 +48,7 @@ class ScoreCorpora(Stage):
 
 def added_score(store: Blobs, files: Iterable[Blob], name: str, keys: pa.ChunkedArray) -> pa.Array:
     """`files` are those of the scorer's table."""
-    scored = join(keys, store.pick(files, _SCORED, sort_keys(keys)))["scores"]
+    scored = find_rows(store, files, _SCORED, keys)["scores"]
     return pa.array([orjson.loads(row)[name] for row in scored.to_pylist()], pa.float64())
 
 
@@ -78,5 +78,4 @@ def _score(out: Output, shard: CorpusFile, group: int, start: int, shared: Share
         ]
         scores += [orjson.dumps(document.scores) for document in shared.load(out.store).apply_batch(documents)]
         out.advance(len(batch))
-    keys = keys_of(table["text"])
-    out.table(f"scores {shared.name}", pa.table([keys, scores], schema=_SCORED), sort_keys(keys))
+    write_by(out, f"scores {shared.name}", pa.table([keys_of(table["text"]), scores], schema=_SCORED))

@@ -10,7 +10,8 @@ import pyarrow as pa
 from webtext.curate.dedup.bands import CROWDED, bucket_sizes, has_likely_match, link_buckets
 from webtext.curate.dedup.groups import Numbers, find_groups
 from webtext.pipelines.engine.blobs import END, SORT_KEY
-from webtext.pipelines.engine.exchange import Partition, range_units
+from webtext.pipelines.engine.exchange import Partition
+from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import BANDS, DISTINCT
 from webtext.pipelines.engine.stage import Stage, Update
 from webtext.pipelines.engine.state import State
@@ -39,30 +40,12 @@ class ProposeGroups(Stage):
 
     def steps(self) -> Iterator[Step[Any] | Update]:
         yield bucket_step(self._threshold)
-        yield Step(
-            "propose",
-            "bands",
-            partial(range_units, tables=["bands"], rows=_BAND_ROWS_PER_UNIT),
-            _find_shared_buckets,
-            exchanges=("bands",),
-            writes=("shared buckets", "crowds"),
-            finish=lambda state, crowded: state.put(Crowded(sum(crowded))),
-            minor=True,
-        )
-        read = ("shared buckets", "distinct")
-        plan = partial(range_units, tables=read, rows=_BAND_ROWS_PER_UNIT // 4)
-        yield Step("sketch", "bands", plan, _add_sketches, exchanges=read[:1], writes=("sketched",), minor=True)
-        yield Step(
-            "link",
-            "bands",
-            partial(range_units, tables=["sketched"], rows=_BAND_ROWS_PER_UNIT // 4),
-            _link,
-            (self._threshold,),
-            exchanges=("sketched",),
-            writes=("links",),
-            finish=_add_crowds,
-            minor=True,
-        )
+        plan, written = Ranges("bands", rows=_BAND_ROWS_PER_UNIT), ("shared buckets", "crowds")
+        yield Step("propose", "bands", plan, _find_shared_buckets, writes=written, finish=_count_crowds, minor=True)
+        plan = Ranges("shared buckets", "distinct", rows=_BAND_ROWS_PER_UNIT // 4)
+        yield Step("sketch", "bands", plan, _add_sketches, writes=("sketched",), minor=True)
+        plan = Ranges("sketched", rows=_BAND_ROWS_PER_UNIT // 4)
+        yield Step("link", "bands", plan, _link, (self._threshold,), writes=("links",), finish=_add_crowds, minor=True)
 
 
 class JoinGroups(Stage):
@@ -74,11 +57,15 @@ class JoinGroups(Stage):
     name = "dedup"
 
     def steps(self) -> Iterator[Step[Any] | Update]:
-        plan = partial(range_units, tables=["links"], rows=_LINKS_PER_UNIT)
-        yield Step("group", "links", plan, _join, exchanges=("links",), finish=partial(_halt, self.label), minor=True)
+        plan = Ranges("links", rows=_LINKS_PER_UNIT)
+        yield Step("group", "links", plan, _join, finish=partial(_halt, self.label), minor=True)
 
     def next_round(self, is_first: bool) -> Stage:
         return self
+
+
+def _count_crowds(state: State, crowded: list[int]) -> None:
+    state.put(Crowded(sum(crowded)))
 
 
 def _add_crowds(state: State, _: object) -> None:

@@ -25,14 +25,26 @@ from webtext.curate.derived import FromLedger
 from webtext.curate.records import Kind, Reason, hash_key
 from webtext.curate.removals import first_ids
 from webtext.pipelines.engine.blobs import Blob
-from webtext.pipelines.engine.exchange import Partition, file_units, range_units
+from webtext.pipelines.engine.exchange import Partition, file_units
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
+from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import DOCUMENTS, KEY, RECORDS, UNCUT
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Columns, InPlace
-from webtext.pipelines.engine.tables import by_name, is_alive, join, mask, only, sort_keys, update, write_records
+from webtext.pipelines.engine.tables import (
+    EVERY_ROW,
+    find_rows,
+    is_alive,
+    join,
+    mask,
+    only,
+    sort_keys,
+    update,
+    write_by,
+    write_records,
+)
 from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.added_scores import added_score
 from webtext.pipelines.stages.texts import keys_of, tokens_of
@@ -101,11 +113,11 @@ class ReadCorpora(Stage):
                 first += rows
 
     def steps(self) -> Iterator[Step[Any]]:
-        ledgers, tables = self._ledgers, ("listed", "described")
+        ledgers = self._ledgers
         yield Step("ledgers", "records", lambda _: ledgers, _read_ledger, minor=True)
         plan = partial(_shard_units, shards=self._shards, added=self._added)
         yield Step("texts", "documents", plan, _read_shard, (self._where,))
-        yield Step("join", "records", partial(range_units, tables=tables), _join, (), tables, finish=sum_up, minor=True)
+        yield Step("join", "records", Ranges("listed", "described"), _join, finish=sum_up, minor=True)
         if len(self._starts) > 1:
             yield Step("follow new ids", "records", _renaming_units, _follow_new_ids, (self._starts,), minor=True)
 
@@ -126,11 +138,12 @@ def _names(corpus: Any, ids: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _read_ledger(out: Output, file: CorpusFile, corpus: int, first: int, source: str | None) -> None:
     rows = pa.concat_tables(read_ledger(file.checked(), LEDGER.names))
-    rows = update(rows, np.full(len(rows), source is not None), {"source": source})
+    if source is not None:
+        rows = update(rows, EVERY_ROW, {"source": source})
     columns = [_names(corpus, rows["id"]), np.arange(len(rows)) + first, *rows.select(LEDGER.names).columns]
-    out.table("listed", listed := pa.table(columns, schema=_LISTED), by_name(first_ids(rows["id"])))
-    cuts = listed.select(_CUTS.names).drop_null()
-    out.table("ledger cuts", cuts, by_name(cuts["name"]))
+    listed = pa.table(columns, schema=_LISTED)
+    out.table("listed", listed, sort_keys(first_ids(rows["id"])))
+    write_by(out, "ledger cuts", listed.select(_CUTS.names).drop_null(), "name")
 
 
 @lru_cache(maxsize=1)
@@ -146,7 +159,7 @@ def _groups(shard: _Shard, scores: list[str]) -> Iterator[pa.Table]:
         if lacking := [name for name in shard.lacking if name in stored]:
             table = _from_ledger(shard.ledger).fill(table, lacking)
         table = pa.concat_tables([schema.empty_table(), table], promote_options="default")
-        yield update(table, np.ones(len(table), bool), {"source": shard.source})
+        yield update(table, EVERY_ROW, {"source": shard.source})
 
 
 def _read_shard(
@@ -161,12 +174,10 @@ def _read_shard(
     for group, (table, tokens) in enumerate(tokens_of(_groups(shard, scores), shard.tokens, shard.token_bytes)):
         keys, names = keys_of(table["text"]), _names(shard.corpus, table["id"])
         new = {name: added_score(out.store, out.space.files(scored), name, keys) for name, scored in added.items()}
-        table = update(table, np.ones(len(table), bool), new)
+        table = update(table, EVERY_ROW, new)
         passes = passing(where, table, shard.split) if where else np.ones(len(table), bool)
-        known = out.store.pick(out.space.files(cuts), _CUTS, by_name(names)) if cuts.rows else _CUTS.empty_table()
-        cut = join(names, known, on="name")
-        uncut = pa.table([keys, cut["order"], cut["uncut"]], schema=UNCUT).filter(passes).drop_null()
-        out.table("uncut", uncut, sort_keys(uncut["key"]))
+        cut = find_rows(out.store, out.space.files(cuts), _CUTS, names, on="name")
+        write_by(out, "uncut", pa.table([keys, cut["order"], cut["uncut"]], schema=UNCUT).filter(passes).drop_null())
 
         # A document that fails leaves its fingerprint. Its text reaches neither the cache nor the report.
         fingerprints: list[str | None] = [None] * len(table)
@@ -189,7 +200,7 @@ def _read_shard(
             packed_scores,
             fingerprints,
         ]
-        out.table("described", pa.table(columns, schema=_DESCRIBED), by_name(first_ids(table["id"])))
+        out.table("described", pa.table(columns, schema=_DESCRIBED), sort_keys(first_ids(table["id"])))
         out.advance(len(table))
 
 
@@ -200,16 +211,14 @@ def _join(out: Output, part: Partition, described_part: Partition) -> Left:
         raise WebtextError("A corpus's ledger does not fit its documents. Check it with `webtext verify`.")
     columns = {field.name: pa.nulls(len(listed), field.type) for field in RECORDS}
     columns |= {name: listed[name] for name in ("order", *LEDGER.names)} | {name: texts[name] for name in _OF_TEXT}
-    own_keys = pa.array(map(hash_key, listed["name"].to_pylist()), KEY)
-    columns |= {"kind": pa.repeat(str(Kind.TEXT), len(listed)), "key": pc.coalesce(texts["key"], own_keys)}
+    name_hashes = pa.array(map(hash_key, listed["name"].to_pylist()), KEY)
+    columns |= {"kind": pa.repeat(str(Kind.TEXT), len(listed)), "key": pc.coalesce(texts["key"], name_hashes)}
     fails = mask(pc.invert(texts["passes"]))
     drop = {"reason": Reason.LOW_QUALITY, "rule": RULE, "detail": f"{RULE}: it does not meet the condition"}
     without_text = {"fingerprint": texts["fingerprint"], "uncut": None, "text_bytes": None}
     records = _with_unique_ids(update(pa.table(columns, RECORDS), fails, drop | without_text))
-    renamed = pa.table([listed["name"], records["id"]], schema=_RENAMED).filter(
-        pc.not_equal(listed["id"], records["id"])
-    )
-    out.table("renamed", renamed, by_name(renamed["name"]))
+    new_ids = pa.table([listed["name"], records["id"]], schema=_RENAMED)
+    write_by(out, "renamed", new_ids.filter(pc.not_equal(listed["id"], records["id"])), "name")
     return write_left(out, records, {"rules": {RULE: int(fails.sum())}} if fails.any() else {})
 
 
@@ -224,7 +233,7 @@ def _with_unique_ids(records: pa.Table) -> pa.Table:
             ids[row] = next(free for n in range(1, len(ids) + 1) if (free := f"{name}-{n}") not in taken)
             taken.add(ids[row])
         seen.add(name)
-    return update(records, np.ones(len(records), bool), {"id": pa.array(ids)})
+    return update(records, EVERY_ROW, {"id": pa.array(ids)})
 
 
 def _follow_new_ids(out: Output, blob: Blob, renamed: Table, starts: list[int]) -> None:
@@ -233,7 +242,6 @@ def _follow_new_ids(out: Output, blob: Blob, renamed: Table, starts: list[int]) 
     corpus = pa.array(np.searchsorted(starts, records["order"].to_numpy(), "right") - 1)
     for column in ("duplicate_of", "kept_id"):
         names = _names(corpus, records[column])
-        known = out.store.pick(out.space.files(renamed), _RENAMED, by_name(names.drop_null()))
-        ids = join(names, known, on="name")["id"]
+        ids = find_rows(out.store, out.space.files(renamed), _RENAMED, names, on="name")["id"]
         records = update(records, mask(ids.is_valid()) & ~mask(pc.equal(records["rule"], EARLIER)), {column: ids})
     write_records(out, records)

@@ -5,7 +5,6 @@ does not depend on the order of the texts.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,12 +19,13 @@ from webtext.curate.records import NEAR_COPY, Reason
 from webtext.pipelines.engine.blobs import SORT_KEY
 from webtext.pipelines.engine.exchange import Partition, range_units
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
+from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import DISTINCT, RECORDS, TEXTS
 from webtext.pipelines.engine.stage import Stage, Update
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import NearMisses
-from webtext.pipelines.engine.tables import from_rows, join, mask, only, sort_keys, update
+from webtext.pipelines.engine.tables import find_rows, from_rows, join, mask, only, update
 from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.candidates import LINKS, JoinGroups, ProposeGroups
 from webtext.pipelines.stages.signatures import BringBackFirstPass, Sign, SignCutTexts, has_cuts
@@ -61,18 +61,9 @@ class Deduplicate(Stage):
     def steps(self) -> Iterator[Step[Any] | Update]:
         read = ("documents", "links")
         yield Step("gather", "documents", _gather_units, _gather, exchanges=read, writes=("members",), minor=True)
-        yield Step(
-            "decide",
-            "documents",
-            partial(range_units, tables=["members"], rows=_MEMBERS_PER_UNIT),
-            _decide,
-            (self._threshold, self._priority),
-            exchanges=("members",),
-            writes=("duplicates",),
-            finish=_keep_nearest_misses,
-        )
-        plan = partial(range_units, tables=["numbered", "duplicates"])
-        yield Step("record", "records", plan, _record, exchanges=("duplicates",), finish=sum_up, minor=True)
+        plan, shared = Ranges("members", rows=_MEMBERS_PER_UNIT), (self._threshold, self._priority)
+        yield Step("decide", "documents", plan, _decide, shared, writes=("duplicates",), finish=_keep_nearest_misses)
+        yield Step("record", "records", Ranges("numbered", "duplicates"), _record, finish=sum_up, minor=True)
 
 
 def _gather_units(state: State) -> Iterable[Unit]:
@@ -90,7 +81,7 @@ def _gather(out: Output, documents: Partition, distinct: Partition, link_part: P
     numbers, first_links = np.unique(links[SORT_KEY].to_numpy(), return_index=True)
     leaders = np.where(mask(links["other_leads"])[first_links], links["other"].to_numpy()[first_links], numbers)
     members = out.store.pick(distinct.blobs, only(DISTINCT, "key", "id", "source", "uncut"), numbers).sort_by(SORT_KEY)
-    texts = join(members["key"], out.store.pick(documents.blobs, TEXTS, sort_keys(members["key"])))["text"]
+    texts = find_rows(out.store, documents.blobs, TEXTS, members["key"])["text"]
     columns = [numbers, members["id"], members["source"], members["uncut"], texts]
     out.table("members", pa.table(columns, schema=_MEMBERS), leaders)
 

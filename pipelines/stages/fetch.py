@@ -21,7 +21,8 @@ from webtext.curate.fetch.outage import StartOver
 from webtext.curate.fetch.store import PageStore, SegmentWriter
 from webtext.curate.settings import CurationSettings
 from webtext.pipelines.engine.blobs import END, Blob
-from webtext.pipelines.engine.exchange import Partition, range_units
+from webtext.pipelines.engine.exchange import Partition
+from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import TO_DO
 from webtext.pipelines.engine.stage import Stage, Update
 from webtext.pipelines.engine.state import State
@@ -59,10 +60,7 @@ class Fetch(Stage):
         if not self._settings.fetch.keep_pages:
             yield extract.discarding(self._settings.extract, self._retry_failed)
         yield partial(_halt_for_downloads, advice=self._advice)
-        plan = partial(range_units, tables=["answered"])
-        yield Step(
-            "duplicate targets", "records", plan, lookup.drop_duplicate_targets, exchanges=("answered",), minor=True
-        )
+        yield Step("duplicate targets", "records", Ranges("answered"), lookup.drop_duplicate_targets, minor=True)
 
     def next_round(self, is_first: bool) -> Stage:
         download = Step(
@@ -119,7 +117,9 @@ def _end_round(state: State, rests: list[float]) -> None:
 
 
 def _warn_of_small_disk(state: State, links: int, settings: CurationSettings) -> None:
-    work, needed = state.space.work, links * (_OTHER_BYTES_PER_LINK + _PAGE_BYTES_PER_LINK * settings.fetch.keep_pages)
+    work, needed = state.space.work, links * _OTHER_BYTES_PER_LINK
+    if settings.fetch.keep_pages:
+        needed += links * _PAGE_BYTES_PER_LINK
     if work.is_local and (free := shutil.disk_usage(work.path).free) < needed:
         state.say(
             f"Warning: {links:,} links may need {needed / 1e9:,.1f} GB, and {work} has {free / 1e9:,.1f} GB free. "

@@ -1,7 +1,6 @@
 """Gives each dropped text its fingerprint, so that a later `webtext remove` can find its copies without the inputs."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +11,12 @@ from webtext.curate.dedup.fingerprints import for_ledger
 from webtext.curate.dedup.shingles import shingles
 from webtext.curate.dedup.uncut import restored
 from webtext.curate.records import Reason
-from webtext.pipelines.engine.exchange import TEXT_BYTES_PER_UNIT, Partition, range_units
+from webtext.pipelines.engine.exchange import TEXT_BYTES_PER_UNIT, Partition
+from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import KEY, RECORDS, TEXTS
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.tables import join, mask, sort_keys, update, write_records
+from webtext.pipelines.engine.tables import find_rows, mask, update, write_records
 from webtext.pipelines.engine.units import Output, batches
 
 
@@ -32,8 +32,7 @@ class FingerprintDrops(Stage):
     name = "ledger"
 
     def steps(self) -> Iterator[Step[Any]]:
-        read = ("records", "documents")
-        yield Step("fingerprints", "records", partial(range_units, tables=read), _fingerprint, (), read, minor=True)
+        yield Step("fingerprints", "records", Ranges("records", "documents"), _fingerprint, minor=True)
 
 
 def _fingerprint(out: Output, part: Partition, documents: Partition) -> None:
@@ -44,7 +43,7 @@ def _fingerprint(out: Output, part: Partition, documents: Partition) -> None:
     fingerprints: dict[tuple[bytes, str | None], str | None] = {}
     for batch in batches(sorted(set(due), key=lambda text: text.key), lambda text: text.size, TEXT_BYTES_PER_UNIT):
         keys = pa.chunked_array([[text.key for text in batch]], KEY)
-        texts = join(keys, out.store.pick(documents.blobs, TEXTS, sort_keys(keys)))["text"].to_pylist()
+        texts = find_rows(out.store, documents.blobs, TEXTS, keys)["text"].to_pylist()
         for (key, uncut, _), text in zip(batch, texts, strict=True):
             fingerprints[key, uncut] = for_ledger(restored(shingles(text), uncut))
     column = pa.array([fingerprints[text.key, text.uncut] for text in due], pa.string())

@@ -34,7 +34,7 @@ from webtext.pipelines.engine.stage import Stage, Update, merging
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Ledger, Shards
-from webtext.pipelines.engine.tables import by_name, from_rows, join, mask, only, sort_keys
+from webtext.pipelines.engine.tables import from_rows, join, mask, only, sort_keys
 from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.texts import keys_of
 
@@ -185,7 +185,7 @@ def _index_texts(out: Output, file: CorpusFile, signatures: Table, cuts: Table, 
 def uncut_of(store: Blobs, cuts: tuple[Blob, ...], ids: pa.ChunkedArray) -> list[str | None]:
     if not cuts:
         return [None] * len(ids)
-    return list(join(ids, store.pick(cuts, CUTS, by_name(ids)), on="id")["uncut"].to_pylist())
+    return list(join(ids, store.pick(cuts, CUTS, sort_keys(ids)), on="id")["uncut"].to_pylist())
 
 
 def _sign(text: Shingles) -> bytes:
@@ -196,7 +196,7 @@ def _index_ledger(out: Output, file: CorpusFile) -> None:
     rows = pa.concat_tables(read_ledger(file.checked(), ["id", "url", "final_url", "outcome", "detail", "uncut"]))
     kept = rows.filter(pc.is_in(rows["outcome"], pa.array(SPLITS)))
     cuts = kept.select(CUTS.names).drop_null()
-    out.table("index cuts", cuts, by_name(cuts["id"]))
+    out.table("index cuts", cuts, sort_keys(cuts["id"]))
     # A page can claim any address, so its claim keeps no link from being downloaded.
     has_link = mask(kept["url"].is_valid()) & ~mask(pc.match_substring(kept["detail"], STATED_URL))
     linked = kept.select(["id", "url", "final_url"]).filter(has_link).to_pylist()

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from webtext.corpus.ledger import DROPPED, LEDGER, PENDING, parquet_writer
 from webtext.corpus.repeats import is_repeat
 from webtext.pipelines.engine.blobs import END, SORT_KEY, Blob
-from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition, count_rows, in_rows, range_units
+from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition, count_rows, in_rows
+from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import RECORDS
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State
@@ -27,8 +27,7 @@ class WriteLedger(Stage):
 
     def steps(self) -> Iterator[Step[Any]]:
         yield Step("order", "records", _pieces, _order, finish=_count_repeats, minor=True)
-        plan = partial(range_units, tables=["ordered"])
-        yield Step("write", "records", plan, _write, exchanges=("ordered",), finish=_name, cache="checked")
+        yield Step("write", "records", Ranges("ordered"), _write, finish=_name, cache="checked")
 
 
 def _pieces(state: State) -> Iterator[Unit]:

@@ -7,7 +7,6 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -23,12 +22,13 @@ from webtext.curate.removals import Removals, first_ids, first_of
 from webtext.curate.sources.overview import some_of
 from webtext.pipelines.engine.blobs import Blob, Blobs
 from webtext.pipelines.engine.exchange import file_units
+from webtext.pipelines.engine.plans import Files
 from webtext.pipelines.engine.schemas import RECORDS
 from webtext.pipelines.engine.shared_removals import load_removals
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.tables import Mask, by_name, from_rows, join, mask, only, sort_keys
+from webtext.pipelines.engine.tables import Mask, from_rows, join, mask, only, sort_keys, write_by
 from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.texts import TextFile, text_units
 
@@ -69,8 +69,7 @@ class FindListed(Stage):
         self._removals = removals
 
     def steps(self) -> Iterator[Step[Any]]:
-        plan = partial(file_units, table="records")
-        yield Step("find listed", "records", plan, _find, (self._removals,), finish=_trace, minor=True)
+        yield Step("find listed", "records", Files("records"), _find, (self._removals,), finish=_trace, minor=True)
         yield Step("find originals", "records", _original_units, _find_originals, minor=True)
         yield Step("take fingerprints", "documents", _fingerprint_units, _take_fingerprints, minor=True)
 
@@ -100,7 +99,7 @@ def read_ids(store: Blobs, ids: Blob | None) -> pa.Array:
 
 def links_from(state: State, table: str, column: str, ids: pa.Array) -> pa.Table:
     """Return the links that have one of these ids in the column by which this table is sorted."""
-    links = state.space.store.pick(state.files(table), LINKS, by_name(ids))
+    links = state.space.store.pick(state.files(table), LINKS, sort_keys(ids))
     return links.filter(pc.is_in(links[column], ids))
 
 
@@ -114,10 +113,8 @@ def has_id(store: Blobs, records: pa.Table, ids: Blob | None) -> Mask:
 
 def links_of(records: pa.Table) -> pa.Table:
     """An earlier release could name one record as the match, and another as the one that was kept."""
-    ids, has_text = (
-        first_ids(records["id"]),
-        pc.or_(records["fingerprint"].is_valid(), records["text_bytes"].is_valid()),
-    )
+    ids = first_ids(records["id"])
+    has_text = pc.or_(records["fingerprint"].is_valid(), records["text_bytes"].is_valid())
     match, kept = (pa.table([ids, first_ids(records[name]), has_text], schema=LINKS) for name in _NAMING)
     return pa.concat_tables([match.drop_null(), kept.filter(pc.not_equal(kept["names"], match["names"]))])
 
@@ -139,7 +136,7 @@ def _find(out: Output, blob: Blob, shared: Blob) -> list[_Namesake]:
             namesakes.append(_Namesake(line, document, row["input"] or "", row["key"], was_removed))
     out.table("listed ids", pa.table([ids], schema=IDS))
     out.table("used lines", pa.table([sorted(lines)], schema=_LINES))
-    out.table("links by id", links := links_of(records), by_name(links["id"]))
+    write_by(out, "links by id", links_of(records), "id")
     return namesakes
 
 
@@ -183,8 +180,7 @@ def _find_originals(out: Output, blob: Blob, ids: Blob) -> None:
         is_notice = row["reason"] not in _AFTER_FILTERS and fingerprint.size < _LONGEST_NOTICE
         known.append((fingerprint._replace(is_notice=is_notice).to_bytes(),))
     out.table("listed fingerprints", from_rows(known, FINGERPRINTS))
-    originals = records.filter(records["text_bytes"].is_valid()).select(ORIGINALS.names)
-    out.table("originals", originals, sort_keys(originals["key"]))
+    write_by(out, "originals", records.filter(records["text_bytes"].is_valid()).select(ORIGINALS.names))
 
 
 def _fingerprint_units(state: State) -> Iterable[Unit]:
@@ -196,9 +192,6 @@ def _take_fingerprints(out: Output, file: TextFile, originals: Table) -> None:
     for texts in file.read(out.store):
         wanted = out.store.pick(out.space.files(originals), ORIGINALS, sort_keys(texts["key"]))
         pairs = zip(join(wanted["key"], texts)["text"].to_pylist(), wanted["uncut"].to_pylist(), strict=True)
-        each = (version for text, uncut in pairs for version in versions(text or "", uncut))
-        out.table(
-            "original fingerprints",
-            from_rows([(Fingerprint.of(version).to_bytes(),) for version in each], FINGERPRINTS),
-        )
+        fingerprints = [Fingerprint.of(version) for text, uncut in pairs for version in versions(text or "", uncut)]
+        out.table("original fingerprints", from_rows([(each.to_bytes(),) for each in fingerprints], FINGERPRINTS))
         out.advance(len(texts))

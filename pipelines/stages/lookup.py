@@ -36,8 +36,8 @@ from webtext.pipelines.engine.tables import (
     join,
     mask,
     sort_key_of,
-    sort_keys,
     update,
+    write_by,
     write_records,
 )
 from webtext.pipelines.engine.units import Output, Unit, batches
@@ -76,7 +76,7 @@ class Rounds:
     rest: float  # seconds to wait first, since any site may have been asked a moment ago
 
 
-class _Found(NamedTuple):
+class _Answered(NamedTuple):
     segments: list[str]
     transient: int
 
@@ -88,7 +88,7 @@ def look_up(settings: CurationSettings, retry_failed: bool, removals: Blob | Non
     yield Step(
         "look up",
         "records",
-        lambda state: range_units(state, [table, "known"], state.get(Rounds).first * retry_failed),
+        lambda state: range_units(state, [table, "known"], state.get(Rounds).first if retry_failed else 0),
         _look_up,
         (settings.fetch.archive, removals),
         exchanges=(table, "known"),
@@ -111,7 +111,7 @@ def _segment_units(state: State, settings: CurationSettings) -> Iterator[Unit]:
         yield from (Unit((batch,), len(batch)) for batch in batches(of_round, lambda _: 1, _SEGMENTS_PER_UNIT))
 
 
-def _sum_up(state: State, values: list[_Found]) -> None:
+def _sum_up(state: State, values: list[_Answered]) -> None:
     segments = frozenset(name for value in values for name in value.segments)
     state.put(Fetched(segments, sum(value.transient for value in values)))
 
@@ -141,8 +141,7 @@ def site_sort_key(site: str) -> int:
 def _index(out: Output, segments: tuple[Segment, ...], settings: CurationSettings) -> None:
     rows = _known_rows(PageStore(out.space.work / "pages"), segments, settings)
     for batch in batches(rows, lambda _: 1, 100_000):
-        table = from_rows(batch, _KNOWN)
-        out.table("known", table, sort_keys(table["key"]))
+        write_by(out, "known", from_rows(batch, _KNOWN))
 
 
 def _known_rows(
@@ -166,19 +165,8 @@ def _known_rows(
                 fate = (*drop[:2], False, False) if drop else fate
                 keys = hash_key(first.normal_form), hash_key(final.normal_form)
                 reply = final_url, download.http_status, download.redirects, download.seconds, download.page
-                gone = is_gone(fate[0], download.http_status)
-                yield (
-                    *keys,
-                    segment.name,
-                    segment.round,
-                    download.url,
-                    *reply,
-                    *fate,
-                    download.captured,
-                    gone,
-                    is_copy,
-                    target,
-                )
+                asked, gone = (segment.name, segment.round, download.url), is_gone(fate[0], download.http_status)
+                yield *keys, *asked, *reply, *fate, download.captured, gone, is_copy, target
 
 
 def _check_stored(download: Download, settings: CurationSettings) -> Drop | None:
@@ -196,7 +184,7 @@ def _check_stored(download: Download, settings: CurationSettings) -> Drop | None
 
 def _look_up(
     out: Output, part: Partition, known_part: Partition, retry_before: int, server: str, removals: Blob | None
-) -> _Found:
+) -> _Answered:
     """Transient failures from rounds before `retry_before` count as still to do."""
     records = part.read(out.store, RECORDS)
     every = out.store.pick(known_part.blobs, _KNOWN, records[SORT_KEY].to_numpy())
@@ -247,9 +235,9 @@ def _look_up(
     )
     records = update(records, has_page, {"metadata": dated})
     records = records.append_column("redirects", pc.if_else(has_page, known["redirects"], pa.scalar(0, pa.int8())))
-    out.table("answered", records, sort_keys(records["key"]))
+    write_by(out, "answered", records)
     segments = pc.unique(known["segment"].filter(has_page)).to_pylist()
-    return _Found(segments, int((settled & transient).sum()))
+    return _Answered(segments, int((settled & transient).sum()))
 
 
 def _applies(known: pa.Table, urls: Any, retry_before: int) -> Mask:

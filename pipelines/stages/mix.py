@@ -1,7 +1,7 @@
 """Mix: take each kept document as often as the mixture asks. No process holds more than a range of them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,23 +11,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from webtext.corpus.repeats import is_repeat, repeat_id
+from webtext.curate.filters.counts import add_up
 from webtext.curate.mixture import OFFERS, Mixture, Quota, find_quota, name_of_pool, offers, tokens_in
 from webtext.curate.records import Reason, hash_key
 from webtext.pipelines.engine.exchange import (
     ROWS_PER_UNIT,
     TEXT_BYTES_PER_UNIT,
     Partition,
-    range_units,
-    text_range_units,
 )
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
+from webtext.pipelines.engine.plans import Ranges, TextRanges
 from webtext.pipelines.engine.schemas import COPIES, DOCUMENTS, KEY, RECORDS, TEXTS
 from webtext.pipelines.engine.stage import Stage, Update
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Columns, Kept, Read
-from webtext.pipelines.engine.tables import is_alive, join, mask, sort_keys, total, update, write_records
-from webtext.pipelines.engine.units import Output, Unit, batches
+from webtext.pipelines.engine.tables import (
+    EVERY_ROW,
+    find_rows,
+    is_alive,
+    join,
+    mask,
+    sort_keys,
+    update,
+    write_by,
+    write_records,
+)
+from webtext.pipelines.engine.units import Output, batches
 from webtext.pipelines.stages.shards import text_rows
 
 # By the record's key. The documents of a pool share a budget: it is their source, or "" without weights.
@@ -63,8 +73,10 @@ class Mix(Stage):
         mixture, generation = self._mixture, self._generation
         shared = mixture.order_by, mixture.copies, mixture.weights is not None, generation
         finish = partial(_set_quotas, mixture=mixture)
-        yield Step("rank", "records", _rank_units, _rank, shared, _WITH_TEXTS, ("offered",), finish)
-        yield Step("take", "records", _take_units, _take, (generation,), ("offered",), finish=_sum_up, minor=True)
+        plan = TextRanges(*_WITH_TEXTS, given=[Columns])
+        yield Step("rank", "records", plan, _rank, shared, writes=("offered",), finish=finish)
+        ranges = Ranges("records", "offered", given=[_Quotas])
+        yield Step("take", "records", ranges, _take, (generation,), finish=_sum_up, minor=True)
 
 
 class SpreadRepeats(Stage):
@@ -74,16 +86,8 @@ class SpreadRepeats(Stage):
 
     def steps(self) -> Iterator[Step[Any] | Update]:
         written = ("repeated documents", "repeated copies")
-        yield Step("spread repeats", "records", _text_units, _spread, (), _WITH_TEXTS, written, minor=True)
+        yield Step("spread repeats", "records", TextRanges(*_WITH_TEXTS), _spread, writes=written, minor=True)
         yield _add_repeats
-
-
-def _text_units(state: State, *arguments: object) -> Iterable[Unit]:
-    return text_range_units(state, _WITH_TEXTS, state.get(Kept).text_bytes, *arguments)
-
-
-def _rank_units(state: State) -> Iterable[Unit]:
-    return _text_units(state, state.get(Columns).scores)
 
 
 def _rank(
@@ -91,7 +95,7 @@ def _rank(
     part: Partition,
     documents: Partition,
     copy_counts: Partition,
-    scores: list[str],
+    shown: Columns,
     order_by: str | None,
     copies: str | None,
     by_source: bool,
@@ -99,13 +103,13 @@ def _rank(
 ) -> Totals:
     records = part.read(out.store, RECORDS)
     kept = records.filter(is_alive(records)).sort_by([("key", "ascending"), ("id", "ascending")])
-    where = sort_keys(kept["key"])
-    texts = join(kept["key"], out.store.pick(documents.blobs if order_by or copies else (), TEXTS, where))
-    rows = text_rows(kept, texts, copy_counts.read(out.store, COPIES), scores).append_column("split", kept["outcome"])
+    texts = find_rows(out.store, documents.blobs if order_by or copies else (), TEXTS, kept["key"])
+    rows = text_rows(kept, texts, copy_counts.read(out.store, COPIES), shown.scores)
+    rows = rows.append_column("split", kept["outcome"])
     pools = kept["source"] if by_source else pa.repeat("", len(kept))
     columns = [kept["id"], pools, pc.equal(kept["outcome"], "train")]
     offered = pa.table([*columns, *offers(rows, order_by, copies, generation).columns], schema=_OFFERED)
-    out.table("offered", offered, where)
+    out.table("offered", offered, sort_keys(kept["key"]))
     train = {pool: _train_of(offered, pool) for pool in pools.unique().to_pylist()}
     tokens = {pool: int(tokens_in(offer).sum()) for pool, offer in train.items()}
     return {pool: len(offer) for pool, offer in train.items()}, tokens
@@ -122,7 +126,7 @@ def _set_quotas(state: State, totals: list[Totals], mixture: Mixture) -> None:
     if not mixture.has_budget:
         state.put(_Quotas({"": Quota(passes=1)}))
         return
-    documents, tokens = total(each for each, _ in totals), total(each for _, each in totals)
+    documents, tokens = add_up(each for each, _ in totals), add_up(each for _, each in totals)
     quotas = {}
     for pool, budget in sorted(mixture.budgets(tokens).items()):
         quotas[pool] = find_quota(partial(read, pool), documents[pool], tokens[pool], budget)
@@ -134,17 +138,13 @@ def _set_quotas(state: State, totals: list[Totals], mixture: Mixture) -> None:
     state.put(_Quotas(quotas))
 
 
-def _take_units(state: State) -> Iterable[Unit]:
-    return range_units(state, ["records", "offered"], state.get(_Quotas).by_pool)
-
-
-def _take(out: Output, part: Partition, offered: Partition, quotas: dict[str, Quota], generation: int) -> list[Left]:
+def _take(out: Output, part: Partition, offered: Partition, quotas: _Quotas, generation: int) -> list[Left]:
     """Validation is cut at the same place in the order as train, and never repeated."""
     records = part.read(out.store, RECORDS)
     rows = join(records["id"], offered.read(out.store, _OFFERED), on="id").to_pydict()
     times, rules = np.zeros(len(records), np.int64), list[str | None]([None] * len(records))
     for row in np.flatnonzero(is_alive(records)).tolist():
-        quota, copies = quotas.get(rows["pool"][row]), rows["copies"][row]
+        quota, copies = quotas.by_pool.get(rows["pool"][row]), rows["copies"][row]
         wanted = quota.times(rows["rank"][row], copies) if quota else 0
         times[row] = wanted if rows["is_train"][row] else min(wanted, 1)
         if not wanted:
@@ -158,7 +158,7 @@ def _take(out: Output, part: Partition, offered: Partition, quotas: dict[str, Qu
     repeats = ((row, number) for row in np.flatnonzero(times > 1).tolist() for number in range(1, times[row]))
     for batch in batches(repeats, lambda repeat: _in_rows(sizes[repeat[0]]), ROWS_PER_UNIT):
         new = {"id": pa.array(repeat_id(ids[row], generation, number) for row, number in batch)}
-        left.append(write_left(out, update(records.take([row for row, _ in batch]), np.ones(len(batch), bool), new)))
+        left.append(write_left(out, update(records.take([row for row, _ in batch]), EVERY_ROW, new)))
     return left
 
 
@@ -182,12 +182,11 @@ def _spread(out: Output, part: Partition, documents: Partition, copy_counts: Par
     for rows in batches(range(len(repeats)), sizes.__getitem__, TEXT_BYTES_PER_UNIT):
         some = repeats.slice(rows[0], len(rows))
         keys = pa.chunked_array([[hash_key(f"repeat {name}") for name in some["id"].to_pylist()]], KEY)
-        texts = join(some["key"], out.store.pick(documents.blobs, DOCUMENTS, sort_keys(some["key"])))
-        texts = pa.table([keys, texts["text"], texts["tokens"]], schema=DOCUMENTS)
-        out.table("repeated documents", texts, sort_keys(keys))
-        counts = pa.table([keys, join(some["key"], copies)["copies"]], schema=COPIES).drop_null()
-        out.table("repeated copies", counts, sort_keys(counts["key"]))
-        write_records(out, update(some, np.ones(len(some), bool), {"key": keys}))
+        texts = find_rows(out.store, documents.blobs, DOCUMENTS, some["key"])
+        write_by(out, "repeated documents", pa.table([keys, texts["text"], texts["tokens"]], schema=DOCUMENTS))
+        counts = pa.table([keys, join(some["key"], copies)["copies"]], schema=COPIES)
+        write_by(out, "repeated copies", counts.drop_null())
+        write_records(out, update(some, EVERY_ROW, {"key": keys}))
 
 
 def _add_repeats(state: State) -> None:

@@ -1,7 +1,7 @@
 """Redact: take out of the records what must not be published. Until here, a link has to stay as it was given."""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import pyarrow.compute as pc
@@ -10,7 +10,7 @@ from webtext.curate.document import Document
 from webtext.curate.records import Reason
 from webtext.curate.redaction import replace_values, without_secrets
 from webtext.pipelines.engine.blobs import Blob
-from webtext.pipelines.engine.exchange import file_units
+from webtext.pipelines.engine.plans import Files
 from webtext.pipelines.engine.schemas import RECORDS
 from webtext.pipelines.engine.shared_filters import SharedFilters, load_chain
 from webtext.pipelines.engine.stage import Stage
@@ -29,7 +29,7 @@ class Redact(Stage):
         self._masks = filters if filters and filters.selection.has_masks else None
 
     def steps(self) -> Iterator[Step[Any]]:
-        yield Step("redact", "records", partial(file_units, table="records"), _redact, (self._masks,), minor=True)
+        yield Step("redact", "records", Files("records"), _redact, (self._masks,), minor=True)
 
 
 def _redact(out: Output, blob: Blob, masks: SharedFilters | None) -> None:

@@ -20,7 +20,7 @@ from webtext.pipelines.engine.schemas import RECORDS
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.tables import by_name, is_alive, join, mask, only, update, write_records
+from webtext.pipelines.engine.tables import is_alive, join, mask, only, sort_keys, update, write_records
 from webtext.pipelines.engine.units import Output, Unit
 
 _VERDICT = ("rule", "detail", "duplicate_of", "similarity", "kept_id")
@@ -52,7 +52,7 @@ def _list(out: Output, blob: Blob) -> None:
     was_kept = mask(pc.is_in(records["reason"], pa.array(_AFTER_DEDUP, pa.string())))
     was_kept |= mask(records["text_bytes"].is_valid())  # a corpus stage can give any reason
     drops = records.filter(was_kept & ~is_alive(records)).select(_DROPS.names)
-    out.table("drops", drops, by_name(drops["id"]))
+    out.table("drops", drops, sort_keys(drops["id"]))
 
 
 def _relink(out: Output, blob: Blob, drops: Table) -> None:
@@ -60,7 +60,7 @@ def _relink(out: Output, blob: Blob, drops: Table) -> None:
     for hop in itertools.count():
         is_duplicate = mask(pc.equal(records["reason"], Reason.DUPLICATE)) & ~mask(pc.equal(records["rule"], EARLIER))
         named = pc.if_else(is_duplicate, records["duplicate_of"], None)
-        match = join(named, out.store.pick(out.space.files(drops), _DROPS, by_name(named.drop_null())), on="id")
+        match = join(named, out.store.pick(out.space.files(drops), _DROPS, sort_keys(named.drop_null())), on="id")
         if not (is_stale := mask(match["id"].is_valid())).any():
             break
         has_successor = is_stale & mask(pc.equal(match["reason"], Reason.DUPLICATE)) & (hop < _MOST_HOPS)

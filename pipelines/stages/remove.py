@@ -19,12 +19,13 @@ from webtext.curate.removals import A_COPY, Removals, first_ids
 from webtext.pipelines.engine.blobs import Blob, Blobs
 from webtext.pipelines.engine.exchange import file_units
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
+from webtext.pipelines.engine.plans import Files
 from webtext.pipelines.engine.schemas import RECORDS, UNCUT
 from webtext.pipelines.engine.shared_removals import load_removals
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.tables import by_name, from_rows, join, mask, only, sort_keys, update
+from webtext.pipelines.engine.tables import from_rows, join, mask, only, sort_keys, update, write_by
 from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages import listed
 from webtext.pipelines.stages.listed import FINGERPRINTS, IDS, ORIGINALS, Listed
@@ -68,7 +69,8 @@ class Remove(Stage):
         written = ("marked", "links by match")
         yield Step("mark", "records", _mark_units, _mark, shared, writes=written, finish=_add_duplicates, minor=True)
         written = ("removed", "removed duplicates")
-        yield Step("drop", "records", _drop_units, _drop, shared[:1], writes=written, finish=_sum_up, minor=True)
+        plan = Files("records", given=[Marked])
+        yield Step("drop", "records", plan, _drop, shared[:1], writes=written, finish=_sum_up, minor=True)
 
 
 def taken(state: State) -> Taken:
@@ -131,7 +133,7 @@ def _mark(out: Output, blob: Blob, copies: Table, new: tuple[Blob, ...], shared:
         [bool(stored) and index.has_match_of(from_ledger(stored)) for stored in records["fingerprint"].to_pylist()]
     )
     out.table("marked", pa.table([first_ids(records["id"].filter(is_marked))], schema=IDS))
-    out.table("links by match", links := listed.links_of(records), by_name(links["names"]))
+    write_by(out, "links by match", listed.links_of(records), "names")
 
 
 def _add_duplicates(state: State, _: object) -> None:
@@ -144,14 +146,10 @@ def _add_duplicates(state: State, _: object) -> None:
     state.put(Marked(listed.share_ids(state, ids)))
 
 
-def _drop_units(state: State) -> Iterable[Unit]:
-    return file_units(state, "records", state.get(Marked).ids)
-
-
-def _drop(out: Output, blob: Blob, ids: Blob | None, shared: Blob) -> Left:
+def _drop(out: Output, blob: Blob, marked: Marked, shared: Blob) -> Left:
     removed_texts.cache_clear()  # it can be hundreds of megabytes, and has done its work
     records, removals = out.store.read([blob], RECORDS), load_removals(out.store, shared)
-    is_new = listed.has_id(out.store, records, ids)
+    is_new = listed.has_id(out.store, records, marked.ids)
     # Of the links that were not requested, only those need remembering whose line is not remembered.
     for row in np.flatnonzero(is_new & mask(pc.equal(records["reason"], Reason.REMOVED))).tolist():
         name, source_id, url = (records[column][row].as_py() for column in ("id", "source_id", "url"))

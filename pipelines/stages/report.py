@@ -24,7 +24,7 @@ from webtext.pipelines.engine.stage import Stage, Update
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Columns, InPlace, NearMisses, Report, Shards
-from webtext.pipelines.engine.tables import by_name, only, sort_key_of
+from webtext.pipelines.engine.tables import only, sort_key_of, sort_keys
 from webtext.pipelines.engine.units import Output, Unit, batches
 from webtext.pipelines.stages.product import Provenance, product_of
 from webtext.pipelines.stages.texts import keys_of
@@ -75,7 +75,7 @@ def _record_units(state: State) -> Iterable[Unit]:
 
 def _tally_records(out: Output, blob: Blob, scores: list[str]) -> histograms.Extremes:
     records = out.store.read([blob], _COUNTED)
-    out.table("tallies", tallies := queries.tally_records(records), by_name(tallies["name"]))
+    out.table("tallies", tallies := queries.tally_records(records), sort_keys(tallies["name"]))
     for kind in ("samples", "near copies"):
         out.table(kind, queries.first_samples(kind, records.select(_SHOWN.names)))
     return histograms.extremes(records, scores)
@@ -95,7 +95,7 @@ def _tally_lengths(out: Output, blob: Blob, in_place: Location | None) -> None:
     """The records have the lengths by the first tokenizer, and the shards by any that was trained."""
     groups = read_groups(in_place or out.store.location(blob.name), ["token_count", "date"])
     tallies = queries.tally_documents(pa.concat_tables(group for _, group in groups))
-    out.table("lengths", tallies, by_name(tallies["name"]))
+    out.table("lengths", tallies, sort_keys(tallies["name"]))
 
 
 def _find_leaders(out: Output, tallies: Partition, lengths: Partition) -> None:

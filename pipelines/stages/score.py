@@ -5,7 +5,6 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import orjson
@@ -18,14 +17,24 @@ from webtext.curate.scores.base import BATCH, Scorer, first_failure
 from webtext.curate.scores.choice import for_manifest
 from webtext.curate.settings import CurationSettings, ScoreSettings, Writing
 from webtext.pipelines.engine.blobs import Blob
-from webtext.pipelines.engine.exchange import Partition, file_units, range_units
+from webtext.pipelines.engine.exchange import Partition
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
+from webtext.pipelines.engine.plans import Files, Ranges
 from webtext.pipelines.engine.schemas import EXTRACTED, RECORDS
 from webtext.pipelines.engine.shared_filters import SharedFilter
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.tables import from_rows, is_alive, join, mask, only, sort_keys, update, write_records
+from webtext.pipelines.engine.tables import (
+    from_rows,
+    is_alive,
+    join,
+    mask,
+    only,
+    update,
+    write_by,
+    write_records,
+)
 from webtext.pipelines.engine.units import Output, Unit, batches
 from webtext.pipelines.stages.pages import from_row
 
@@ -57,8 +66,7 @@ class ComputeScores(Stage):
         for shared in self._scorers:
             name = shared.filter.name
             yield Step(f"compute {name}", "documents", _pieces, _score, (shared, self._writing), writes=("scores",))
-            plan, read = partial(range_units, tables=["records", "scores"]), ("records", "scores")
-            yield Step(f"record {name}", "records", plan, _record, (), read, minor=True)
+            yield Step(f"record {name}", "records", Ranges("records", "scores"), _record, minor=True)
 
 
 class CutByScore(Stage):
@@ -70,9 +78,7 @@ class CutByScore(Stage):
         self._limits = limits
 
     def steps(self) -> Iterator[Step[Any]]:
-        yield Step(
-            "cut", "records", partial(file_units, table="records"), _cut, (self._limits,), finish=sum_up, minor=True
-        )
+        yield Step("cut", "records", Files("records"), _cut, (self._limits,), finish=sum_up, minor=True)
 
 
 def _pieces(state: State) -> Iterator[Unit]:
@@ -88,7 +94,7 @@ def _score(out: Output, part: Partition, shared: SharedFilter[Scorer], writing: 
         scored = shared.load(out.store).apply_batch([page.document for page in batch])
         rows += [(page.key, orjson.dumps(document.scores)) for page, document in zip(batch, scored, strict=True)]
         out.advance(len(batch))
-    out.table("scores", table := from_rows(rows, _SCORES), sort_keys(table["key"]))
+    write_by(out, "scores", from_rows(rows, _SCORES))
 
 
 def _record(out: Output, part: Partition, score_part: Partition) -> None:

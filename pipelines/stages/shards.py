@@ -18,14 +18,14 @@ from webtext.corpus.split import choose_split
 from webtext.corpus.texts import GROUP_BYTES, TextFileFormat, text_schema, text_writer, titles_and_dates
 from webtext.curate.derived import sites_of
 from webtext.curate.settings import CurationSettings, OutputSettings, SplitSettings
-from webtext.pipelines.engine.blobs import SORT_KEY, Blob, Blobs
+from webtext.pipelines.engine.blobs import Blob, Blobs
 from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition, partitions
 from webtext.pipelines.engine.schemas import COPIES, DOCUMENTS, RECORDS
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Columns, Kept, Shards, SharedTokenizer
-from webtext.pipelines.engine.tables import is_alive, join, update, write_records
+from webtext.pipelines.engine.tables import find_rows, is_alive, join, update, write_records
 from webtext.pipelines.engine.units import Output, Unit
 
 _READ = ("records", "documents", "copies")
@@ -114,7 +114,7 @@ def _write(
         with pa.ipc.new_file(spill, layout.schema.append(DOCUMENTS.field("tokens"))) as writer:
             for group in part.split(groups):
                 kept = _split(out, group, settings)
-                texts = join(kept["key"], out.store.pick(documents.blobs, DOCUMENTS, kept[SORT_KEY].to_numpy()))
+                texts = find_rows(out.store, documents.blobs, DOCUMENTS, kept["key"])
                 rows = text_rows(kept, texts, group.of(copies.blobs).read(out.store, COPIES), layout.columns.scores)
                 rows = _with_tokens(rows, texts["tokens"], layout.tokenizer)
                 members: dict[tuple[str, str], list[int]] = defaultdict(list)

@@ -26,7 +26,7 @@ from webtext.pipelines.engine.stage import Stage, Update
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import InputNames, Inputs, Read, WarcFiles
-from webtext.pipelines.engine.tables import from_rows, total, write_records
+from webtext.pipelines.engine.tables import from_rows, write_records
 from webtext.pipelines.engine.units import OUTSIDE_FINGERPRINT, Conditions, Output, Result, Unit
 
 _PAGES_PER_PIECE = 128
@@ -142,7 +142,8 @@ def _plan(state: State, settings: CurationSettings, on_one_machine: bool) -> Ite
 
 def _sum_up(state: State, values: list[_Counted], settings: CurationSettings) -> None:
     refuse_unmatched_fields(settings, {pair for value in values for pair in value.matched})
-    counts, damaged = total(value.counts for value in values), [note for value in values for note in value.damaged]
+    counts = sum((Counter(value.counts) for value in values), Counter[str]())
+    damaged = [note for value in values for note in value.damaged]
     for note in damaged:
         state.say(f"Warning: {note['input']} is damaged, and only its readable part is used: {note['damage']}.")
     if passed := [name for value in values for name in value.passed_over]:
@@ -227,7 +228,8 @@ def _read(out: Output, unit: _Files, settings: InputSettings, conditions: Condit
         before = cutter.counts.copy()
         for record in reader.read(file):
             cutter.add(record, file)
-        damaged += [{"input": file.location.name, "damage": reader.damage.pop()}] if reader.damage else []
+        if reader.damage:
+            damaged.append({"input": file.location.name, "damage": reader.damage.pop()})
         of_file = cutter.counts - before
         is_in_doubt |= could_be_a_notice(file, reader.formats, of_file.total())
         if of_file[Skipped.LOW_SCORE] >= 19 * max(of_file[Kind.LINK], 1):
@@ -266,25 +268,15 @@ class _Cutter:
         self.counts[record.kind] += 1
         reason, detail = (record.drop or (None, record.note))[:2]
         body_hash = record.body_hash() if (has_body := record.has_body) else b""
-        own_hash = record.own_hash(body_hash)
-        record_id = own_hash[:ID_BYTES].hex()
+        record_hash = record.own_hash(body_hash)
+        record_id = record_hash[:ID_BYTES].hex()
         if self._removed and (why := self._removed.detail_of(record_id)):  # so its text never enters the cache again
             reason, detail, has_body = Reason.REMOVED, why, False
             record = replace(record, url=record.url or self._removed.url_of(record_id), http_status=None)
             self._conditions.record(self._out, removals=True)
-        identity = (body_hash or own_hash, record_id, record.kind, file.source, file.location.name)
-        self._records.append(
-            (
-                *identity,
-                record.source_id,
-                record.url,
-                record.http_status,
-                reason,
-                detail,
-                record.posted,
-                record.metadata,
-            )
-        )
+        identity = (body_hash or record_hash, record_id, record.kind, file.source, file.location.name)
+        origin = (record.source_id, record.url, record.http_status)
+        self._records.append((*identity, *origin, reason, detail, record.posted, record.metadata))
         self._record_bytes += len(record.url or "") + len(record.metadata or "")
         if len(self._records) >= ROWS_PER_UNIT // 2 or self._record_bytes >= _BYTES_PER_PIECE:
             self.cut_records()

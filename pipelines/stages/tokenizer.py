@@ -16,14 +16,14 @@ from webtext.corpus.tokenizer import Tokenizer, load_tokenizer
 from webtext.curate.settings import CurationSettings, SplitSettings, TokenizerSettings
 from webtext.curate.text.words import spaced_words
 from webtext.pipelines.engine import shared_filters
-from webtext.pipelines.engine.blobs import END, SORT_KEY, Blob
+from webtext.pipelines.engine.blobs import END, Blob
 from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, TEXT_BYTES_PER_UNIT, Partition, count_rows, file_units
 from webtext.pipelines.engine.schemas import DOCUMENTS, KEY, RECORDS
 from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Kept, SharedTokenizer, TokenizerFile
-from webtext.pipelines.engine.tables import is_alive, join, only, sort_keys
+from webtext.pipelines.engine.tables import find_rows, is_alive, only, write_by
 from webtext.pipelines.engine.units import Output, Unit, batches
 
 TRAINED = "trained"  # its name in the manifest
@@ -97,7 +97,7 @@ def _train(
     def read(keys: list[tuple[bytes, int]]) -> Iterator[dict[str, Any]]:
         for batch in batches(keys, lambda key: key[1], TEXT_BYTES_PER_UNIT):
             wanted = pa.chunked_array([[key for key, _ in batch]], KEY)
-            yield from join(wanted, out.store.pick(documents, DOCUMENTS, sort_keys(wanted))).to_pylist()
+            yield from find_rows(out.store, documents, DOCUMENTS, wanted).to_pylist()
             out.advance(sum(size for _, size in batch))
 
     sample = keys_of("train", settings.sample_bytes)
@@ -123,5 +123,4 @@ def _train(
 def _tokenize(out: Output, blob: Blob, file: TokenizerFile) -> None:
     tokenizer, documents = shared_filters.load_tokenizer(out.store, file), out.store.read([blob], DOCUMENTS)
     tokens = pa.array([tokenizer.encode(text).tobytes() for text in documents["text"].to_pylist()], pa.binary())
-    documents = documents.set_column(DOCUMENTS.get_field_index("tokens"), "tokens", tokens)
-    out.table("documents", documents, documents[SORT_KEY].to_numpy())
+    write_by(out, "documents", pa.table([documents["key"], documents["text"], tokens], schema=DOCUMENTS))

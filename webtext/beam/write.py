@@ -29,7 +29,7 @@ from webtext.curate.dedup.shingles import shingles
 from webtext.curate.dedup.uncut import restored
 from webtext.curate.document import UNDETERMINED, Document, Dropped
 from webtext.curate.filters.chain import metadata_json
-from webtext.curate.filters.counts import describe
+from webtext.curate.filters.counts import add_up, describe
 from webtext.curate.languages.detection import detect_language
 from webtext.curate.metadata import from_fields
 from webtext.curate.records import Drop, Reason, hash_key
@@ -44,7 +44,7 @@ from webtext.pipelines.engine.shared_removals import share_removals
 from webtext.pipelines.engine.state import RUNS, State, Workspace
 from webtext.pipelines.engine.status import JobStatus
 from webtext.pipelines.engine.summaries import Columns, Read, Report, SharedTokenizer
-from webtext.pipelines.engine.tables import from_rows, sort_keys, total
+from webtext.pipelines.engine.tables import from_rows, sort_keys
 from webtext.pipelines.engine.units import Output
 from webtext.pipelines.folders import Need, claim_folders, lock
 from webtext.pipelines.publish import publish_corpus
@@ -191,7 +191,7 @@ def _with_tables(stored: Any, start: Any, sizes: Any) -> Any:
     state: State = replace(start, tables={}, summaries=dict(start.summaries))
     for table in ("records", "documents", "distinct"):
         state.set_table(table, (blob for blobs, *_ in stored for blob in blobs.get(table, ())))
-    state.drops = dict(total(drops for _, drops, *_ in stored))
+    state.drops = add_up(drops for _, drops, *_ in stored)
     sum_up(state, [left for *_, left, _ in stored])
     columns = sorted({names for *_, scores in stored for names in scores}, key=lambda names: (-len(names), names))
     state.put(Columns([*dict.fromkeys(itertools.chain(*columns))]))

@@ -102,7 +102,7 @@ def recipe(
     yield WriteLedger()
     yield CheckInputs()
     if not plan.until:
-        yield WriteIndex(choose_banding(threshold))
+        yield WriteIndex(choose_banding(threshold), may_have_cuts=bool(shared.corpus_stages))
         yield WriteReport(provenance)
     if not plan.until and not plan.sample:
         yield PruneCache()

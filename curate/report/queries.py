@@ -18,7 +18,7 @@ TALLIES = pa.schema(
 _SAMPLES = {
     "samples": (f"reason IS DISTINCT FROM 'removed' AND NOT regexp_matches(id, '{REPEAT}')", "reason, rule", "id"),
     "near copies": (f"rule = '{NEAR_COPY}'", "reason", "similarity, id"),
-    "copies": ("similarity IS NOT NULL", "kept_id", "id"),
+    "group members": ("similarity IS NOT NULL", "kept_id", "id"),
     "named": ("true", "id", "id"),
 }
 _TALLY = """
@@ -56,8 +56,11 @@ _LEADERS = f"""
     QUALIFY measure NOT IN ('domain', 'kept domain', 'group')
         OR row_number() OVER (PARTITION BY measure ORDER BY tokens DESC, name) <= {LEADERS}
         OR row_number() OVER (PARTITION BY measure ORDER BY dropped DESC, name) <= {LEADERS}
-    UNION ALL SELECT 'domains', '', '', count(*), 0, 0 FROM tallies WHERE measure = 'domain' AND kept > 0
     ORDER BY ALL
+"""
+_DOMAINS = """
+    SELECT 'domains' AS measure, '' AS name, '' AS rule, count(*) AS kept, 0 AS dropped, 0 AS tokens
+    FROM tallies WHERE measure = 'domain' AND kept > 0
 """
 
 
@@ -74,9 +77,13 @@ def sums(tallies: pa.Table) -> pa.Table:
     return query(_SUMS, tallies=tallies).cast(TALLIES)
 
 
-def leaders(tallies: pa.Table) -> pa.Table:
+def count_domains(summed: pa.Table) -> pa.Table:
+    return query(_DOMAINS, tallies=summed).cast(TALLIES)
+
+
+def leaders(summed: pa.Table) -> pa.Table:
     """Of the domains and the groups of duplicates, keep only those with the most tokens or dropped records."""
-    return query(_LEADERS, tallies=sums(tallies)).cast(TALLIES)
+    return query(_LEADERS, tallies=summed).cast(TALLIES)
 
 
 def first_samples(kind: str, records: pa.Table) -> pa.Table:

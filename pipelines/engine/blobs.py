@@ -123,10 +123,10 @@ class Blobs:
         return _join(parts, schema)
 
     def pick(self, blobs: Iterable[Blob], schema: pa.Schema, sort_keys: SortKeys) -> pa.Table:
-        """Return the rows at these sort keys, reading only the blocks that can hold them."""
+        """Return the rows at these sort keys, reading only the files and blocks that can hold them."""
         sort_keys, parts = np.unique(sort_keys), list[pa.RecordBatch]()
         for blob in blobs:
-            if len(sort_keys) and blob.first <= sort_keys[-1] and blob.last >= sort_keys[0]:
+            if sort_keys.searchsorted(blob.first) < sort_keys.searchsorted(blob.last, "right"):
                 with self.open(blob.name, schema) as table:
                     parts += table.at(sort_keys)
         return _join(parts, schema)

@@ -74,11 +74,11 @@ def file_units(state: State, table: str, *arguments: object) -> Iterator[Unit]:
     return (Unit((blob, *arguments), blob.rows) for blob in state.each_file(table))
 
 
-def partitions(space: Workspace, table: Table, count: int) -> Iterator[Partition]:
+def partitions(space: Workspace, table: Table, count: int, low: int = 0, high: int = END) -> Iterator[Partition]:
     """Cut a table into this many equal ranges."""
     if table.files <= _NAMED_FILES:
-        return iter(Partition(0, END, space.files(table)).split(count))
-    return (Partition(END * part // count, END * (part + 1) // count, (), table) for part in range(count))
+        return iter(Partition(low, high, space.files(table)).split(count))
+    return (Partition(part.low, part.high, (), table) for part in Partition(low, high, ()).split(count))
 
 
 def range_units(state: State, tables: Sequence[str], *arguments: object, rows: int | None = None) -> Iterator[Unit]:
@@ -98,6 +98,12 @@ def text_range_units(state: State, tables: Sequence[str], text_bytes: int, *argu
     return range_units(state, tables, *arguments, rows=min(max(rows, 1), ROWS_PER_UNIT))
 
 
+def file_batches(state: State, table: str) -> Iterator[tuple[Blob, ...]]:
+    """Cut a table of n files into batches of the square root of n. If a unit can read them all, yield none."""
+    if (files := state.table(table).files) > _FAN_IN:
+        yield from batches(state.each_file(table), lambda _: 1, max(_FAN_IN, math.isqrt(files - 1) + 1))
+
+
 def merge_units(state: State, tables: Sequence[str]) -> Iterator[Unit]:
     """Merge a table's files if a range is spread over too many, so that reading all ranges is not quadratic.
 
@@ -105,13 +111,14 @@ def merge_units(state: State, tables: Sequence[str]) -> Iterator[Unit]:
     """
     space = state.space
     for name in tables:
-        files = state.table(name).files
-        if files <= _FAN_IN or not _needs_merging(state.each_file(name)):
+        if state.table(name).files <= _FAN_IN or not _needs_merging(state.each_file(name)):
             continue
-        for blobs in batches(state.each_file(name), lambda _: 1, max(_FAN_IN, math.isqrt(files - 1) + 1)):
+        for blobs in file_batches(state, name):
             some = space.table_of([space.write_list([("", blob) for blob in blobs])])
-            for part in partitions(space, some, math.ceil(some.memory / _MERGE_BYTES)):
-                yield Unit((name, part), part.share(some.rows))
+            count = math.ceil(some.memory / _MERGE_BYTES)
+            # Files that were written by range cover only a part of all sort keys, which must not go to one unit.
+            low, high = min(blob.first for blob in blobs), max(blob.last for blob in blobs) + 1
+            yield from (Unit((name, part), some.rows // count) for part in partitions(space, some, count, low, high))
 
 
 def merge(out: Output, table: str, part: Partition) -> None:

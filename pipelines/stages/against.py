@@ -20,15 +20,17 @@ from webtext.curate.dedup.shingles import Shingles, jaccard, shingles
 from webtext.curate.dedup.survivors import Kept
 from webtext.curate.dedup.uncut import restored, versions
 from webtext.curate.records import EXACT_COPY, NEAR_COPY, Kind, Reason
-from webtext.pipelines.engine.blobs import SORT_KEY, Blob, Blobs
+from webtext.pipelines.engine.blobs import SORT_KEY, Blobs
 from webtext.pipelines.engine.exchange import Partition, range_units
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
+from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import BANDS, DISTINCT, KEY, RECORDS, TEXTS
 from webtext.pipelines.engine.stage import Stage, Update
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Links
 from webtext.pipelines.engine.tables import (
+    find_rows,
     from_rows,
     is_alive,
     join,
@@ -37,25 +39,36 @@ from webtext.pipelines.engine.tables import (
     sort_key_of,
     sort_keys,
     update,
+    write_by,
     write_records,
 )
 from webtext.pipelines.engine.units import Output, Unit
-from webtext.pipelines.stages.index import PLACES, URLS, Index, Indexes, open_or_build, stored_blobs, uncut_of
+from webtext.pipelines.stages.index import CUTS, PLACES, URLS, Indexes, open_or_build, stored_blobs
 from webtext.pipelines.stages.signatures import bucket_step
 
 _PAIRS = pa.schema({"new": pa.int64()})  # by the sort key of the old text
 _PLACE = only(DISTINCT, "key", "blob", "uncut")  # of a new text
 _CROWD = -1  # in place of a new text: the old one is in a crowded bucket
-_OLD_CROWD = pa.schema({"key": KEY, "id": pa.string(), "shingles": pa.large_binary()})
+# A pair with the place of its old text: by the hash of that text's id, and then of the group of rows that holds it.
+_LOCATED = pa.schema([*_PAIRS, *PLACES])
+_CANDIDATES = _LOCATED.append(CUTS.field("uncut"))
+_OLD_CROWD = pa.schema({"id": pa.string(), "shingles": pa.large_binary()})
 _MATCHES = pa.schema({"key": KEY, "id": pa.string(), "similarity": pa.float64()})  # the new key, and the old id
 _BAND_ROWS_PER_UNIT = 400_000
-_PAIRS_PER_UNIT = 20_000
+_PAIRS_PER_UNIT = 5_000
 
 
 @dataclass(frozen=True)
 class Earlier:
     folder: Location
     name: str  # the start of its corpus_id
+
+
+@dataclass(frozen=True)
+class _OldIndex:
+    """Where the files of the tables "old bands", "old places", "old urls" and "old cuts" lie, unless in the cache."""
+
+    store: Blobs | None
 
 
 class _Against(Stage):
@@ -71,56 +84,42 @@ class DropEarlierLinks(_Against):
 
     def steps(self) -> Iterator[Step[Any] | Update]:
         yield from open_or_build(self._earlier.folder, self._files, choose_banding(self._threshold))
-        plan = partial(_link_units, earlier=self._earlier)
-        yield Step("drop links", "records", plan, _drop_links, (self._earlier,), finish=_count_links, minor=True)
+        yield partial(_use_index, self._earlier)
+        yield Step("drop links", "records", _link_units, _drop_links, (self._earlier,), finish=_count_links, minor=True)
 
 
 class DropEarlierTexts(_Against):
     """records, signatures -> records. It comes before dedup, so that no duplicate names a text that goes here."""
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Iterator[Step[Any] | Update]:
         earlier, threshold = self._earlier, self._threshold
+        yield partial(_use_index, earlier)
         yield bucket_step(threshold)
-        plan = partial(_units, earlier=earlier, table="bands", of_index="bands", rows=_BAND_ROWS_PER_UNIT)
+        # The index is never merged, so each step that reads it names its other tables.
+        plan = Ranges("bands", "old bands", given=[_OldIndex], rows=_BAND_ROWS_PER_UNIT)
         yield Step("propose", "bands", plan, _propose, (), ("bands",), ("pairs", "new crowd"), minor=True)
-        plan = partial(_check_units, earlier=earlier)
-        yield Step("check", "candidates", plan, _check, (earlier, threshold), ("pairs",), ("earlier", "old crowd"))
-        yield Step(
-            "check crowds", "documents", _crowd_units, _check_crowds, (threshold,), writes=("earlier in crowds",)
-        )
-        matches = ("earlier", "earlier in crowds")
-        plan = partial(_units, earlier=earlier, table="records", of_index="places", others=matches)
+        plan = Ranges("pairs", "old places", given=[_OldIndex])
+        yield Step("locate", "candidates", plan, _locate, (), ("pairs",), ("located",), minor=True)
+        plan = Ranges("located", "old cuts", given=[_OldIndex])
+        yield Step("add cuts", "candidates", plan, _add_cuts, (), ("located",), ("candidates",), minor=True)
+        plan = Ranges("candidates", given=["distinct"], rows=_PAIRS_PER_UNIT)
+        yield Step("check", "candidates", plan, _check, (earlier, threshold), writes=("earlier", "old crowd"))
+        yield Step("check crowds", "documents", _crowd_units, _check_crowds, (threshold,), writes=("in crowds",))
+        matches = ("earlier", "in crowds")
+        plan = Ranges("records", *matches, "old places", given=[_OldIndex])
         yield Step("drop texts", "records", plan, _drop_texts, (earlier,), matches, finish=sum_up, minor=True)
 
 
-def _index_of(state: State, earlier: Earlier) -> tuple[Index, Blobs | None]:
-    """Return it with where it lies, unless that is the cache."""
+def _use_index(earlier: Earlier, state: State) -> None:
     indexes, name = state.get(Indexes), str(earlier.folder)
-    if name in indexes.stored:
-        return indexes.stored[name], stored_blobs(earlier.folder)
-    return indexes.built[name], None
+    index = (indexes.built | indexes.stored)[name]
+    for table in ("bands", "places", "urls", "cuts"):
+        state.set_table(f"old {table}", getattr(index, table))
+    state.put(_OldIndex(stored_blobs(earlier.folder) if name in indexes.stored else None))
 
 
-def _units(
-    state: State, earlier: Earlier, table: str, of_index: str, others: tuple[str, ...] = (), rows: int | None = None
-) -> Iterable[Unit]:
-    """Give each unit its range of the tables, that range of a table of the index, and where the index lies."""
-    index, store = _index_of(state, earlier)
-    return [
-        Unit((*unit.arguments, unit.arguments[0].of(getattr(index, of_index)), store), unit.weight)
-        for unit in range_units(state, [table, *others], rows=rows)
-    ]
-
-
-def _link_units(state: State, earlier: Earlier) -> Iterable[Unit]:
-    return _units(state, earlier, "records", "urls") if state.get(Links).to_fetch else []
-
-
-def _check_units(state: State, earlier: Earlier) -> Iterable[Unit]:
-    """A corpus is written in the order of its sort keys, so a range of them lies in few of its groups."""
-    units = _units(state, earlier, "pairs", "places", rows=_PAIRS_PER_UNIT)
-    cuts = _index_of(state, earlier)[0].cuts
-    return [Unit((*unit.arguments, cuts, state.table("distinct")), unit.weight) for unit in units]
+def _link_units(state: State) -> Iterable[Unit]:
+    return range_units(state, ["records", "old urls"], state.get(_OldIndex)) if state.get(Links).to_fetch else []
 
 
 def _crowd_units(state: State) -> Iterable[Unit]:
@@ -132,10 +131,10 @@ def _count_links(state: State, to_fetch: list[int]) -> None:
     state.put(Links(sum(to_fetch)))
 
 
-def _drop_links(out: Output, part: Partition, urls: Partition, store: Blobs | None, earlier: Earlier) -> int:
+def _drop_links(out: Output, part: Partition, urls: Partition, index: _OldIndex, earlier: Earlier) -> int:
     records = part.read(out.store, RECORDS)
     links = mask(pc.equal(records["kind"], Kind.LINK)) & is_alive(records)
-    known = (store or out.store).pick(urls.blobs, URLS, records[SORT_KEY].to_numpy()[links])
+    known = (index.store or out.store).pick(urls.blobs, URLS, records[SORT_KEY].to_numpy()[links])
     earlier_id = join(records["key"], known.sort_by("id"))["id"]
     drop = {"reason": Reason.DUPLICATE_URL, "rule": EARLIER, "detail": f"the same URL, in corpus {earlier.name}"}
     records = update(records, links & mask(earlier_id.is_valid()), drop | {"duplicate_of": earlier_id})
@@ -143,11 +142,11 @@ def _drop_links(out: Output, part: Partition, urls: Partition, store: Blobs | No
     return int((links & is_alive(records)).sum())
 
 
-def _propose(out: Output, part: Partition, old_part: Partition, store: Blobs | None) -> None:
+def _propose(out: Output, part: Partition, old_part: Partition, index: _OldIndex) -> None:
     """The texts of a crowded bucket are not paired. They join one crowd of old texts, and one of new."""
     new = part.read(out.store, BANDS)
     buckets, new_texts = new[SORT_KEY].to_numpy(), new["document"].to_numpy()
-    old = (store or out.store).pick(old_part.blobs, BANDS, buckets).sort_by(SORT_KEY)
+    old = (index.store or out.store).pick(old_part.blobs, BANDS, buckets).sort_by(SORT_KEY)
     old_buckets, old_texts = old[SORT_KEY].to_numpy(), old["document"].to_numpy()
     starts, ends = (np.searchsorted(old_buckets, buckets, side) for side in ("left", "right"))
     _, bucket, new_sizes = np.unique(buckets, return_inverse=True, return_counts=True)
@@ -163,33 +162,35 @@ def _propose(out: Output, part: Partition, old_part: Partition, store: Blobs | N
     out.table("pairs", pa.table([pairs[1]], schema=_PAIRS), pairs[0])
 
 
-def _check(
-    out: Output,
-    part: Partition,
-    old_part: Partition,
-    store: Blobs | None,
-    cuts: tuple[Blob, ...],
-    distinct: Table,
-    earlier: Earlier,
-    threshold: float,
-) -> None:
-    pairs, matches, crowd = part.read(out.store, _PAIRS), [], []
+def _locate(out: Output, part: Partition, old_part: Partition, index: _OldIndex) -> None:
+    """A pair is proposed once for each bucket that it shares, and an old text can stand in several places."""
+    pairs = part.read(out.store, _PAIRS).group_by(["new", SORT_KEY], use_threads=False).aggregate([])
+    places = (index.store or out.store).pick(old_part.blobs, PLACES, pairs[SORT_KEY].to_numpy())
+    located = pairs.join(places, SORT_KEY, join_type="inner", use_threads=False).select(_LOCATED.names)
+    write_by(out, "located", located.sort_by("new"), "id")
+
+
+def _add_cuts(out: Output, part: Partition, cuts: Partition, index: _OldIndex) -> None:
+    pairs = part.read(out.store, _LOCATED)
+    uncut = find_rows(index.store or out.store, cuts.blobs, CUTS, pairs["id"], on="id")["uncut"]
+    groups = pc.binary_join_element_wise(pairs["file"], pc.cast(pairs["group"], pa.string()), " ")
+    out.table("candidates", pairs.append_column("uncut", uncut), sort_keys(groups))
+
+
+def _check(out: Output, part: Partition, distinct: Table, earlier: Earlier, threshold: float) -> None:
+    pairs, matches, crowd = part.read(out.store, _CANDIDATES), [], []
     new = out.store.pick(out.space.files(distinct), _PLACE, pairs["new"].to_numpy())
     keys = dict(zip(new[SORT_KEY].to_pylist(), new["key"].to_pylist(), strict=True))
-    proposed: dict[int, set[int]] = {}
-    for row in pairs.to_pylist():
-        proposed.setdefault(row[SORT_KEY], set()).add(row["new"])
-    places = (store or out.store).pick(old_part.blobs, PLACES, pairs[SORT_KEY].to_numpy())
-    places = places.append_column("uncut", pa.array(uncut_of(store or out.store, cuts, places["id"]), pa.string()))
+    places = pairs.group_by(["id", "file", "group", "row", "uncut"], use_threads=False).aggregate([("new", "list")])
     with ShingleFile(_new_shingles(out.store, new)) as file:
         for place, old in _old_shingles(earlier.folder, places):
-            for number in sorted(proposed[place[SORT_KEY]]):
+            for number in place["new_list"]:
                 if number == _CROWD:
-                    crowd.append((place["key"], place["id"], old.tobytes()))
+                    crowd.append((place["id"], old.tobytes()))
                 elif (similarity := jaccard(old, file.load(number))) >= threshold:
                     matches.append((keys[number], place["id"], similarity))
     out.table("old crowd", from_rows(crowd, _OLD_CROWD))
-    out.table("earlier", table := from_rows(matches, _MATCHES), sort_keys(table["key"]))
+    write_by(out, "earlier", from_rows(matches, _MATCHES))
 
 
 def _new_shingles(store: Blobs, distinct: pa.Table) -> Iterator[tuple[int, Shingles]]:
@@ -210,31 +211,28 @@ def _old_shingles(corpus: Location, places: pa.Table) -> Iterator[tuple[dict[str
             groups.setdefault(place["group"], []).append(place)
         for number, texts in read_groups(corpus / path, ["text"], only=groups):
             for place in groups[number]:
-                yield from (
-                    (place, version) for version in versions(texts["text"][place["row"]].as_py(), place["uncut"])
-                )
+                for version in versions(texts["text"][place["row"]].as_py(), place["uncut"]):
+                    yield place, version
 
 
 def _check_crowds(out: Output, old_crowd: Table, new_crowd: Table, distinct: Table, threshold: float) -> None:
-    old = out.store.read(out.space.files(old_crowd), _OLD_CROWD)
-    numbers = out.store.read(out.space.files(new_crowd), BANDS)["document"].to_numpy()
-    new = out.store.pick(out.space.files(distinct), _PLACE, numbers).sort_by(SORT_KEY)
-    with ShingleFile(_new_shingles(out.store, new)) as file:
-
-        def load(document: int) -> Shingles:
-            """A new text has its number, and an old one the complement of its row."""
-            return file.load(document) if document >= 0 else np.frombuffer(old["shingles"][~document].as_py(), "u8")
-
-        kept = Kept([*(~row for row in range(len(old))), *new[SORT_KEY].to_pylist()], load, threshold)
-        for place in range(len(old)):
+    """A new text is known by its number, and an old one by the complement of its row."""
+    old_files, new_files = out.space.files(old_crowd), out.space.files(new_crowd)
+    old_ids = out.store.read(old_files, only(_OLD_CROWD, "id"))["id"].to_pylist()
+    stored = (row for blob in old_files for row in out.store.read([blob], _OLD_CROWD)["shingles"].to_pylist())
+    old_shingles = ((~row, np.frombuffer(data, np.uint64)) for row, data in enumerate(stored))
+    new = out.store.pick(out.space.files(distinct), _PLACE, out.store.read(new_files, BANDS)["document"].to_numpy())
+    with ShingleFile(itertools.chain(old_shingles, _new_shingles(out.store, new))) as file:
+        kept = Kept([*(~row for row in range(len(old_ids))), *new[SORT_KEY].to_pylist()], file.load, threshold)
+        for place in range(len(old_ids)):
             kept.add(place)
         matches = [
-            (key, old["id"][~match.first].as_py(), match.similarity)
-            for place, key in enumerate(new["key"].to_pylist(), len(old))
+            (key, old_ids[~match.first], match.similarity)
+            for place, key in enumerate(new["key"].to_pylist(), len(old_ids))
             for match in kept.compare(place)
             if match.similarity >= threshold
         ]
-    out.table("earlier in crowds", table := from_rows(matches, _MATCHES), sort_keys(table["key"]))
+    write_by(out, "in crowds", from_rows(matches, _MATCHES))
 
 
 def _drop_texts(
@@ -243,12 +241,12 @@ def _drop_texts(
     match_part: Partition,
     crowd_part: Partition,
     old_part: Partition,
-    store: Blobs | None,
+    index: _OldIndex,
     earlier: Earlier,
 ) -> Left:
     records = part.read(out.store, RECORDS)
-    alive = is_alive(records)
-    places = (store or out.store).pick(old_part.blobs, only(PLACES, "key", "id"), records[SORT_KEY].to_numpy()[alive])
+    alive, store = is_alive(records), index.store or out.store
+    places = store.pick(old_part.blobs, only(PLACES, "key", "id"), records[SORT_KEY].to_numpy()[alive])
     same = join(records["key"], places.sort_by("id"))["id"]
     matches = pa.concat_tables(each.read(out.store, _MATCHES) for each in (match_part, crowd_part))
     near = join(records["key"], matches.sort_by([("similarity", "descending"), ("id", "ascending")]))

@@ -29,12 +29,14 @@ from webtext.curate.dedup.uncut import restored
 from webtext.curate.links.urls import normal_form
 from webtext.curate.records import hash_key
 from webtext.pipelines.engine.blobs import Blob, Blobs
+from webtext.pipelines.engine.exchange import Partition
+from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import BANDS, KEY, SIGNATURES
 from webtext.pipelines.engine.stage import Stage, Update, merging
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Ledger, Shards
-from webtext.pipelines.engine.tables import from_rows, join, mask, only, sort_keys
+from webtext.pipelines.engine.tables import find_rows, from_rows, join, mask, only, sort_keys, write_by
 from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.texts import keys_of
 
@@ -44,6 +46,7 @@ PLACES = pa.schema({"key": KEY, "id": pa.string(), "file": pa.string(), "group":
 URLS = pa.schema({"key": KEY, "id": pa.string()})
 CUTS = pa.schema({"id": pa.string(), "uncut": pa.string()})  # by the hash of the id
 _TABLES = ("index bands", "index places", "index urls", "index cuts")
+_SHARD_IDS = only(PLACES, "id", "file")  # by the hash of the id
 _LIST = "index.json"
 
 
@@ -65,9 +68,8 @@ class Index:
         """Its list goes first and comes back last, so that half an index is none."""
         published = stored_blobs(corpus)
         with contextlib.suppress(FileNotFoundError):
-            if (published.folder / _LIST).read_bytes() == msgspec.json.encode(self) and all(
-                map(published.has, self.blobs)
-            ):
+            is_listed = (published.folder / _LIST).read_bytes() == msgspec.json.encode(self)
+            if is_listed and all(map(published.has, self.blobs)):
                 return
         delete_index(corpus)
         for name in {blob.name for blob in self.blobs}:
@@ -100,15 +102,15 @@ class WriteIndex(Stage):
 
     name = "index"
 
-    def __init__(self, banding: Banding) -> None:
-        self._banding = banding
+    def __init__(self, banding: Banding, may_have_cuts: bool) -> None:
+        self._banding, self._may_have_cuts = banding, may_have_cuts
 
     @staticmethod
     def is_needed(state: State) -> bool:
         return state.has(Shards)
 
     def steps(self) -> Iterator[Step[Any] | Update]:
-        return build("", _new_files, self._banding)
+        return build("", _new_files, self._banding, self._may_have_cuts)
 
 
 def open_or_build(corpus: Location, files: list[CorpusFile], banding: Banding) -> Iterator[Step[Any] | Update]:
@@ -129,10 +131,17 @@ def open_or_build(corpus: Location, files: list[CorpusFile], banding: Banding) -
     yield from build(str(corpus), lambda state: [] if str(corpus) in state.get(Indexes).stored else files, banding)
 
 
-def build(name: str, files: Callable[[State], list[CorpusFile]], banding: Banding) -> Iterator[Step[Any] | Update]:
-    def units(state: State) -> Iterable[Unit]:
-        known = Table() if name else state.table("signatures"), state.table("index cuts")
-        return [Unit((file, *known), 1) for file in files(state) if file.path.startswith(SPLITS)]
+def build(
+    name: str, files: Callable[[State], list[CorpusFile]], banding: Banding, may_have_cuts: bool = True
+) -> Iterator[Step[Any] | Update]:
+    def shard_units(state: State, *arguments: object) -> Iterable[Unit]:
+        return [Unit((file, *arguments), 1) for file in files(state) if file.path.startswith(SPLITS)]
+
+    def id_units(state: State) -> Iterable[Unit]:
+        return shard_units(state) if state.table("index cuts").rows else []
+
+    def text_units(state: State) -> Iterable[Unit]:
+        return shard_units(state, Table() if name else state.table("signatures"), state.table("cuts by shard"))
 
     def ledger_units(state: State) -> Iterable[Unit]:
         return [Unit((file,), 1) for file in files(state) if file.path.startswith("ledger/")]
@@ -143,8 +152,12 @@ def build(name: str, files: Callable[[State], list[CorpusFile]], banding: Bandin
             known, index = state.get(Indexes), Index(_identity(indexed), banding, bands, places, urls, cuts)
             state.put(replace(known, built=known.built | {name: index}))
 
-    yield Step("index the ledger", "files", ledger_units, _index_ledger, writes=_TABLES, minor=True)
-    yield Step("index", "files", units, _index_texts, (banding,), minor=not name)
+    yield Step("index the ledger", "files", ledger_units, _index_ledger, writes=(*_TABLES, "cuts by shard"), minor=True)
+    read = ("cuts by shard",) if may_have_cuts else ()
+    if may_have_cuts:  # the ledger has them in the order of the inputs, so a shard's are in all of its files
+        yield Step("list ids", "files", id_units, _list_ids, writes=("shard ids",), minor=True)
+        yield Step("place cuts", "documents", Ranges("index cuts", "shard ids"), _place_cuts, minor=True)
+    yield Step("index", "files", text_units, _index_texts, (banding,), read, minor=not name)
     yield replace(merging(_TABLES), finish=note_index)
 
 
@@ -158,14 +171,26 @@ def _identity(files: list[CorpusFile]) -> str:
     return hashlib.sha256(repr(hashes).encode()).hexdigest()
 
 
+def _list_ids(out: Output, file: CorpusFile) -> None:
+    ids = pa.concat_tables(table for _, table in read_groups(file.checked(), ["id"]))
+    write_by(out, "shard ids", ids.append_column("file", pa.repeat(file.path, len(ids))), "id")
+
+
+def _place_cuts(out: Output, part: Partition, shard_ids: Partition) -> None:
+    cuts = part.read(out.store, CUTS)
+    files = find_rows(out.store, shard_ids.blobs, _SHARD_IDS, cuts["id"], on="id")["file"]
+    write_by(out, "cuts by shard", cuts.append_column("file", files).drop_null(), "file")
+
+
 def _index_texts(out: Output, file: CorpusFile, signatures: Table, cuts: Table, banding: Banding) -> None:
     """A text that dedup has signed is not signed again."""
+    of_shard = out.store.pick(out.space.files(cuts), CUTS, sort_keys(pa.chunked_array([[file.path]])))
     for group, table in read_groups(file.checked(), ["id", "text"]):
         texts, count, keys = table["text"].to_pylist(), len(table), keys_of(table["text"])
         where = sort_keys(keys)
         columns = [keys, table["id"], pa.repeat(file.path, count), np.full(count, group), np.arange(count)]
         out.table("index places", pa.table(columns, schema=PLACES), where)
-        cut = uncut_of(out.store, out.space.files(cuts), table["id"])
+        cut = join(table["id"], of_shard, on="id")["uncut"].to_pylist()
         # The texts of a shard lie in one range of hashes, but for those that were cut.
         whole = where[[not uncut for uncut in cut]]
         known = out.store.pick(out.space.files(signatures), only(SIGNATURES, "key", "signature"), whole)
@@ -182,12 +207,6 @@ def _index_texts(out: Output, file: CorpusFile, signatures: Table, cuts: Table, 
         out.table("index bands", pa.table([np.repeat(where, banding.bands)], schema=BANDS), buckets.ravel())
 
 
-def uncut_of(store: Blobs, cuts: tuple[Blob, ...], ids: pa.ChunkedArray) -> list[str | None]:
-    if not cuts:
-        return [None] * len(ids)
-    return list(join(ids, store.pick(cuts, CUTS, sort_keys(ids)), on="id")["uncut"].to_pylist())
-
-
 def _sign(text: Shingles) -> bytes:
     return signature(text).tobytes() if len(text) else b""
 
@@ -195,13 +214,11 @@ def _sign(text: Shingles) -> bytes:
 def _index_ledger(out: Output, file: CorpusFile) -> None:
     rows = pa.concat_tables(read_ledger(file.checked(), ["id", "url", "final_url", "outcome", "detail", "uncut"]))
     kept = rows.filter(pc.is_in(rows["outcome"], pa.array(SPLITS)))
-    cuts = kept.select(CUTS.names).drop_null()
-    out.table("index cuts", cuts, sort_keys(cuts["id"]))
+    write_by(out, "index cuts", kept.select(CUTS.names).drop_null(), "id")
     # A page can claim any address, so its claim keeps no link from being downloaded.
     has_link = mask(kept["url"].is_valid()) & ~mask(pc.match_substring(kept["detail"], STATED_URL))
     linked = kept.select(["id", "url", "final_url"]).filter(has_link).to_pylist()
     forms = (
         (normal_form(url), row["id"]) for row in linked for url in dict.fromkeys((row["url"], row["final_url"])) if url
     )
-    urls = from_rows([(hash_key(form), name) for form, name in forms if form], URLS)
-    out.table("index urls", urls, sort_keys(urls["key"]))
+    write_by(out, "index urls", from_rows([(hash_key(form), name) for form, name in forms if form], URLS))

@@ -1,8 +1,8 @@
 """Report: units read the corpus, and one worker makes report.html from the little that they pick."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,15 +17,16 @@ from webtext.curate.report import histograms, queries
 from webtext.curate.report.differences import COMPARED_CHARACTERS
 from webtext.curate.report.evidence import Breakdown, DuplicateGroup, Evidence, Example, Histogram, Pair, Part, ScoreBin
 from webtext.curate.report.page import report_page
-from webtext.pipelines.engine.blobs import Blob
-from webtext.pipelines.engine.exchange import Partition, file_units, range_units
+from webtext.pipelines.engine.blobs import Blob, Blobs
+from webtext.pipelines.engine.exchange import Partition, file_batches, file_units
+from webtext.pipelines.engine.plans import Files, Ranges
 from webtext.pipelines.engine.schemas import DISTINCT, EXCERPTS, PASSAGES, RECORDS, TEXTS
 from webtext.pipelines.engine.stage import Stage, Update
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Columns, InPlace, NearMisses, Report, Shards
-from webtext.pipelines.engine.tables import only, sort_key_of, sort_keys
-from webtext.pipelines.engine.units import Output, Unit, batches
+from webtext.pipelines.engine.tables import only, sort_key_of, write_by
+from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.product import Provenance, product_of
 from webtext.pipelines.stages.texts import keys_of
 
@@ -43,9 +44,8 @@ _MEASURES = ("language_", "gopher_", "c4_", "fineweb_")  # too many to show samp
 
 
 @dataclass(frozen=True)
-class _Scores:
-    edges: histograms.Edges = field(default_factory=dict)
-    bins: histograms.Bins = field(default_factory=dict)
+class _Edges:
+    by_score: histograms.Edges
 
 
 class WriteReport(Stage):
@@ -61,28 +61,27 @@ class WriteReport(Stage):
         return state.has(Shards)
 
     def steps(self) -> Iterator[Step[Any] | Update]:
-        yield Step("records", "records", _record_units, _tally_records, finish=_choose_edges, minor=True)
+        plan = Files("records", given=[Columns])
+        yield Step("records", "records", plan, _tally_records, finish=_choose_edges, minor=True)
         yield Step("lengths", "records", _shard_units, _tally_lengths, minor=True)
-        read = ("tallies", "lengths")
-        yield Step("leaders", "records", partial(range_units, tables=read), _find_leaders, (), read, minor=True)
-        yield Step("look up", "records", _look_up_units, _look_up, finish=_add_bins, minor=True)
+        merged = ("tallies", "lengths", "distinct")  # the last for the page, which looks up the texts of its samples
+        yield Step("leaders", "records", Ranges("tallies", "lengths"), _find_leaders, exchanges=merged, minor=True)
+        yield _thinning("thin samples", "leaders", "samples", "near copies", "passages")
+        yield Step("look up", "records", _look_up_units, _look_up, minor=True)
+        yield _thinning("thin examples", "named", "group members", "bins", "excerpts")
         yield partial(_render_page, provenance=self._provenance)
 
 
-def _record_units(state: State) -> Iterable[Unit]:
-    return file_units(state, "records", state.get(Columns).scores)
-
-
-def _tally_records(out: Output, blob: Blob, scores: list[str]) -> histograms.Extremes:
+def _tally_records(out: Output, blob: Blob, columns: Columns) -> histograms.Extremes:
     records = out.store.read([blob], _COUNTED)
-    out.table("tallies", tallies := queries.tally_records(records), sort_keys(tallies["name"]))
+    write_by(out, "tallies", queries.tally_records(records), "name")
     for kind in ("samples", "near copies"):
         out.table(kind, queries.first_samples(kind, records.select(_SHOWN.names)))
-    return histograms.extremes(records, scores)
+    return histograms.extremes(records, columns.scores)
 
 
 def _choose_edges(state: State, extremes: list[histograms.Extremes]) -> None:
-    state.put(_Scores(histograms.choose_edges(extremes, state.get(Columns).scores)))
+    state.put(_Edges(histograms.choose_edges(extremes, state.get(Columns).scores)))
 
 
 def _shard_units(state: State) -> Iterable[Unit]:
@@ -94,33 +93,71 @@ def _shard_units(state: State) -> Iterable[Unit]:
 def _tally_lengths(out: Output, blob: Blob, in_place: Location | None) -> None:
     """The records have the lengths by the first tokenizer, and the shards by any that was trained."""
     groups = read_groups(in_place or out.store.location(blob.name), ["token_count", "date"])
-    tallies = queries.tally_documents(pa.concat_tables(group for _, group in groups))
-    out.table("lengths", tallies, sort_keys(tallies["name"]))
+    write_by(out, "lengths", queries.tally_documents(pa.concat_tables(group for _, group in groups)), "name")
 
 
 def _find_leaders(out: Output, tallies: Partition, lengths: Partition) -> None:
     rows = out.store.read((*tallies.blobs, *lengths.blobs), queries.TALLIES, tallies.low, tallies.high)
-    out.table("leaders", queries.leaders(rows))
+    summed = queries.sums(rows)
+    out.table("leaders", pa.concat_tables([queries.leaders(summed), queries.count_domains(summed)]))
 
 
 def _look_up_units(state: State) -> Iterable[Unit]:
     groups = [group.name for group in _leaders(_tallies(state)["group"])]
     ids = [*groups, *(name for pair in _pairs(state) for name in pair[:2])]
-    edges = state.get(_Scores).edges
+    edges = state.get(_Edges).by_score
     return file_units(state, "records", ids, groups, edges) if ids or edges else []
 
 
-def _look_up(out: Output, blob: Blob, ids: list[str], groups: list[str], edges: histograms.Edges) -> histograms.Bins:
+def _look_up(out: Output, blob: Blob, ids: list[str], groups: list[str], edges: histograms.Edges) -> None:
     """Find the records that have these ids, and some duplicates of the kept documents in `groups`."""
     records = out.store.read([blob], _COUNTED)
-    for kind, column, wanted in (("named", "id", ids), ("copies", "kept_id", groups)):
+    for kind, column, wanted in (("named", "id", ids), ("group members", "kept_id", groups)):
         rows = records.select(_SHOWN.names).filter(pc.is_in(records[column], pa.array(wanted, pa.string())))
         out.table(kind, queries.first_samples(kind, rows))
-    return histograms.fill_bins(records, edges)
+    if edges:
+        out.add("bins", out.store.write_value(histograms.fill_bins(records, edges)))
 
 
-def _add_bins(state: State, bins: list[histograms.Bins]) -> None:
-    state.put(_Scores(bins=histograms.add_bins(bins)))
+def _thinning(name: str, *tables: str) -> Step[None]:
+    """Each unit has picked a little. If they are many, their picks compete in batches before one worker reads them."""
+
+    def plan(state: State) -> Iterator[Unit]:
+        for table in tables:
+            if thinned := list(file_batches(state, table)):
+                ids = [row["id"] for row in _picks(state, "samples")] if table == "excerpts" else []
+                yield from (Unit((table, files, ids), len(files)) for files in thinned)
+
+    return Step(name, "files", plan, _thin, minor=True)
+
+
+def _thin(out: Output, table: str, files: tuple[Blob, ...], ids: list[str]) -> None:
+    if table == "bins":
+        out.add(table, out.store.write_value(_added_bins(out.store, files)))
+    else:
+        out.table(table, _best(out.store, table, files, ids))
+
+
+def _added_bins(store: Blobs, files: Iterable[Blob]) -> histograms.Bins:
+    return histograms.add_bins([store.read_value(file, histograms.Bins) for file in files])
+
+
+def _best(store: Blobs, table: str, files: Iterable[Blob], ids: Sequence[str]) -> pa.Table:
+    """Return those rows of these files that the page may show. `ids` are the records whose excerpts it needs."""
+    match table:
+        case "leaders":
+            return queries.leaders(queries.sums(store.read(files, queries.TALLIES)))
+        case "passages":
+            ranked = store.read(files, PASSAGES).sort_by([("documents", "descending"), ("passage", "ascending")])
+            return ranked.slice(0, queries.LEADERS)
+        case "excerpts":  # the clean stage samples by the lowest ids too, so it has the text of each that had any
+            excerpts = store.read(files, only(EXCERPTS, "id", "excerpt"))
+            return excerpts.filter(pc.is_in(excerpts["id"], pa.array(ids, pa.string())))
+    return queries.first_samples(table, store.read(files, _SHOWN).select(_SHOWN.names))
+
+
+def _picks(state: State, table: str, ids: Sequence[str] = ()) -> list[Row]:
+    return list(_best(state.space.store, table, state.files(table), ids).to_pylist())
 
 
 def _render_page(state: State, provenance: Provenance) -> None:
@@ -130,8 +167,8 @@ def _render_page(state: State, provenance: Provenance) -> None:
 
 
 def _evidence(state: State) -> Evidence:
-    tallies, sampled = _tallies(state), _samples(state, "samples")
-    excerpts = _excerpts(state, {row["id"] for row in sampled})
+    tallies, sampled = _tallies(state), _picks(state, "samples")
+    excerpts = {row["id"]: row["excerpt"] for row in _picks(state, "excerpts", [row["id"] for row in sampled])}
 
     def with_text(row: Row) -> Example:
         is_shown = row["reason"] != Reason.REMOVED
@@ -140,14 +177,13 @@ def _evidence(state: State) -> Evidence:
     samples, copies, tokens = defaultdict(list), defaultdict(list), Counter[str]()
     for row in sampled:
         samples[row["reason"] or "", row["rule"] or ""].append(with_text(row))
-    for row in _samples(state, "copies"):
+    for row in _picks(state, "group members"):
         copies[row["kept_id"]].append(Example.of(row))
     for row in tallies["reason"]:
         tokens[row["name"]] += row["tokens"]
-    named = {row["id"]: with_text(row) for row in _samples(state, "named")}
+    named = {row["id"]: with_text(row) for row in _picks(state, "named")}
     pairs = (Pair(named[a], named[b], similarity) for a, b, similarity in _pairs(state) if {a, b} <= named.keys())
-    passages = state.space.store.read(state.files("passages"), PASSAGES)
-    passages = passages.sort_by([("documents", "descending"), ("passage", "ascending")]).slice(0, queries.LEADERS)
+    bins_by_score = _added_bins(state.space.store, state.files("bins"))
     return Evidence(
         rules=Counter({(row["name"], row["rule"]): row["kept"] + row["dropped"] for row in tallies["reason"]}),
         samples=dict(samples),
@@ -166,14 +202,14 @@ def _evidence(state: State) -> Evidence:
         ],
         pairs=[pair for pair in pairs if pair.first.text and pair.second.text],
         tokens=tokens,
-        scores=[_histogram(state, name, bins) for name, bins in state.get(_Scores).bins.items()],
-        passages=[(row["passage"], row["documents"]) for row in passages.to_pylist()],
+        scores=[_histogram(state, name, bins) for name, bins in bins_by_score.items()],
+        passages=[(row["passage"], row["documents"]) for row in _picks(state, "passages")],
     )
 
 
 def _tallies(state: State) -> dict[str, list[Row]]:
     by_measure = defaultdict(list)
-    for row in queries.sums(state.space.store.read(state.files("leaders"), queries.TALLIES)).to_pylist():
+    for row in _picks(state, "leaders"):
         by_measure[row["measure"]].append(row)
     return by_measure
 
@@ -197,17 +233,9 @@ def _leaders(tallies: list[Row]) -> list[Breakdown]:
     return _most_dropped(tallies)[: queries.LEADERS]
 
 
-def _samples(state: State, kind: str) -> list[Row]:
-    held = _SHOWN.empty_table()
-    for blobs in batches(state.each_file(kind), lambda _: 1, 100):
-        more = state.space.store.read(blobs, _SHOWN).select(_SHOWN.names)
-        held = queries.first_samples(kind, pa.concat_tables([held, more]))
-    return list(held.to_pylist())
-
-
 def _pairs(state: State) -> list[tuple[str, str, float]]:
     """Return the matches and the misses that are nearest to the threshold, as two ids and their similarity."""
-    matches = reversed(_samples(state, "near copies"))
+    matches = reversed(_picks(state, "near copies"))
     return [(row["duplicate_of"], row["id"], row["similarity"]) for row in matches] + state.get(NearMisses).pairs
 
 
@@ -219,12 +247,6 @@ def _histogram(state: State, name: str, bins: list[ScoreBin]) -> Histogram:
         for record_id, shown_as, score, key in spread
     ]
     return Histogram(name, bins, examples)
-
-
-def _excerpts(state: State, ids: set[str]) -> dict[str, str]:
-    """The clean stage samples by the lowest ids too, so it has the text of each of these that had any."""
-    tables = (state.space.store.read([blob], only(EXCERPTS, "id", "excerpt")) for blob in state.each_file("excerpts"))
-    return {row["id"]: row["excerpt"] for table in tables for row in table.to_pylist() if row["id"] in ids}
 
 
 def _read_text(state: State, key: bytes) -> str | None:

@@ -64,6 +64,7 @@ def test_the_result_does_not_depend_on_the_size_of_units(mixed_inputs, every_fil
     assert ledger(tmp_path / "small") == ledger(tmp_path / "large")
     small, large = manifest(tmp_path / "small"), manifest(tmp_path / "large")
     assert (small["corpus_id"], small["counts"]) == (large["corpus_id"], large["counts"])
+    assert (tmp_path / "small/report.html").read_text() == (tmp_path / "large/report.html").read_text()
     if filtered:
         assert large["counts"]["findings"].keys() == {
             "boilerplate",

@@ -118,6 +118,7 @@ def test_the_largest_groups_and_the_nearest_pairs(reported):
 @pytest.fixture
 def many_units(monkeypatch):
     monkeypatch.setattr(exchange, "ROWS_PER_UNIT", 20)
+    monkeypatch.setattr(exchange, "_FAN_IN", 2)
     monkeypatch.setattr("webtext.pipelines.stages.shards.ROWS_PER_UNIT", 40)
 
 
@@ -125,7 +126,9 @@ def test_many_units_give_the_same_page(reported, many_units, tmp_path):
     out, inputs, _ = reported
     assert dataset(tmp_path / "corpus", *inputs) == 0
     steps = steps_run(tmp_path / "corpus")
-    assert min(steps[f"report: {name}"] for name in ("records", "leaders", "look up")) > 1
+    assert (
+        min(steps[f"report: {name}"] for name in ("records", "leaders", "thin samples", "look up", "thin examples")) > 1
+    )
     assert (tmp_path / "corpus/report.html").read_bytes() == (out / "report.html").read_bytes()
 
 

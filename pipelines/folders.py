@@ -35,19 +35,19 @@ class Need(Enum):
 @contextlib.contextmanager
 def claim_folders(out: Location, work_dir: Location | None, need: Need = Need.PAGES) -> Iterator[Location]:
     """Hold both folders for one run, and yield the work folder. A --work-dir is remembered for later runs."""
-    own_work = out / "work"
-    marker = _marker(own_work)
+    inner_work = out / "work"
+    marker = _marker(inner_work)
     # A corpus whose work/ was deleted is still ours.
     if not read_marker(out / MANIFEST, CORPUS_VERSION, "format_version", "corpus_id") and marker is None:
         require_empty(out, but=["work"])
     if marker is None:
-        require_empty(own_work, but=_LOCKS)
-    if marker == {} and not work_dir and (out / MANIFEST).exists() and not (own_work / "blobs").exists():
-        lost = f"{own_work / MARKER} is incomplete, so it no longer names the work folder."
+        require_empty(inner_work, but=_LOCKS)
+    if marker == {} and not work_dir and (out / MANIFEST).exists() and not (inner_work / "blobs").exists():
+        lost = f"{inner_work / MARKER} is incomplete, so it no longer names the work folder."
         raise UsageError(f"{lost} Give --work-dir again, or delete that file to start without the old work.")
     remembered = work_folder(out)
-    work = work_dir or (remembered if remembered == own_work else _remembered_if_ours(out, remembered, need))
-    if work != own_work:
+    work = work_dir or (remembered if remembered == inner_work else _remembered_if_ours(out, remembered, need))
+    if work != inner_work:
         require(work != out and not f"{out}/".startswith(f"{work}/"), "--work-dir cannot be --out, or hold it.")
         if _marker(work) is None:
             require_empty(work, but=_LOCKS)
@@ -57,12 +57,12 @@ def claim_folders(out: Location, work_dir: Location | None, need: Need = Need.PA
     if is_new and (remembered / "pages").entries() and not (work / "pages").entries():
         raise UsageError(f"The pages of {out} are in {remembered}. Move its pages/ to {work}, or leave out --work-dir.")
 
-    with lock(own_work), lock(work) if work != own_work else contextlib.nullcontext():
-        if work != own_work and (work_dir or "corpora" in (_marker(work) or {})):  # else `out` may be a copy
+    with lock(inner_work), lock(work) if work != inner_work else contextlib.nullcontext():
+        if work != inner_work and (work_dir or "corpora" in (_marker(work) or {})):  # else `out` may be a copy
             users = [vars(user) for user in dict.fromkeys([*_users(work), _real(out)])]
             (work / MARKER).write_json({"format_version": FORMAT_VERSION, "corpora": users})
-            (own_work / MARKER).write_json({"format_version": FORMAT_VERSION, "work_dir": vars(work)})
-        elif work == own_work and (work_dir or remembered == own_work):
+            (inner_work / MARKER).write_json({"format_version": FORMAT_VERSION, "work_dir": vars(work)})
+        elif work == inner_work and (work_dir or remembered == inner_work):
             (work / MARKER).write_json({"format_version": FORMAT_VERSION})
         _clear_leftovers(work)
         if not work.is_local:

@@ -32,7 +32,7 @@ class Input(NamedTuple):
     size: int = 0
 
 
-OWN_PIPELINE = Input("a pipeline of your own", "")
+USER_PIPELINE = Input("a pipeline of your own", "")
 
 
 def file_inputs(files: Iterable[InputFile]) -> list[Input]:
@@ -106,7 +106,7 @@ def _names_in(out: Location) -> Iterator[str]:
             return
         for file in (file for file in manifest.files_in(out) if file.path.startswith("ledger/")):
             for rows in read_ledger(file.location, ["input"]):
-                yield from (name or OWN_PIPELINE.path for name in rows["input"].unique().to_pylist())
+                yield from (name or USER_PIPELINE.path for name in rows["input"].unique().to_pylist())
 
 
 def _last_read(out: Location, names: set[str]) -> list[Input]:

@@ -84,8 +84,8 @@ class Revision:
     @property
     def sources(self) -> list[str]:
         """In the order of the corpora."""
-        named = (self.names.get(folder, own) for folder, manifest in self.corpora for own in manifest.counts["sources"])
-        return [*dict.fromkeys(named)]
+        stored = ((folder, source) for folder, manifest in self.corpora for source in manifest.counts["sources"])
+        return [*dict.fromkeys(self.names.get(folder, source) for folder, source in stored)]
 
     @property
     def lineage(self) -> list[dict[str, Any]]:
@@ -156,7 +156,7 @@ def select_into(
         stages = list(selecting(revision, added, share_removals(start, removals), provenance))
         state = run_stages(runner, stages, start, display)
         product, new = product_of(state, provenance), taken(state)
-        product.counts["selection"] = _own_cut(revision, state, product, new.rows)
+        product.counts["selection"] = _selection_counts(revision, state, product, new.rows)
         save_removals(removals := (removals | new.removals).lasting(), out, purge=bool(len(new.rows)))
         if product.manifest:
             publish_corpus(out, space.store, product.files, product.manifest, state.get(Report).html, display.say)
@@ -166,7 +166,7 @@ def select_into(
         return product, ledger
 
 
-def _own_cut(revision: Revision, state: State, product: Product, removed: pa.Table) -> dict[str, Any]:
+def _selection_counts(revision: Revision, state: State, product: Product, removed: pa.Table) -> dict[str, Any]:
     """The ledger's totals also hold what the corpora before this one dropped."""
     counts = [manifest.counts for _, manifest in revision.corpora]
     documents = sum(each["outcomes"][split] for each in counts for split in SPLITS)

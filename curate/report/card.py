@@ -23,7 +23,7 @@ _RULE_SETS = {
     "c4": "C4",
     "fineweb": "FineWeb",
 }
-_OWN_PIPELINE = "By a Beam pipeline of its owner. The ledger has only the drops that it passed on."
+_USER_PIPELINE = "By a Beam pipeline of its owner. The ledger has only the drops that it passed on."
 _HAS_CONDITION = " The manifest has the condition."
 _OTHER_FILES = re.compile(r" The (?:manifest|ledger) has [a-z ]+\.$", re.MULTILINE)
 _ALWAYS = "The text belongs to its publishers. Nothing was checked for truth."
@@ -162,7 +162,7 @@ def _history(settings: dict[str, Any], lineage: list[Entry]) -> Iterator[str]:
     if len(selected) > 1:
         yield f"- Merged. {_near_duplicates(settings)}"
     elif not selected:  # the settings of a selection repeat those of its parent
-        yield from (f"- {fact}" for fact in (_recipe(settings) if "filter" in settings else [_OWN_PIPELINE]))
+        yield from (f"- {fact}" for fact in (_recipe(settings) if "filter" in settings else [_USER_PIPELINE]))
     for first in selected[:1]:  # all have these two alike
         yield from (f"- {_score(name, settings['score'][name])}" for name in first.get("added_scores", ()))
         yield from (f"- {fact}" for fact in _mixture(first.get("mixture", {})))

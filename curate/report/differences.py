@@ -44,8 +44,8 @@ Side(before='one two three and four. ', own='Six seven', after=''))]
 
 
 def _words(text: str) -> list[_Word]:
-    found = _WORD.finditer(text, 0, COMPARED_CHARACTERS)
-    return [_Word(key, *word.span()) for word in found if (key := _NO_LETTER.sub("", word[0].lower()))]
+    words = _WORD.finditer(text, 0, COMPARED_CHARACTERS)
+    return [_Word(key, *word.span()) for word in words if (key := _NO_LETTER.sub("", word[0].lower()))]
 
 
 def _unequal_ranges(left: Sequence[str], right: Sequence[str]) -> Iterator[tuple[range, range]]:

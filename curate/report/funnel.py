@@ -28,11 +28,11 @@ def funnel_rows(counts: dict[str, Any]) -> list[Row]:
 
 def selection_table(counts: dict[str, Any]) -> str:
     """Show what one `select` did, and then what each source has in the new corpus."""
-    own = counts["selection"]
-    left = own["documents"]
+    selection = counts["selection"]
+    left = selection["documents"]
     rows = [("", "change", "documents"), ("read", "", f"{left:,}")]
-    changes = [(name, -own["dropped"][name]) for name in sorted(own["dropped"], key=_place_in_select)]
-    for name, change in [*changes, ("repeats", own["repeats"])]:
+    changes = [(name, -selection["dropped"][name]) for name in sorted(selection["dropped"], key=_place_in_select)]
+    for name, change in [*changes, ("repeats", selection["repeats"])]:
         if change:
             left += change
             rows.append((f"  {name}", f"{change:+,}", f"{left:,}"))

@@ -45,10 +45,10 @@ def hub_files(address: str) -> tuple[list[Listed], Location, bool]:
     def locate(path: str) -> Location:
         return Location.of_input(hf_hub_url(repo, path, repo_type="dataset", revision=commit, endpoint=hub_address()))
 
-    found = {file.path: file for file in tree if isinstance(file, RepoFile) and is_selected(file.path, pattern)}
-    require(bool(found), f"No file matches the input {address}.")
-    files = [Listed(locate(path), found[path].size, _stamp(found[path].blob_id)) for path in sorted(found)]
-    return files, locate(f"{folder}/-".lstrip("/")).parent, pattern not in found
+    by_path = {file.path: file for file in tree if isinstance(file, RepoFile) and is_selected(file.path, pattern)}
+    require(bool(by_path), f"No file matches the input {address}.")
+    files = [Listed(locate(path), by_path[path].size, _stamp(by_path[path].blob_id)) for path in sorted(by_path)]
+    return files, locate(f"{folder}/-".lstrip("/")).parent, pattern not in by_path
 
 
 def without_commit(address: str) -> str:

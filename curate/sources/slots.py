@@ -32,7 +32,7 @@ def _claim(folder: Location, most: int) -> Location:
         time.sleep(random.uniform(0, 0.2 if folder.is_local else 2.0))
 
 
-def _other_claims(own: Location) -> int:
+def _other_claims(claim: Location) -> int:
     oldest = (time.time() - STALE_SECONDS) * 1e9
-    live = (entry.location for entry in own.parent.entries() if entry.modified_ns > oldest)
-    return sum(file.name.endswith(_CLAIM) and file != own for file in live)
+    live = (entry.location for entry in claim.parent.entries() if entry.modified_ns > oldest)
+    return sum(file.name.endswith(_CLAIM) and file != claim for file in live)

@@ -1,7 +1,6 @@
 """Runs a CorpusStage on the kept documents, and keeps the ledger, the counts and the tokens true to its verdicts."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pyarrow as pa
 
@@ -18,7 +17,7 @@ from webtext.pipelines.engine.kept import Left, sum_up, write_left
 from webtext.pipelines.engine.plans import TextRanges
 from webtext.pipelines.engine.schemas import DOCUMENTS, PASSAGES, RECORDS, TEXTS
 from webtext.pipelines.engine.shared_filters import SharedFilter, load_tokenizer
-from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import TokenizerFile
@@ -47,7 +46,7 @@ class RunCorpusStage(Stage):
         self.name, self._shared = shared.name.rpartition(".")[2], shared
         self._tokenizer, self._min_tokens = tokenizer, min_tokens
 
-    def steps(self) -> Iterator[Step[Any] | Update]:
+    def steps(self) -> Steps:
         yield Step("list", "records", TextRanges("records", "documents"), _emit, (self._shared,), writes=("emitted",))
         yield from deciding_steps(self._shared, "keys")
         plan, shared = (

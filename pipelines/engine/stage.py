@@ -9,6 +9,7 @@ from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 
 Update = Callable[[State], None]  # a small step that runs on one worker
+Steps = Iterable[Step[Any] | Update]
 
 
 class Stage:
@@ -29,7 +30,7 @@ class Stage:
         self._condition = condition
         return self
 
-    def steps(self) -> Iterable[Step[Any] | Update]:
+    def steps(self) -> Steps:
         raise NotImplementedError
 
     @staticmethod

@@ -72,9 +72,8 @@ class DaskCluster(Cluster):
         whole_names = functools.partial(optimization.default_fused_keys_renamer, max_fused_key_length=None)
         with (
             replaced(dask_runner, "TRANSLATIONS", translations),
-            replaced(
-                dask_runner, "is_in_notebook", lambda: False
-            ),  # it refuses, though only Beam's own tools need more
+            # It would refuse a notebook, though only Beam's interactive tools need more there.
+            replaced(dask_runner, "is_in_notebook", lambda: False),
             replaced(optimization, "default_fused_keys_renamer", whole_names),
         ):
             wait_for_job = super().submit(build)

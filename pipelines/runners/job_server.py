@@ -4,8 +4,6 @@ Beam would start a JVM for each job, hide its output, and leave it running when 
 """
 
 import contextlib
-import os
-import signal
 import socket
 import subprocess
 import tempfile
@@ -13,7 +11,7 @@ import time
 
 from apache_beam.runners.portability.job_server import SubprocessJobServer
 
-from webtext.core.children import how_it_ended
+from webtext.core.children import Child, how_it_ended, stop
 from webtext.core.errors import WebtextError
 from webtext.pipelines.runners.log import RunnerLog, root_cause
 
@@ -34,7 +32,7 @@ class JobServer:
             self._scratch.cleanup()
             raise WebtextError(f"Cannot get the job server: {root_cause(str(error))}.") from error
         self._command = ["sh", "-c", _UNTIL_INPUT_CLOSES, "sh", *map(str, command)]
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Child | None = None
 
     def ensure_running(self) -> None:
         if self._process and self._process.poll() is None:
@@ -47,13 +45,10 @@ class JobServer:
                 self._command, stdin=subprocess.PIPE, stdout=output, stderr=output, process_group=0
             )
         while not self._is_listening():
-            if process.poll() is not None or time.monotonic() > give_up:
-                what = (
-                    f"did not answer in {_START_SECONDS} s" if process.poll() is None else how_it_ended(process.wait())
-                )
-                raise WebtextError(
-                    f"The job server {what}: {root_cause(self._log.since(logged))}.{self._log.pointer()}"
-                )
+            if (status := process.poll()) is not None or time.monotonic() > give_up:
+                what = f"did not answer in {_START_SECONDS} s" if status is None else how_it_ended(status)
+                cause = root_cause(self._log.since(logged))
+                raise WebtextError(f"The job server {what}: {cause}.{self._log.pointer()}")
             time.sleep(0.1)
 
     def close(self) -> None:
@@ -69,8 +64,4 @@ class JobServer:
     def _stop(self) -> None:
         if process := self._process:
             self._process = None
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.communicate(timeout=_STOP_SECONDS)
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            stop(process, _STOP_SECONDS)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import orjson
 import pyarrow as pa
@@ -15,7 +14,7 @@ from webtext.curate.scores.base import BATCH, Scorer
 from webtext.pipelines.engine.blobs import Blob, Blobs
 from webtext.pipelines.engine.schemas import RECORDS
 from webtext.pipelines.engine.shared_filters import SharedFilter
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.tables import find_rows, only, write_by
@@ -39,7 +38,7 @@ class ScoreCorpora(Stage):
     def __init__(self, shards: list[CorpusFile], scorers: list[SharedFilter[Scorer]]) -> None:
         self._shards, self._scorers = shards, scorers
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         files = [Unit((shard,), 1) for shard in self._shards]
         yield Step("list texts", "files", lambda _: files, _group_sizes, finish=_keep_sizes, minor=True)
         for shared in self._scorers:

@@ -25,7 +25,7 @@ from webtext.pipelines.engine.exchange import Partition, range_units
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
 from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import BANDS, DISTINCT, KEY, RECORDS, TEXTS
-from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Links
@@ -82,7 +82,7 @@ class _Against(Stage):
 class DropEarlierLinks(_Against):
     """records -> records"""
 
-    def steps(self) -> Iterator[Step[Any] | Update]:
+    def steps(self) -> Steps:
         yield from open_or_build(self._earlier.folder, self._files, choose_banding(self._threshold))
         yield partial(_use_index, self._earlier)
         yield Step("drop links", "records", _link_units, _drop_links, (self._earlier,), finish=_count_links, minor=True)
@@ -91,7 +91,7 @@ class DropEarlierLinks(_Against):
 class DropEarlierTexts(_Against):
     """records, signatures -> records. It comes before dedup, so that no duplicate names a text that goes here."""
 
-    def steps(self) -> Iterator[Step[Any] | Update]:
+    def steps(self) -> Steps:
         earlier, threshold = self._earlier, self._threshold
         yield partial(_use_index, earlier)
         yield bucket_step(threshold)

@@ -1,8 +1,6 @@
 """LSH proposes near-copies: texts that share a bucket, and whose signatures are alike, are joined into groups."""
 
-from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +11,7 @@ from webtext.pipelines.engine.blobs import END, SORT_KEY
 from webtext.pipelines.engine.exchange import Partition
 from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import BANDS, DISTINCT
-from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Crowded
@@ -38,7 +36,7 @@ class ProposeGroups(Stage):
     def __init__(self, threshold: float) -> None:
         self._threshold = threshold
 
-    def steps(self) -> Iterator[Step[Any] | Update]:
+    def steps(self) -> Steps:
         yield bucket_step(self._threshold)
         plan, written = Ranges("bands", rows=_BAND_ROWS_PER_UNIT), ("shared buckets", "crowds")
         yield Step("propose", "bands", plan, _find_shared_buckets, writes=written, finish=_count_crowds, minor=True)
@@ -56,7 +54,7 @@ class JoinGroups(Stage):
 
     name = "dedup"
 
-    def steps(self) -> Iterator[Step[Any] | Update]:
+    def steps(self) -> Steps:
         plan = Ranges("links", rows=_LINKS_PER_UNIT)
         yield Step("group", "links", plan, _join, finish=partial(_halt, self.label), minor=True)
 

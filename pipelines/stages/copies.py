@@ -1,8 +1,5 @@
 """The column `copies`: count the duplicates that name each kept document."""
 
-from collections.abc import Iterator
-from typing import Any
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,7 +9,7 @@ from webtext.pipelines.engine.blobs import Blob
 from webtext.pipelines.engine.exchange import Partition
 from webtext.pipelines.engine.plans import Files, Ranges
 from webtext.pipelines.engine.schemas import COPIES, RECORDS
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.tables import is_alive, join, only, write_by
@@ -30,7 +27,7 @@ class CountCopies(Stage):
     def is_needed(state: State) -> bool:
         return Reason.DUPLICATE in state.drops
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         by_id = ("kept ids", "duplicate counts")
         yield Step("list copies", "records", Files("records"), _list, writes=by_id, minor=True)
         yield Step("count copies", "records", Ranges(*by_id), _count, writes=("copies",), minor=True)

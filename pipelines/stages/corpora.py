@@ -29,7 +29,7 @@ from webtext.pipelines.engine.exchange import Partition, file_units
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
 from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import DOCUMENTS, KEY, RECORDS, UNCUT
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Columns, InPlace
@@ -112,7 +112,7 @@ class ReadCorpora(Stage):
                 self._ledgers.append(Unit((file, number, first, names.get(folder)), rows))
                 first += rows
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         ledgers = self._ledgers
         yield Step("ledgers", "records", lambda _: ledgers, _read_ledger, minor=True)
         plan = partial(_shard_units, shards=self._shards, added=self._added)

@@ -5,7 +5,6 @@ does not depend on the order of the texts.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +20,7 @@ from webtext.pipelines.engine.exchange import Partition, range_units
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
 from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import DISTINCT, RECORDS, TEXTS
-from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import NearMisses
@@ -58,7 +57,7 @@ class Deduplicate(Stage):
     def __init__(self, threshold: float, priority: tuple[str, ...]) -> None:
         self._threshold, self._priority = threshold, priority
 
-    def steps(self) -> Iterator[Step[Any] | Update]:
+    def steps(self) -> Steps:
         read = ("documents", "links")
         yield Step("gather", "documents", _gather_units, _gather, exchanges=read, writes=("members",), minor=True)
         plan, shared = Ranges("members", rows=_MEMBERS_PER_UNIT), (self._threshold, self._priority)

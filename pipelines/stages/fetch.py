@@ -11,7 +11,6 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any
 
 from webtext.core.errors import WebtextError
 from webtext.core.storage import Location
@@ -24,7 +23,7 @@ from webtext.pipelines.engine.blobs import END, Blob
 from webtext.pipelines.engine.exchange import Partition
 from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import TO_DO
-from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Links
@@ -55,7 +54,7 @@ class Fetch(Stage):
     def is_needed(state: State) -> bool:
         return state.get(Links).to_fetch > 0
 
-    def steps(self) -> Iterator[Step[Any] | Update]:
+    def steps(self) -> Steps:
         yield from self._look_up("records")
         if not self._settings.fetch.keep_pages:
             yield extract.discarding(self._settings.extract, self._retry_failed)
@@ -81,10 +80,10 @@ class Download(Stage):
 
     name = "fetch"
 
-    def __init__(self, steps: list[Step[Any] | Update]) -> None:
+    def __init__(self, steps: Steps) -> None:
         self._steps = steps
 
-    def steps(self) -> list[Step[Any] | Update]:
+    def steps(self) -> Steps:
         return self._steps
 
 

@@ -1,7 +1,6 @@
 """Gives each dropped text its fingerprint, so that a later `webtext remove` can find its copies without the inputs."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ from webtext.curate.records import Reason
 from webtext.pipelines.engine.exchange import TEXT_BYTES_PER_UNIT, Partition
 from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import KEY, RECORDS, TEXTS
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.tables import find_rows, mask, update, write_records
 from webtext.pipelines.engine.units import Output, batches
@@ -31,7 +30,7 @@ class FingerprintDrops(Stage):
 
     name = "ledger"
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         yield Step("fingerprints", "records", Ranges("records", "documents"), _fingerprint, minor=True)
 
 

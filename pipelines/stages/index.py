@@ -7,7 +7,7 @@ A document that has lost paragraphs is also in the buckets of its whole text.
 import contextlib
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -32,7 +32,7 @@ from webtext.pipelines.engine.blobs import Blob, Blobs
 from webtext.pipelines.engine.exchange import Partition
 from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import BANDS, KEY, SIGNATURES
-from webtext.pipelines.engine.stage import Stage, Update, merging
+from webtext.pipelines.engine.stage import Stage, Steps, merging
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Ledger, Shards
@@ -109,11 +109,11 @@ class WriteIndex(Stage):
     def is_needed(state: State) -> bool:
         return state.has(Shards)
 
-    def steps(self) -> Iterator[Step[Any] | Update]:
+    def steps(self) -> Steps:
         return build("", _new_files, self._banding, self._may_have_cuts)
 
 
-def open_or_build(corpus: Location, files: list[CorpusFile], banding: Banding) -> Iterator[Step[Any] | Update]:
+def open_or_build(corpus: Location, files: list[CorpusFile], banding: Banding) -> Steps:
     def open_index(state: State) -> None:
         published = stored_blobs(corpus)
         with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):  # then it is built again
@@ -131,9 +131,7 @@ def open_or_build(corpus: Location, files: list[CorpusFile], banding: Banding) -
     yield from build(str(corpus), lambda state: [] if str(corpus) in state.get(Indexes).stored else files, banding)
 
 
-def build(
-    name: str, files: Callable[[State], list[CorpusFile]], banding: Banding, may_have_cuts: bool = True
-) -> Iterator[Step[Any] | Update]:
+def build(name: str, files: Callable[[State], list[CorpusFile]], banding: Banding, may_have_cuts: bool = True) -> Steps:
     def shard_units(state: State, *arguments: object) -> Iterable[Unit]:
         return [Unit((file, *arguments), 1) for file in files(state) if file.path.startswith(SPLITS)]
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from webtext.corpus.ledger import DROPPED, LEDGER, PENDING, parquet_writer
 from webtext.corpus.repeats import is_repeat
@@ -10,7 +9,7 @@ from webtext.pipelines.engine.blobs import END, SORT_KEY, Blob
 from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition, count_rows, in_rows
 from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import RECORDS
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Ledger, Read, Repeats
@@ -25,7 +24,7 @@ class WriteLedger(Stage):
 
     name = "ledger"
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         yield Step("order", "records", _pieces, _order, finish=_count_repeats, minor=True)
         yield Step("write", "records", Ranges("ordered"), _write, finish=_name, cache="checked")
 

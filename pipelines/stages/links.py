@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,7 @@ from webtext.curate.settings import CurationSettings, LinkSettings
 from webtext.pipelines.engine.blobs import END, SORT_KEY, Blob
 from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition, count_rows, in_rows, range_units
 from webtext.pipelines.engine.schemas import KEY, READ, RECORDS
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Links, Sample
@@ -31,7 +30,7 @@ class FilterLinks(Stage):
     def __init__(self, settings: CurationSettings, sample_size: int | None) -> None:
         self._settings, self._sample_size = settings, sample_size
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         rules = self._settings.link_rules, self._settings.filter.wikipedia
         yield Step("rules", "records", _pieces, _apply_rules, rules)
         yield Step(

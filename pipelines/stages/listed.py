@@ -5,9 +5,9 @@ Copies are found by these fingerprints alone. Those of the copies do not count, 
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,7 +25,7 @@ from webtext.pipelines.engine.exchange import file_units
 from webtext.pipelines.engine.plans import Files
 from webtext.pipelines.engine.schemas import RECORDS
 from webtext.pipelines.engine.shared_removals import load_removals
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.tables import Mask, from_rows, join, mask, only, sort_keys, write_by
@@ -68,7 +68,7 @@ class FindListed(Stage):
     def __init__(self, removals: Blob) -> None:
         self._removals = removals
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         yield Step("find listed", "records", Files("records"), _find, (self._removals,), finish=_trace, minor=True)
         yield Step("find originals", "records", _original_units, _find_originals, minor=True)
         yield Step("take fingerprints", "documents", _fingerprint_units, _take_fingerprints, minor=True)

@@ -25,6 +25,7 @@ from webtext.pipelines.engine.blobs import SORT_KEY, Blob
 from webtext.pipelines.engine.exchange import Partition, range_units
 from webtext.pipelines.engine.schemas import KEY, RECORDS, TO_DO
 from webtext.pipelines.engine.shared_removals import load_removals
+from webtext.pipelines.engine.stage import Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Fetched
@@ -81,7 +82,7 @@ class _Answered(NamedTuple):
     transient: int
 
 
-def look_up(settings: CurationSettings, retry_failed: bool, removals: Blob | None, table: str) -> Iterator[Step[Any]]:
+def look_up(settings: CurationSettings, retry_failed: bool, removals: Blob | None, table: str) -> Steps:
     """table -> answered, by the hash of their final URL; pending, the records that still need a request; to_do"""
     index = partial(_segment_units, settings=settings)
     yield Step("index pages", "segments", index, _index, (_relevant(settings),), writes=("known",), minor=True)

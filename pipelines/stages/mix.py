@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +21,7 @@ from webtext.pipelines.engine.exchange import (
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
 from webtext.pipelines.engine.plans import Ranges, TextRanges
 from webtext.pipelines.engine.schemas import COPIES, DOCUMENTS, KEY, RECORDS, TEXTS
-from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Columns, Kept, Read
@@ -69,7 +68,7 @@ class Mix(Stage):
     def is_needed(state: State) -> bool:
         return state.get(Kept).documents > 0
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         mixture, generation = self._mixture, self._generation
         shared = mixture.order_by, mixture.copies, mixture.weights is not None, generation
         finish = partial(_set_quotas, mixture=mixture)
@@ -84,7 +83,7 @@ class SpreadRepeats(Stage):
 
     name = "mix"
 
-    def steps(self) -> Iterator[Step[Any] | Update]:
+    def steps(self) -> Steps:
         written = ("repeated documents", "repeated copies")
         yield Step("spread repeats", "records", TextRanges(*_WITH_TEXTS), _spread, writes=written, minor=True)
         yield _add_repeats

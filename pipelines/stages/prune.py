@@ -1,13 +1,12 @@
 """Prune: delete the cached results of other settings and inputs. Downloads are never among them."""
 
 import re
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from webtext.core.storage import DRAFT_SUFFIX, Location
-from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State, Used
 from webtext.pipelines.engine.summaries import Shards
 
@@ -21,7 +20,7 @@ class PruneCache(Stage):
     def is_needed(state: State) -> bool:
         return state.has(Shards)
 
-    def steps(self) -> Iterator[Update]:
+    def steps(self) -> Steps:
         yield _prune
 
 

@@ -1,8 +1,6 @@
 """Redact: take out of the records what must not be published. Until here, a link has to stay as it was given."""
 
-from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
 import pyarrow.compute as pc
 
@@ -13,7 +11,7 @@ from webtext.pipelines.engine.blobs import Blob
 from webtext.pipelines.engine.plans import Files
 from webtext.pipelines.engine.schemas import RECORDS
 from webtext.pipelines.engine.shared_filters import SharedFilters, load_chain
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.tables import write_records
 from webtext.pipelines.engine.units import Output
@@ -28,7 +26,7 @@ class Redact(Stage):
         """The masks among `filters` are applied to the inputs' own ids."""
         self._masks = filters if filters and filters.selection.has_masks else None
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         yield Step("redact", "records", Files("records"), _redact, (self._masks,), minor=True)
 
 

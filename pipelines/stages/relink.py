@@ -4,9 +4,6 @@ A duplicate then names the document that stays instead, if its similarity to tha
 called a duplicate.
 """
 
-from collections.abc import Iterator
-from typing import Any
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -16,7 +13,7 @@ from webtext.pipelines.engine.blobs import Blob
 from webtext.pipelines.engine.exchange import Partition
 from webtext.pipelines.engine.plans import Files, Ranges
 from webtext.pipelines.engine.schemas import RECORDS
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.tables import (
@@ -50,7 +47,7 @@ class RelinkDuplicates(Stage):
     def is_needed(state: State) -> bool:
         return Reason.DUPLICATE in state.drops
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         yield Step("list drops", "records", Files("records"), _list, writes=("drops", "to follow"), minor=True)
         plan, read, written = Ranges("to follow", given=["drops"]), ("to follow", "drops"), ("to follow", "moved")
         for hops in _HOPS:

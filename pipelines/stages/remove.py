@@ -2,9 +2,9 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,7 @@ from webtext.pipelines.engine.kept import Left, sum_up, write_left
 from webtext.pipelines.engine.plans import Files
 from webtext.pipelines.engine.schemas import RECORDS, UNCUT
 from webtext.pipelines.engine.shared_removals import load_removals
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.tables import from_rows, join, mask, only, sort_keys, update, write_by
@@ -63,7 +63,7 @@ class Remove(Stage):
         """`texts` are the tables in which to look for copies."""
         self._shared, self._texts = (removals, threshold), texts
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         scan, shared = functools.partial(_scan_units, texts=self._texts), self._shared
         yield Step("find copies", "documents", scan, _scan, shared, writes=("removed copies",))
         written = ("marked", "links by match")

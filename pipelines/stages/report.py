@@ -21,7 +21,7 @@ from webtext.pipelines.engine.blobs import Blob, Blobs
 from webtext.pipelines.engine.exchange import Partition, file_batches, file_units
 from webtext.pipelines.engine.plans import Files, Ranges
 from webtext.pipelines.engine.schemas import DISTINCT, EXCERPTS, PASSAGES, RECORDS, TEXTS
-from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Columns, InPlace, NearMisses, Report, Shards
@@ -60,7 +60,7 @@ class WriteReport(Stage):
     def is_needed(state: State) -> bool:
         return state.has(Shards)
 
-    def steps(self) -> Iterator[Step[Any] | Update]:
+    def steps(self) -> Steps:
         plan = Files("records", given=[Columns])
         yield Step("records", "records", plan, _tally_records, finish=_choose_edges, minor=True)
         yield Step("lengths", "records", _shard_units, _tally_lengths, minor=True)

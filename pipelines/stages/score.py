@@ -5,7 +5,6 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import orjson
 import pyarrow as pa
@@ -22,7 +21,7 @@ from webtext.pipelines.engine.kept import Left, sum_up, write_left
 from webtext.pipelines.engine.plans import Files, Ranges
 from webtext.pipelines.engine.schemas import EXTRACTED, RECORDS
 from webtext.pipelines.engine.shared_filters import SharedFilter
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.tables import (
@@ -62,7 +61,7 @@ class ComputeScores(Stage):
     def __init__(self, scorers: list[SharedFilter[Scorer]], writing: Writing) -> None:
         self._scorers, self._writing = scorers, writing
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         for shared in self._scorers:
             name = shared.filter.name
             yield Step(f"compute {name}", "documents", _pieces, _score, (shared, self._writing), writes=("scores",))
@@ -77,7 +76,7 @@ class CutByScore(Stage):
     def __init__(self, limits: dict[str, ScoreSettings]) -> None:
         self._limits = limits
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         yield Step("cut", "records", Files("records"), _cut, (self._limits,), finish=sum_up, minor=True)
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -21,7 +21,7 @@ from webtext.curate.settings import CurationSettings, OutputSettings, SplitSetti
 from webtext.pipelines.engine.blobs import Blob, Blobs
 from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, Partition, partitions
 from webtext.pipelines.engine.schemas import COPIES, DOCUMENTS, RECORDS
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Columns, Kept, Shards, SharedTokenizer
@@ -65,7 +65,7 @@ class WriteShards(Stage):
     def is_needed(state: State) -> bool:
         return state.get(Kept).documents > 0
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         plan, shared = partial(_plan, output=self._settings.output), (self._settings.split,)
         yield Step("shards", "documents", plan, _write, shared, _READ, finish=_name, cache="checked")
 

@@ -22,7 +22,7 @@ from webtext.pipelines.engine.blobs import Blob
 from webtext.pipelines.engine.exchange import ROWS_PER_UNIT
 from webtext.pipelines.engine.schemas import BODIES, READ
 from webtext.pipelines.engine.shared_removals import load_removals
-from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import InputNames, Inputs, Read, WarcFiles
@@ -85,7 +85,7 @@ class ReadSources(Stage):
         self._removals = removals
         self._settings, self._on_one_machine, self._extract = settings, on_one_machine, extract
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         settings = self._settings
         conditions = Conditions(
             {
@@ -113,7 +113,7 @@ class CheckInputs(Stage):
 
     name = "sources"
 
-    def steps(self) -> Iterator[Update]:
+    def steps(self) -> Steps:
         yield _check_inputs
 
 

@@ -19,7 +19,7 @@ from webtext.pipelines.engine import shared_filters
 from webtext.pipelines.engine.blobs import END, Blob
 from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, TEXT_BYTES_PER_UNIT, Partition, count_rows, file_units
 from webtext.pipelines.engine.schemas import DOCUMENTS, KEY, RECORDS
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Kept, SharedTokenizer, TokenizerFile
@@ -42,7 +42,7 @@ class TrainTokenizer(Stage):
     def is_needed(state: State) -> bool:
         return state.get(Kept).documents > 0
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         shared = self._settings.tokenizer, self._settings.split, self._pieces
         plan = partial(_whole_corpus, sample_bytes=self._settings.tokenizer.sample_bytes)
         yield Step("train", "bytes", plan, _train, shared, ("records", "documents"), finish=_use, cache="checked")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,7 @@ from webtext.corpus.texts import read_groups
 from webtext.curate.derived import DUPLICATES, sum_duplicates
 from webtext.curate.removals import first_ids
 from webtext.pipelines.engine.blobs import Blob
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Columns, InPlace, Kept, SharedTokenizer
@@ -36,7 +35,7 @@ class TrimShards(Stage):
     def is_needed(state: State) -> bool:
         return state.get(Kept).documents > 0
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         yield Step("shards", "documents", _plan, _trim, finish=_name, cache="off")
 
 

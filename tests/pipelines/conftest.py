@@ -5,8 +5,23 @@ import pytest
 from tests.support.runs import dataset
 from tests.support.texts import page, prose, warc, write_jsonl, write_lines, write_texts
 from tests.support.web import redirect, response
+from webtext.core.storage import Location
 from webtext.curate.classifier.model import features
 from webtext.curate.classifier.training import fit
+from webtext.pipelines.engine.state import State, Workspace
+from webtext.pipelines.engine.status import JobStatus
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def state(tmp_path):
+    space = Workspace(Location.parse(tmp_path), "run")
+    (job := JobStatus(space.folder)).open()
+    return State(space, job, bundles=10_000)  # one for each unit
 
 
 @pytest.fixture

@@ -13,23 +13,14 @@ import pytest
 
 from tests.support.runs import corpus_bytes, dataset, steps_run
 from tests.support.texts import prose, write_texts
-from webtext.core.storage import Location
 from webtext.pipelines import stages
 from webtext.pipelines.engine import exchange, versions
 from webtext.pipelines.engine.blobs import END, SORT_KEY, DamagedBlob
-from webtext.pipelines.engine.state import State, Workspace
-from webtext.pipelines.engine.status import JobStatus
 from webtext.pipelines.engine.units import Output
 from webtext.pipelines.stages.signatures import _make_unique
 
 SCHEMA = pa.schema({"value": pa.int64()})
 TOP = Path(__file__).parents[2]
-
-
-@pytest.fixture
-def state(tmp_path):
-    space = Workspace(Location.parse(tmp_path), "run")
-    return State(space, JobStatus(space.folder), bundles=1)
 
 
 def write(store, seed, rows):

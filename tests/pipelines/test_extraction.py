@@ -26,11 +26,6 @@ from tests.support.web import response
 PDF, READ_PDFS = pdf([[prose(n, 10) for n in range(20)]]), ("--set", "extract.pdf=true")
 
 
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
 def test_the_engine_does_not_depend_on_a_folder_s_earlier_runs(out, tmp_path):
     def engine_after(*arguments):
         assert dataset(out, tmp_path / "page.html", *arguments) == 0

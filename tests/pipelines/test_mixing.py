@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import webtext
-from tests.support.runs import UNFILTERED, command, dataset, documents, files_with, ledger, manifest
+from tests.support.runs import UNFILTERED, command, dataset, documents, files_with, ledger, manifest, verify
 from tests.support.texts import prose, write_jsonl, write_lines
 from webtext.corpus.repeats import repeat_id
 from webtext.curate import mixture
@@ -22,10 +22,6 @@ SHORT = "The heron keeps a ledger of pike"
 SCORER = "def size(document):\n    return len(document.text)\n"
 BUDGETS = {"news": 12_600, "web": 29_400}  # the second is more than it has
 MIXTURE = "--tokens=42k", "--weights=news=3,web=7", "--order-by=size DESC, text", "--copies=least(copies, 2)"
-
-
-def verify(folder):
-    return webtext.main(["verify", str(folder)]) == 0
 
 
 def original(row):

@@ -21,11 +21,6 @@ def links(web, tmp_path):
     return write_lines(tmp_path / "links", [web.add(n, "/x", response(page(prose(n)))) for n in range(20)])
 
 
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
 def stages_run(out):
     return {step.partition(":")[0] for step in steps_run(out)}
 

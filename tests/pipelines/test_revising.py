@@ -6,7 +6,6 @@ import shutil
 
 import pytest
 
-import webtext
 from tests.support.runs import (
     LOOPBACK,
     command,
@@ -17,6 +16,7 @@ from tests.support.runs import (
     ledger,
     manifest,
     steps_run,
+    verify,
 )
 from tests.support.texts import page, prose, similar_pair, write_jsonl, write_lines
 from tests.support.web import response
@@ -28,10 +28,6 @@ from webtext.pipelines import purge
 SPLIT = "--set=split.validation=0.3", "--set=filter.languages=[]"
 SECRET = "The heron keeps a ledger of pike"
 TAKEN = f"{SECRET}. {prose(77, 400)}"
-
-
-def verify(folder):
-    return webtext.main(["verify", str(folder)]) == 0
 
 
 def rows(*texts, site="a", first=0):

@@ -9,27 +9,17 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.planners import simulate
-from webtext.core.storage import Location
 from webtext.corpus.ledger import EARLIER
 from webtext.curate.records import EXACT_COPY, NEAR_COPY, hash_key
 from webtext.pipelines.engine import exchange
 from webtext.pipelines.engine.blobs import Blobs
 from webtext.pipelines.engine.schemas import RECORDS
 from webtext.pipelines.engine.stage import merging
-from webtext.pipelines.engine.state import State, Workspace
-from webtext.pipelines.engine.status import JobStatus
 from webtext.pipelines.engine.step import StepRunner
 from webtext.pipelines.engine.tables import sort_keys
 from webtext.pipelines.stages.relink import RelinkDuplicates
 
 VERDICT = ("rule", "detail", "duplicate_of", "similarity", "kept_id")
-
-
-@pytest.fixture
-def state(tmp_path):
-    space = Workspace(Location.parse(tmp_path), "run")
-    (job := JobStatus(space.folder)).open()
-    return State(space, job, bundles=10_000)  # one for each unit
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import webtext
-from tests.support.runs import LOOPBACK, command, dataset, documents, fates, files_with, ledger, manifest
+from tests.support.runs import LOOPBACK, command, dataset, documents, fates, files_with, ledger, manifest, verify
 from tests.support.texts import page, prose, prose_in, write_jsonl, write_lines
 from tests.support.web import response
 from webtext.curate.records import hash_key
@@ -26,10 +26,6 @@ def remove(corpus, *lines, flags=()):
 
 def removed(corpus):
     return {row["source_id"] for row in ledger(corpus) if row["reason"] == "removed"}
-
-
-def verify(folder):
-    return webtext.main(["verify", str(folder)]) == 0
 
 
 @pytest.mark.slow

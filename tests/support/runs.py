@@ -109,6 +109,10 @@ def command(*arguments):
     return webtext.main([*map(str, arguments), *IN_PROCESS])
 
 
+def verify(folder):
+    return webtext.main(["verify", str(folder)]) == 0
+
+
 def wait_for(condition, seconds=90):
     give_up = time.monotonic() + seconds
     while not (result := condition()):

@@ -28,7 +28,7 @@ class Clean(DocumentTransform):
         super().__init__(**options)
         self._selection = Selection(self.settings, filters)
         self._filtering = _Filter(self._selection, prepare_chain(self._selection), tokenizer_of(self.settings))
-        self._scoring = _Score(self.settings)
+        self._scoring = _ComputeScores(self.settings)
 
     def decide(self, documents: Any) -> beam.PCollection[Decided]:
         documents |= "Check" >> beam.Map(checked_text)
@@ -45,7 +45,7 @@ class Clean(DocumentTransform):
         )
 
 
-class _Score(beam.DoFn):
+class _ComputeScores(beam.DoFn):
     def __init__(self, settings: CurationSettings) -> None:
         self.scorers, self._limits = scorers(settings), score_limits(settings)
         self._files = [scorer.prepare(Files()) for scorer in self.scorers]
@@ -74,7 +74,7 @@ class _Boilerplate(StageWorker):
 
     def apply(self, document: Any, decisions: Any) -> Any:
         is_on = decisions and self._selection.of(document.source).removes_boilerplate
-        return self.stage.apply_decisions(_own_copy(document), decisions) if is_on else document
+        return self.stage.apply_decisions(_editable_copy(document), decisions) if is_on else document
 
 
 class _Filter(beam.DoFn):
@@ -85,7 +85,7 @@ class _Filter(beam.DoFn):
         self._chain = Chain(self._selection, self._files, Tokenizer(*self._tokenizer))
 
     def process(self, batch: Any) -> Iterator[Any]:
-        for document, drop, _ in self._chain.run(list(map(_own_copy, batch))):
+        for document, drop, _ in self._chain.run(list(map(_editable_copy, batch))):
             if self._selection.has_masks:
                 document = self._masked(document, is_dropped=bool(drop))
             yield Dropped.of(document, drop) if drop else document
@@ -100,6 +100,6 @@ class _Filter(beam.DoFn):
         return replace(document, source_id=masked.text)
 
 
-def _own_copy(document: Document) -> Document:
+def _editable_copy(document: Document) -> Document:
     """A filter adds to the notes, and Beam forbids a change to an input."""
     return replace(document, notes=copy.deepcopy(document.notes), metadata=copy.deepcopy(document.metadata))

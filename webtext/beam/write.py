@@ -49,7 +49,7 @@ from webtext.pipelines.engine.units import Output
 from webtext.pipelines.folders import Need, claim_folders, lock
 from webtext.pipelines.publish import publish_corpus
 from webtext.pipelines.recipe import writing
-from webtext.pipelines.replacing import OWN_PIPELINE, is_finished, remember_inputs
+from webtext.pipelines.replacing import USER_PIPELINE, is_finished, remember_inputs
 from webtext.pipelines.stages.product import Provenance, product_of
 from webtext.pipelines.stages.tokenizer import share_tokenizer
 
@@ -205,6 +205,6 @@ def _publish(state: Any, out: Location, provenance: Provenance) -> str:
         raise WebtextError(f"No document is left for {out}, of {state.get(Read).records:,} that reached WriteCorpus.")
     with lock(out / "work"):
         publish_corpus(out, state.space.store, product.files, product.manifest, state.get(Report).html, logging.warning)
-        remember_inputs(out, [OWN_PIPELINE])
+        remember_inputs(out, [USER_PIPELINE])
     state.space.work.delete_folder()
     return product.manifest.corpus_id

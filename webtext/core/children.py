@@ -1,5 +1,6 @@
 """Python processes that work for this one."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -31,6 +32,16 @@ def start_python(
         pass_fds=pass_fds,
         process_group=0 if own_group else None,
     )
+
+
+def stop(child: Child, seconds: float = 0) -> None:
+    """Give one that has a process group this long to end by itself. Then kill it, with all that it has started."""
+    if seconds:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.communicate(timeout=seconds)  # which closes its standard input
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
 
 
 def how_it_ended(status: int) -> str:

@@ -50,7 +50,7 @@ _PAIRS = pa.schema({"new": pa.int64()})  # by the sort key of the old text
 _PLACE = only(DISTINCT, "key", "blob", "uncut")  # of a new text
 _CROWD = -1  # in place of a new text: the old one is in a crowded bucket
 # A pair with the place of its old text: by the hash of that text's id, and then of the group of rows that holds it.
-_LOCATED = pa.schema([*_PAIRS, *PLACES])
+_LOCATED = pa.schema([*_PAIRS, *PLACES])  # its key tells the cache when that text has changed
 _CANDIDATES = _LOCATED.append(CUTS.field("uncut"))
 _OLD_CROWD = pa.schema({"id": pa.string(), "shingles": pa.large_binary()})
 _MATCHES = pa.schema({"key": KEY, "id": pa.string(), "similarity": pa.float64()})  # the new key, and the old id
@@ -95,13 +95,15 @@ class DropEarlierTexts(_Against):
         earlier, threshold = self._earlier, self._threshold
         yield partial(_use_index, earlier)
         yield bucket_step(threshold)
-        # The index is never merged, so each step that reads it names its other tables.
+        # The index may lie outside the cache, so a step that reads it has only its other tables merged.
         plan = Ranges("bands", "old bands", given=[_OldIndex], rows=_BAND_ROWS_PER_UNIT)
-        yield Step("propose", "bands", plan, _propose, (), ("bands",), ("pairs", "new crowd"), minor=True)
+        yield Step("propose", "bands", plan, _propose, exchanges=("bands",), writes=("pairs", "new crowd"), minor=True)
         plan = Ranges("pairs", "old places", given=[_OldIndex])
-        yield Step("locate", "candidates", plan, _locate, (), ("pairs",), ("located",), minor=True)
+        yield Step("locate", "candidates", plan, _locate, exchanges=("pairs",), writes=("located",), minor=True)
         plan = Ranges("located", "old cuts", given=[_OldIndex])
-        yield Step("add cuts", "candidates", plan, _add_cuts, (), ("located",), ("candidates",), minor=True)
+        yield Step(
+            "add cuts", "candidates", plan, _add_cuts, exchanges=("located",), writes=("candidates",), minor=True
+        )
         plan = Ranges("candidates", given=["distinct"], rows=_PAIRS_PER_UNIT)
         yield Step("check", "candidates", plan, _check, (earlier, threshold), writes=("earlier", "old crowd"))
         yield Step("check crowds", "documents", _crowd_units, _check_crowds, (threshold,), writes=("in crowds",))

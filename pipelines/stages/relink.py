@@ -16,21 +16,12 @@ from webtext.pipelines.engine.schemas import RECORDS
 from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.tables import (
-    find_rows,
-    is_alive,
-    join,
-    mask,
-    only,
-    update,
-    write_by,
-    write_records,
-)
+from webtext.pipelines.engine.tables import find_rows, is_alive, join, mask, only, update, write_by, write_records
 from webtext.pipelines.engine.units import Output
 
 _VERDICT = ("rule", "detail", "duplicate_of", "similarity", "kept_id")
 _MOST_HOPS = 100  # in the merges of earlier releases, ids could name each other in a circle
-# Each is a step, whose units read one range of the drops for their first hop. Only old merges have longer chains.
+# Each is a step, whose units read one range of the drops for their first hop. Chains of more than three are rare.
 _HOPS = ([0], [1], list(range(2, _MOST_HOPS + 1)))
 _DROPS = only(RECORDS, "id", "reason", *_VERDICT)  # by the hash of their id
 _LINKS = _DROPS.append(RECORDS.field("key"))  # duplicates, by the hash of the id that they name

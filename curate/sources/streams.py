@@ -153,7 +153,7 @@ def _decompress(
                 frames.append((made, offset - len(data)))
             try:
                 block = frame.decompress(data, _BLOCK_BYTES)
-            except (zlib_ng.error, lzma.LZMAError, zstd.ZstdError, OSError) as error:
+            except (zlib_ng.error, lzma.LZMAError, zstd.ZstdError, OSError) as error:  # type: ignore[misc]
                 raise Damaged(f"its {name} data is corrupt before byte {offset:,} ({error})") from error
             data, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
             made += len(block)

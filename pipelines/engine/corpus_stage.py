@@ -21,16 +21,7 @@ from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import TokenizerFile
-from webtext.pipelines.engine.tables import (
-    find_rows,
-    from_rows,
-    is_alive,
-    join,
-    mask,
-    only,
-    update,
-    write_by,
-)
+from webtext.pipelines.engine.tables import find_rows, from_rows, is_alive, join, mask, only, update, write_by
 from webtext.pipelines.engine.units import Output
 
 _CHANGES = only(RECORDS, "id", "reason", "rule", "detail", "text_bytes", "tokens", "language", "metadata", "uncut")
@@ -49,10 +40,8 @@ class RunCorpusStage(Stage):
     def steps(self) -> Steps:
         yield Step("list", "records", TextRanges("records", "documents"), _emit, (self._shared,), writes=("emitted",))
         yield from deciding_steps(self._shared, "keys")
-        plan, shared = (
-            TextRanges("records", "documents", "decisions"),
-            (self._tokenizer, self._shared, self._min_tokens),
-        )
+        plan = TextRanges("records", "documents", "decisions")
+        shared = self._tokenizer, self._shared, self._min_tokens
         yield Step("apply", "records", plan, _apply, shared, writes=("new texts", "new passages"), finish=sum_up)
         yield _prefer_new_texts
 

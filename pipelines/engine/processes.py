@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 
 import psutil
 
-from webtext.core.children import Child, how_it_ended, start_python
+from webtext.core.children import Child, how_it_ended, start_python, stop
 
 Answer = TypeVar("Answer")
 
@@ -86,15 +86,12 @@ class ProcessPool:
     def kill(self) -> None:
         """End the calls that are under way, which then raise."""
         for worker in list(self._busy):
-            _kill(worker)
+            stop(worker)
             self._busy.discard(worker)
 
     def close_idle(self) -> None:
         while self._idle:
-            worker = self._idle.pop()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                worker.communicate(timeout=_SECONDS_TO_END)
-            _kill(worker)
+            stop(self._idle.pop(), _SECONDS_TO_END)
 
     def close(self) -> None:
         with self._lock:
@@ -124,12 +121,6 @@ def _pool_named(name: str) -> ProcessPool:
 
 def _start(*modules: str) -> Child:
     return start_python(["-m", __name__, *modules], _VARIABLES, stdout=subprocess.PIPE)
-
-
-def _kill(worker: Child) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(worker.pid, signal.SIGKILL)  # with all that it has started
-    worker.wait()
 
 
 def _listen(requests: queue.SimpleQueue[bytes]) -> None:

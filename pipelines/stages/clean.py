@@ -30,15 +30,16 @@ from webtext.curate.settings import Writing
 from webtext.curate.stages.boilerplate import RemoveBoilerplate
 from webtext.pipelines.engine import tables
 from webtext.pipelines.engine.blobs import Blob
-from webtext.pipelines.engine.exchange import TEXT_BYTES_PER_UNIT, Partition, count_rows, range_units
+from webtext.pipelines.engine.exchange import TEXT_BYTES_PER_UNIT, Partition, count_rows
 from webtext.pipelines.engine.grouping import deciding_steps, read_decisions, write_emitted
+from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import DOCUMENTS, EXCERPTS, EXTRACTED, KEY, RECORDS
 from webtext.pipelines.engine.shared_filters import SharedFilter, SharedFilters, load_chain
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Filtered, InputNames
-from webtext.pipelines.engine.tables import from_rows, is_alive, join, only, sort_keys, update, write_records
+from webtext.pipelines.engine.tables import from_rows, is_alive, join, only, update, write_by, write_records
 from webtext.pipelines.engine.units import Output, Unit, batches
 from webtext.pipelines.stages.pages import PageText, from_row, join_pages, page_units
 
@@ -59,7 +60,7 @@ class Clean(Stage):
     def __init__(self, filters: SharedFilters, boilerplate: SharedFilter[RemoveBoilerplate]) -> None:
         self._filters, self._boilerplate = filters, boilerplate
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         selection, shared = self._filters.selection, (self._filters,)
         if selection.removes_boilerplate:
             by_source = {source: _writing_if_on(rules) for source, rules in selection.by_source.items()}
@@ -72,9 +73,8 @@ class Clean(Stage):
             yield Step("filter", "records", plan, _filter_records, (*shared, boilerplate), read, finish=_sum_up)
         else:
             yield Step("filter", "documents", _text_units, _filter_pages, shared)
-            joined = ("records", "verdicts")
-            ranges = partial(range_units, tables=joined)
-            yield Step("record", "records", ranges, _record_pages, shared, joined, finish=_sum_up, minor=True)
+            joined = Ranges("records", "verdicts")
+            yield Step("record", "records", joined, _record_pages, shared, finish=_sum_up, minor=True)
 
 
 def _writing_if_on(rules: SourceRules) -> Writing | None:
@@ -116,7 +116,7 @@ def _filter_pages(out: Output, blobs: tuple[Blob, ...], filters: SharedFilters) 
     rows, writing = out.store.read(blobs, EXTRACTED).to_pylist(), filters.selection.default.writing
     pages = (from_row(row, Document(), writing) for row in rows)
     verdicts = _filter(out, ((page, page.document) for page in pages), filters)
-    out.table("verdicts", verdicts, sort_keys(verdicts["key"]))
+    write_by(out, "verdicts", verdicts)
 
 
 def _record_pages(out: Output, part: Partition, verdict_part: Partition, filters: SharedFilters) -> FilterCounts:
@@ -197,8 +197,7 @@ def _filter(out: Output, pages: Iterable[tuple[PageText, Document]], filters: Sh
                 row |= {"metadata": metadata_json(document), "tokens": len(tokens)}
             verdicts.append(row)
         out.advance(len(batch))
-    documents = from_rows([*texts.values()], DOCUMENTS)
-    out.table("documents", documents, sort_keys(documents["key"]))
+    write_by(out, "documents", from_rows([*texts.values()], DOCUMENTS))
     return pa.Table.from_pylist(verdicts, _VERDICTS)
 
 

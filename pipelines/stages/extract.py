@@ -19,11 +19,11 @@ from webtext.curate.sources.inputs import InputFile
 from webtext.curate.sources.warc import read_again
 from webtext.pipelines.engine.blobs import END, Blob
 from webtext.pipelines.engine.schemas import BODIES, EXTRACTED
-from webtext.pipelines.engine.stage import Stage
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Fetched, Sample, WarcFiles
-from webtext.pipelines.engine.tables import from_rows, mask, sort_keys, update
+from webtext.pipelines.engine.tables import from_rows, mask, sort_keys, update, write_by
 from webtext.pipelines.engine.units import OUTSIDE_FINGERPRINT, Conditions, Output, Result, Unit
 from webtext.pipelines.engine.versions import code_version
 from webtext.pipelines.stages.pages import as_row
@@ -40,7 +40,7 @@ class Extract(Stage):
     def __init__(self, settings: ExtractSettings, retry_failed: bool) -> None:
         self._options = settings, retry_failed
 
-    def steps(self) -> Iterator[Step[Any]]:
+    def steps(self) -> Steps:
         yield _step("extract inputs", _body_units, _from_input, *self._options)
         yield replace(_step("extract pages", _segment_units, _from_segment, *self._options), finish=_join_tables)
 
@@ -150,7 +150,7 @@ def _write(out: Output, name: str, texts: pa.Table, conditions: Conditions) -> N
         refused = {"text": "", "reason": Reason.NOT_TEXT, "detail": media.MAY_BE_PDF[0], "title": "", "date": ""}
         texts = update(texts, is_pdf, refused)
     conditions.record(out, watchdog=_has_failures(texts), pdf=is_pdf.any())
-    out.table(name, texts, sort_keys(texts["key"]))
+    write_by(out, name, texts)
 
 
 def _replace_pages(out: Output, segment: Segment, engine: Engine, conditions: Conditions) -> None:

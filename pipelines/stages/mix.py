@@ -13,11 +13,7 @@ from webtext.corpus.repeats import is_repeat, repeat_id
 from webtext.curate.filters.counts import add_up
 from webtext.curate.mixture import OFFERS, Mixture, Quota, find_quota, name_of_pool, offers, tokens_in
 from webtext.curate.records import Reason, hash_key
-from webtext.pipelines.engine.exchange import (
-    ROWS_PER_UNIT,
-    TEXT_BYTES_PER_UNIT,
-    Partition,
-)
+from webtext.pipelines.engine.exchange import ROWS_PER_UNIT, TEXT_BYTES_PER_UNIT, Partition
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
 from webtext.pipelines.engine.plans import Ranges, TextRanges
 from webtext.pipelines.engine.schemas import COPIES, DOCUMENTS, KEY, RECORDS, TEXTS

@@ -24,16 +24,7 @@ from webtext.pipelines.engine.shared_filters import SharedFilter
 from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.tables import (
-    from_rows,
-    is_alive,
-    join,
-    mask,
-    only,
-    update,
-    write_by,
-    write_records,
-)
+from webtext.pipelines.engine.tables import from_rows, is_alive, join, mask, only, update, write_by, write_records
 from webtext.pipelines.engine.units import Output, Unit, batches
 from webtext.pipelines.stages.pages import from_row
 

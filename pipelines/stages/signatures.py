@@ -3,9 +3,7 @@
 Each distinct text gets a number: the first 63 bits of its hash, made unique.
 """
 
-from collections.abc import Iterable, Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -17,20 +15,21 @@ from webtext.curate.dedup.signatures import signature
 from webtext.curate.dedup.uncut import restored
 from webtext.curate.records import EXACT_COPY, Reason
 from webtext.pipelines.engine.blobs import SORT_KEY, Blob, SortKeys
-from webtext.pipelines.engine.exchange import Partition, file_units, range_units
+from webtext.pipelines.engine.exchange import Partition, file_units
+from webtext.pipelines.engine.plans import Files, Ranges
 from webtext.pipelines.engine.schemas import DISTINCT, RECORDS, SIGNATURES, TEXTS, UNCUT
-from webtext.pipelines.engine.stage import Stage, Update
+from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Crowded, NearMisses
 from webtext.pipelines.engine.tables import (
     drop_repeats,
+    find_rows,
     first_alike,
     fixed_width,
     is_alive,
     join,
     mask,
-    sort_keys,
     update,
 )
 from webtext.pipelines.engine.units import Output, Unit
@@ -44,8 +43,8 @@ class Sign(Stage):
 
     name = "dedup"
 
-    def steps(self) -> Iterator[Step[Any]]:
-        yield Step("sign", "documents", lambda state: file_units(state, "documents", state.table("uncut")), _sign)
+    def steps(self) -> Steps:
+        yield Step("sign", "documents", Files("documents", given=["uncut"]), _sign)
 
 
 class SignCutTexts(Stage):
@@ -53,7 +52,7 @@ class SignCutTexts(Stage):
 
     name = "dedup"
 
-    def steps(self) -> Iterator[Step[Any] | Update]:
+    def steps(self) -> Steps:
         yield _set_first_pass_aside
         yield Step("sign again", "documents", _cut_units, _sign, writes=("signatures",), finish=_add_the_others)
 
@@ -63,7 +62,7 @@ class BringBackFirstPass(Stage):
 
     name = "dedup"
 
-    def steps(self) -> Iterator[Update]:
+    def steps(self) -> Steps:
         yield _bring_back_first_pass
 
 
@@ -92,9 +91,8 @@ def _add_the_others(state: State, _: object) -> None:
 
 def bucket_step(threshold: float) -> Step[None]:
     """records, signatures -> distinct, bands, and numbered: the records without exact copies, each with a number"""
-    read, written = ("records", "signatures"), ("numbered", "distinct", "bands")
-    plan = partial(range_units, tables=read)
-    return Step("exact copies", "records", plan, _number, (choose_banding(threshold),), read, written)
+    plan, written = Ranges("records", "signatures"), ("numbered", "distinct", "bands")
+    return Step("exact copies", "records", plan, _number, (choose_banding(threshold),), writes=written)
 
 
 def _sign(out: Output, blob: Blob, uncut: Table) -> None:
@@ -124,7 +122,7 @@ def _number(out: Output, part: Partition, signature_part: Partition, banding: Ba
     out.table("numbered", records.append_column("number", pa.array(numbers[first])), records[SORT_KEY].to_numpy())
 
     numbers, survivors = numbers[distinct], records.select(["key", "id", "source"]).take(distinct)
-    signed = join(survivors["key"], out.store.pick(signature_part.blobs, SIGNATURES, sort_keys(survivors["key"])))
+    signed = find_rows(out.store, signature_part.blobs, SIGNATURES, survivors["key"])
     survivors = survivors.append_column("blob", signed["blob"]).append_column("uncut", signed["uncut"])
     signatures = fixed_width(signed["signature"], np.uint32)
     sketches = pa.array(map(bytes, signatures.astype(np.uint8)), DISTINCT.field("sketch").type)

@@ -160,6 +160,7 @@ def test_a_new_library_changes_only_the_keys_of_its_users(monkeypatch):
 
 def test_every_library_of_a_stage_is_in_its_key_or_known_to_change_no_result():
     harmless = {"apache_beam", "backports", "cloudpickle", "compression", "huggingface_hub", "msgspec", "psutil"}
+    harmless.add("zlib_ng")
     harmless.add("torch")  # a new one changes only the last digits of a score, which is not worth days of inference
     downloads_and_report = {"protego", "requests", "urllib3", "jinja2", "markupsafe"}  # which are not cached
     modules = [f"{stages.__name__}.{file.stem}" for file in Path(stages.__file__).parent.glob("[!_]*.py")]

@@ -215,10 +215,10 @@ class Features:
 
     def evidence(self, names: Array, words: Array, asides: Array, appeals: Array, page_types: Array) -> Evidence:
         """Apply the weights of the linear models: [reach or lead, bucket], [bucket] thrice, and [type, bucket]."""
-        found, boxes = self.names, len(self.reach)
-        by_name = np.array([np.bincount(found.texts, row, self.name_count) for row in names[:, found.buckets]])
+        in_names, boxes = self.names, len(self.reach)
+        by_name = np.array([np.bincount(in_names.texts, row, self.name_count) for row in names[:, in_names.buckets]])
         scaled = by_name * self.name_scale
-        buckets = distinct(found.buckets.astype(np.int32))
+        buckets = distinct(in_names.buckets.astype(np.int32))
         return Evidence(
             scaled[self.reach, self.name_numbers[:boxes]],
             scaled[REACHES, self.name_numbers[boxes:]],
@@ -260,7 +260,7 @@ class Features:
         # The text most often starts soon after the headline, whatever else looks like text further down.
         start = int(np.argmax(kept * is_sure / (4 + np.abs(since(self._headline, np.ones(self.count))))))
         dropped, by_path = self.size - kept, np.bincount(regions.paths, kept)
-        own = [
+        of_the_block = [
             *regions.ways_from(start),
             *(since(start, amount) for amount in (kept, dropped, scores < 0.3)),
             *(since(start, kept) / total, kept_in[-1] / (by_path.max() + 1), np.full(self.count, scores.max())),
@@ -273,5 +273,5 @@ class Features:
         ]
         shares = kept_in / self._size_in
         return np.concatenate(
-            [own, shares, kept_in[5:] / total, (scores_in / np.maximum(blocks_in, 1))[2:]], dtype=np.float32
+            [of_the_block, shares, kept_in[5:] / total, (scores_in / np.maximum(blocks_in, 1))[2:]], dtype=np.float32
         )

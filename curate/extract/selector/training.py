@@ -228,9 +228,9 @@ def _appeals_learner(examples: Sequence[Example], recipe: Recipe) -> Callable[[i
         chosen = (weights > 0) & (folds != without)
         common = _common_columns(words[chosen], sites[chosen], _FEWEST_APPEALS_SITES)
         operator = aslinearoperator(words[chosen][:, common])
-        found, _ = _logistic(operator, is_clutter[chosen], weights[chosen], recipe.appeals_penalty)
+        fitted, _ = _logistic(operator, is_clutter[chosen], weights[chosen], recipe.appeals_penalty)
         table = np.zeros(_BUCKETS, np.int16)
-        table[common] = _integers(found, WEIGHT_UNIT)
+        table[common] = _integers(fitted, WEIGHT_UNIT)
         return table
 
     return fit_appeals
@@ -265,8 +265,8 @@ def _word_rows(page: Features) -> sparse.csr_array:
 
 
 def _all_word_rows(page: Features) -> sparse.csr_array:
-    found = page.all_words
-    return _rows(page.all_words_scale[found.texts], found.texts, found.buckets, page.count)
+    words = page.all_words
+    return _rows(page.all_words_scale[words.texts], words.texts, words.buckets, page.count)
 
 
 def _page_row(page: Features) -> sparse.csr_array:

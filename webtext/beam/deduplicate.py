@@ -29,7 +29,6 @@ from webtext.curate.settings import DedupSettings
 from webtext.curate.stages.after_dedup import corpus_stages
 
 _CACHED_TEXTS = 4096
-_ByHash = tuple[bytes, Any]
 
 
 class _Member(NamedTuple):
@@ -93,12 +92,13 @@ class _DropCopies(beam.PTransform[Any, Any]):
         near_copies = (
             (distinct, groups)
             | "Join texts to groups" >> beam.CoGroupByKey()
-            | "Members" >> beam.FlatMap(_members).with_output_types(_ByHash)
+            | "Members" >> beam.FlatMap(_members).with_output_types(tuple[bytes, Any])
             | "Whole groups" >> beam.GroupByKey()
-            | "Near-copies" >> beam.FlatMap(_near_copies, threshold, priority, first_seen).with_output_types(_ByHash)
+            | "Near-copies" >> beam.FlatMap(_near_copies, threshold, priority, first_seen).with_output_types(Any)
         )
-        with_matches = (keyed, near_copies) | "Join texts to matches" >> beam.CoGroupByKey()
-        return with_matches | "Decide" >> beam.FlatMap(_decide, priority).with_output_types(Any)
+        return copies | "Decide" >> beam.FlatMap(_decide, priority, beam.pvalue.AsDict(near_copies)).with_output_types(
+            Any
+        )
 
 
 def _rank(source: str, priority: tuple[str, ...]) -> int:
@@ -149,10 +149,10 @@ def _near_copies(group: Any, threshold: float, priority: tuple[str, ...], first_
         yield members[dropped].key, (members[kept].id, similarity)
 
 
-def _decide(joined: Any, priority: tuple[str, ...]) -> Iterator[Any]:
-    _, (same, matches) = joined
-    if matches:
-        yield from (_duplicate(document, NEAR_COPY, *matches[0]) for document in same)
+def _decide(copies: Any, priority: tuple[str, ...], near_copies: Any) -> Iterator[Any]:
+    key, same = copies
+    if key in near_copies:
+        yield from (_duplicate(document, NEAR_COPY, *near_copies[key]) for document in same)
         return
     first, is_first_seen = _first(same, priority), False
     for document in same:

@@ -2,9 +2,9 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import apache_beam as beam
 import numpy as np
@@ -27,17 +27,10 @@ from webtext.curate.document import Document, Dropped
 from webtext.curate.records import EXACT_COPY, NEAR_COPY, Reason, hash_key
 from webtext.curate.settings import DedupSettings
 from webtext.curate.stages.after_dedup import corpus_stages
+from webtext.pipelines.engine.tables import sort_key_of
 
 _CACHED_TEXTS = 4096
-
-
-class _Member(NamedTuple):
-    """What a group needs to know of one distinct text."""
-
-    key: bytes  # its hash
-    id: str
-    source: str
-    text: str
+_LINKS_PER_BATCH = 50_000
 
 
 class Deduplicate(DocumentTransform):
@@ -69,97 +62,98 @@ def _text_hash(document: Document) -> bytes:
 
 
 class _DropCopies(beam.PTransform[Any, Any]):
+    """Documents that may be copies of each other come together in one group. The texts decide only there."""
+
     def __init__(self, settings: DedupSettings, hash_of: Callable[[Document], bytes]) -> None:
         super().__init__()
         self._settings, self._hash_of = settings, hash_of
 
     def expand(self, documents: Any) -> Any:
-        threshold, priority, hash_of = self._settings.threshold, self._settings.priority, self._hash_of
-        keyed = documents | "Hash" >> beam.Map(lambda d: (hash_of(d), d)).with_output_types(tuple[bytes, Document])
-        copies = keyed | "Exact copies" >> beam.GroupByKey()
-        distinct = copies | "First copy" >> beam.MapTuple(lambda key, same: (key, _first(same, priority)))
-        groups = (
-            distinct
+        threshold, hash_of = self._settings.threshold, self._hash_of
+        numbered = documents | "Number" >> beam.Map(_numbered, hash_of).with_output_types(tuple[int, Document])
+        leaders = (
+            numbered
             | "Sign" >> beam.FlatMap(_buckets, choose_banding(threshold)).with_output_types(tuple[int, Any])
             | "Buckets" >> beam.GroupByKey()
-            | "Link" >> beam.FlatMap(_links, threshold).with_output_types(tuple[bytes, bytes])
+            | "Link" >> beam.FlatMap(_links, threshold).with_output_types(tuple[int, int])
             | "Each link once" >> beam.Distinct()
+            | "Batch" >> beam.BatchElements(_LINKS_PER_BATCH, _LINKS_PER_BATCH)
+            | "Pack" >> beam.Map(np.array, np.int64).with_output_types(Any)
             | "All links" >> beam.combiners.ToList()
-            | "Group" >> beam.FlatMap(_group).with_output_types(tuple[bytes, bytes])
+            | "Group" >> beam.FlatMap(_leaders).with_output_types(tuple[int, int])
         )
-        sources = keyed | "Sources" >> beam.MapTuple(lambda _, d: (d.source, d.order)) | beam.CombinePerKey(min)
-        first_seen = beam.pvalue.AsDict(sources)
-        near_copies = (
-            (distinct, groups)
+        sources = documents | "Sources" >> beam.Map(lambda d: (d.source, d.order)) | beam.CombinePerKey(min)
+        deciding = beam.FlatMap(_decide, self._settings, hash_of, beam.pvalue.AsDict(sources))
+        return (
+            (numbered, leaders)
             | "Join texts to groups" >> beam.CoGroupByKey()
-            | "Members" >> beam.FlatMap(_members).with_output_types(tuple[bytes, Any])
+            | "By leader" >> beam.FlatMap(_by_leader).with_output_types(tuple[int, Document])
             | "Whole groups" >> beam.GroupByKey()
-            | "Near-copies" >> beam.FlatMap(_near_copies, threshold, priority, first_seen).with_output_types(Any)
-        )
-        return copies | "Decide" >> beam.FlatMap(_decide, priority, beam.pvalue.AsDict(near_copies)).with_output_types(
-            Any
+            | "Decide" >> deciding.with_output_types(Any)
         )
 
 
-def _rank(source: str, priority: tuple[str, ...]) -> int:
-    return priority.index(source) if source in priority else len(priority)
+def _numbered(document: Any, hash_of: Callable[[Document], bytes]) -> Any:
+    """Exact copies have the same number. If other texts do, they are only compared in vain."""
+    return sort_key_of(hash_of(document)), document
 
 
-def _first(same: Iterable[Document], priority: tuple[str, ...]) -> Any:
-    return min(same, key=lambda document: (_rank(document.source, priority), precedence(document)))
-
-
-def _buckets(keyed: Any, banding: Banding) -> Iterator[Any]:
-    key, document = keyed
+def _buckets(numbered: Any, banding: Banding) -> Iterator[Any]:
+    number, document = numbered
     if len(text := shingles(document.text)):
         signed = signature(text)
         for bucket in (band_hashes(signed[None], banding)[0] >> 1).tolist():
-            yield bucket, (key, signed.astype(np.uint8).tobytes())
+            yield bucket, (number, signed.astype(np.uint8).tobytes())
 
 
 def _links(bucket: Any, threshold: float) -> Iterator[Any]:
-    keys, sketches = zip(*sorted(bucket[1]), strict=True)
-    if 1 < len(keys) <= CROWDED:
-        matrix = np.frombuffer(b"".join(sketches), np.uint8).reshape(len(keys), -1)
-        keys = tuple(itertools.compress(keys, has_likely_match(np.zeros(len(keys), np.int64), matrix, threshold)))
-    return itertools.pairwise(keys)
+    numbers, sketches = zip(*sorted(set(bucket[1])), strict=True)
+    if 1 < len(numbers) <= CROWDED:
+        matrix = np.frombuffer(b"".join(sketches), np.uint8).reshape(len(numbers), -1)
+        is_linked = has_likely_match(np.zeros(len(numbers), np.int64), matrix, threshold)
+        numbers = tuple(itertools.compress(numbers, is_linked))
+    return itertools.pairwise(numbers)
 
 
-def _group(links: Any) -> Iterator[Any]:
-    """Yield the hash of each linked text, with that of its group's leader."""
-    keys = sorted({key for link in links for key in link})
-    numbers = {key: number for number, key in enumerate(keys)}
-    _, leaders = find_groups(*(np.array([numbers[link[side]] for link in links], np.int64) for side in (0, 1)))
-    return zip(keys, (keys[number] for number in leaders), strict=True)
+def _leaders(batches: Any) -> Iterator[Any]:
+    """Yield the number of each linked text, with that of its group's leader."""
+    if batches:
+        numbers, leaders = find_groups(*np.concatenate(batches).T)
+        yield from zip(map(int, numbers), map(int, leaders), strict=True)
 
 
-def _members(joined: Any) -> Iterator[Any]:
-    key, ([document], leaders) = joined
-    return ((leader, _Member(key, document.id, document.source, document.text)) for leader in leaders)
+def _by_leader(joined: Any) -> Iterator[Any]:
+    number, (documents, leaders) = joined
+    leader = min(leaders, default=number)
+    return ((leader, document) for document in documents)
 
 
-def _near_copies(group: Any, threshold: float, priority: tuple[str, ...], first_seen: Any) -> Iterator[Any]:
-    """Yield the hash of each, with the id of the kept document that it matches, and their similarity."""
-    members = sorted(
-        group[1],
-        key=lambda member: (_rank(member.source, priority), first_seen[member.source], member.source, member.key),
-    )
-    load = functools.lru_cache(_CACHED_TEXTS)(lambda place: shingles(members[place].text))
-    for kept, dropped, similarity in find_duplicates(range(len(members)), load, threshold):
-        yield members[dropped].key, (members[kept].id, similarity)
+def _decide(
+    group: Any, settings: DedupSettings, hash_of: Callable[[Document], bytes], first_seen: Any
+) -> Iterator[Any]:
+    """The group is read twice, so that only the first copy of each text is held."""
 
+    def rank(document: Document) -> int:
+        priority = settings.priority
+        return priority.index(document.source) if document.source in priority else len(priority)
 
-def _decide(copies: Any, priority: tuple[str, ...], near_copies: Any) -> Iterator[Any]:
-    key, same = copies
-    if key in near_copies:
-        yield from (_duplicate(document, NEAR_COPY, *near_copies[key]) for document in same)
-        return
-    first, is_first_seen = _first(same, priority), False
-    for document in same:
-        if is_first_seen or document != first:
-            yield _duplicate(document, EXACT_COPY, first.id, 1.0)
+    firsts: dict[bytes, Document] = {}
+    for document in group[1]:
+        if (first := firsts.setdefault(key := hash_of(document), document)) is not document:
+            firsts[key] = min(first, document, key=lambda copy: (rank(copy), precedence(copy)))
+
+    keys = sorted(firsts, key=lambda k: (rank(firsts[k]), first_seen[firsts[k].source], firsts[k].source, k))
+    load = functools.lru_cache(_CACHED_TEXTS)(lambda place: shingles(firsts[keys[place]].text))
+    matches = {keys[match.second]: match for match in find_duplicates(range(len(keys)), load, settings.threshold)}
+
+    given = set()
+    for document in group[1]:
+        if match := matches.get(key := hash_of(document)):
+            yield _duplicate(document, NEAR_COPY, firsts[keys[match.first]].id, match.similarity)
+        elif key in given or document != firsts[key]:
+            yield _duplicate(document, EXACT_COPY, firsts[key].id, 1.0)
         else:
-            is_first_seen = True
+            given.add(key)
             yield document
 
 

@@ -38,15 +38,14 @@ def extract(
     require(isinstance(html, str | bytes), f"A page is given as str or bytes, not as {type(html).__name__}.")
     require(engine in (*engines, None), f"engine must be one of {', '.join(engines)}, not {engine!r}.")
     chosen = _DEFAULTS if settings is None else curation_settings(None, settings)
-    if isinstance(html, str):  # valid UTF-8 is read as that, whatever its meta tag says
-        found = extract_page(valid_unicode(html).encode(), "text/html", engine or chosen.extract.engine)
-    elif chosen.extract.pdf and is_pdf(html):
+    body = valid_unicode(html).encode() if isinstance(html, str) else html  # valid UTF-8 beats any meta tag
+    if chosen.extract.pdf and isinstance(html, bytes) and is_pdf(body):  # a crash in PDFium must not end Python
         with contextlib.closing(Sandbox()) as sandbox:
-            found = sandbox.extract(Record(Kind.PAGE, body=html), chosen.extract)
+            extracted = sandbox.extract(Record(Kind.PAGE, body=body), chosen.extract)
     else:
-        found = extract_page(html, "text/html", engine or chosen.extract.engine)
-    found.require_text(url or "The page")
-    document = found.as_document(Document(url=url or found.address or None), chosen.writing)
+        extracted = extract_page(body, "text/html", engine or chosen.extract.engine)
+    extracted.require_text(url or "The page")
+    document = extracted.as_document(Document(url=url or extracted.address or None), chosen.writing)
     return replace(document, language=detect_language(document.text))
 
 

@@ -1,11 +1,12 @@
 """Runs the real planners and collectors of a recipe on the file lists of a corpus that does not exist.
 
-python -m benchmarks.planners [--all] [DOCUMENTS...]
+python -m benchmarks.planners [--all | --select] [DOCUMENTS...]
 
 The input is pages in WARC files, of 4 kB of text each. A third of them have a near-copy. No unit does any work: it
 reads its arguments, and names files of the size that it would write. One process plays the driver and all workers.
 
 --all adds paragraph dedup, which cuts a tenth of the texts, and --against a corpus of the same size that has no index.
+--select merges two corpora of half the size instead, in which a tenth of the texts are cut and of the ids are shared.
 """
 
 import argparse
@@ -20,11 +21,11 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from webtext.core.machine import high_water_mark
 from webtext.core.storage import Location
-from webtext.corpus.manifest import CorpusFile, TokenizerInfo
+from webtext.corpus.manifest import CorpusFile, ShardInfo, TokenizerInfo
 from webtext.curate.filters.selection import Selection
 from webtext.curate.records import Reason
 from webtext.curate.settings import CurationSettings
@@ -40,10 +41,13 @@ from webtext.pipelines.engine.step import Step, StepRunner
 from webtext.pipelines.engine.summaries import Read, SharedTokenizer
 from webtext.pipelines.engine.units import Result, batches
 from webtext.pipelines.recipe import Plan, Shared, recipe
+from webtext.pipelines.revise import Revision, selecting
 from webtext.pipelines.stages.product import Provenance
 from webtext.pipelines.stages.shards import WrittenShard
 
+Run = Literal["default", "all", "select"]
 TEXT, RECORD, PAGES_PER_WARC, PAGES_PER_PIECE = 4000, 300, 32_768, 128
+GPT2 = TokenizerInfo("gpt2", 50_257, 50_256)
 PICKED = ("leaders", "samples", "near copies", "passages")  # the tables that one worker reads for the report
 
 
@@ -93,9 +97,19 @@ WRITTEN = {
     "shards.write": _IN_PLACE,
     "ledger.order": [Written("ordered", 1, RECORD)],
     "index.index_ledger": [Written("index urls", 1, 52)],
-    "index.list_ids": [Written("shard ids", 1, 60)],
-    "index.place_cuts": [Written("cuts by shard", 1 / 10, 1000)],
+    "index.ask_for_cuts": [Written("requests", 1, 50)],
     "index.index_texts": [Written("index places", 1, 90), Written("index bands", 16, 16)],
+    "corpora.read_ledger": [Written("listed", 1, RECORD), Written("ledger cuts", 1 / 10, 1000)],
+    "corpora.ask_for_cuts": [Written("requests", 1, 50)],
+    "corpora.read_shard": [
+        Written("documents", 1, TEXT * 3 // 2),
+        Written("distinct", 1, 80),
+        Written("described", 1, 200),
+        Written("uncut", 1 / 10, 1000),
+    ],
+    "corpora.join": [Written("records", 1, RECORD), Written("renamed", 1 / 10, 80)],
+    "corpora.ask_for_ids": [Written("requests", 1 / 6, 50)],
+    "corpora.follow_new_ids": _IN_PLACE,
     "report.tally_records": [
         Written("tallies", 1 / 2, 80),
         *(Written(table, 1 / 2000, RECORD) for table in PICKED[1:3]),
@@ -137,7 +151,10 @@ class Pretender(StepRunner):
         if function == "ledger.write":
             return Result([], {"ledger": [made_up(0, 0)]}, 0, {}, None)
         value, writes = VALUES.get(function), WRITTEN.get(function, [])
-        if function in ("dedup.record", "against.drop_texts", "corpus_stage.apply"):
+        if function == "delivery.deliver":
+            row_bytes = arguments[0].blobs[0].memory // arguments[0].blobs[0].rows
+            return Result(None, {self._step.shared[0]: [made_up(task.unit.weight, row_bytes)]}, 0, {}, None)
+        if function in ("dedup.record", "against.drop_texts", "corpus_stage.apply", "corpora.join"):
             value = Left(documents * 5 // 6, documents * 5 // 6 * TEXT, 0, {})
         if function == "shards.write":
             value = [WrittenShard("train", "main", documents, 0, {"parquet": made_up(0, 0)})]
@@ -146,6 +163,8 @@ class Pretender(StepRunner):
         blobs = {}
         for table, rows, row_bytes, stays_in_range in writes:
             ends = _ends(arguments[0]) if stays_in_range else ()
+            if table == "uncut":  # each file of it is for one unit
+                ends = (int(next(_names)[:15], 16) * 8,) * 2
             blobs[table] = [made_up(math.ceil(rows * documents), row_bytes, *ends)]
         return Result(value, blobs, 0, {}, None)
 
@@ -173,7 +192,7 @@ def _as_read(space: Workspace, documents: int) -> State:
         state.tables[table] = space.table_of(map(space.write_list, batches(files, lambda _: 1, 20_000)))
     state.put(Read(documents, {}, []))
     state.drops = {Reason.DUPLICATE: documents // 6}
-    state.put(SharedTokenizer(state.share(b""), TokenizerInfo("gpt2", 50_257, 50_256)))
+    state.put(SharedTokenizer(state.share(b""), GPT2))
     return state
 
 
@@ -195,6 +214,27 @@ def _stages(state: State, documents: int, has_all: bool) -> list[Stage]:
     return [stage for stage in stages if stage.name != "sources"]
 
 
+class _LedgerFile(CorpusFile):
+    def rows(self) -> int:
+        return ROWS_PER_UNIT
+
+
+def _corpus_to_merge(folder: Location, documents: int) -> tuple[Location, Any]:
+    per_shard = CurationSettings().output.shard_bytes // TEXT
+    shards = [ShardInfo("train", "main", f"train/{n}", "", per_shard, 0) for n in range(0, documents, per_shard)]
+    files = [CorpusFile(shard.text, next(_names), folder / shard.text) for shard in shards]
+    files += [_LedgerFile(f"ledger/{n}", next(_names), folder / f"{n}") for n in range(0, documents, ROWS_PER_UNIT)]
+    described = {"shards": shards, "tokenizer": GPT2, "scores": [], "lacking": [], "counts": {"sources": ["main"]}}
+    return folder, SimpleNamespace(files_in=lambda _: files, **described)
+
+
+def _merge_stages(state: State, documents: int) -> list[Stage]:
+    corpora = [_corpus_to_merge(state.space.work / name, documents // 2) for name in "ab"]
+    state.tables.clear()
+    revision = Revision(corpora, CurationSettings().with_values({"output.tokens": False}))
+    return list(selecting(revision, [], None, Provenance({}, {})))
+
+
 def _steps(stages: list[Stage]) -> Iterator[tuple[Stage, Step[Any] | Update]]:
     """Stop where the report looks into its files."""
     for stage in stages:
@@ -213,11 +253,13 @@ class Totals(NamedTuple):
     picked_files: int
 
 
-def simulate(documents: int, has_all: bool) -> Totals:
+def simulate(documents: int, run: Run) -> Totals:
     units, files, most = 0, 0, Counter[str]()
     with tempfile.TemporaryDirectory() as folder:
         state = _as_read(Workspace(Location(folder), "run"), documents)
-        for stage, step in _steps(_stages(state, documents, has_all)):
+        has_all = run == "all"
+        stages = _merge_stages(state, documents) if run == "select" else _stages(state, documents, has_all)
+        for stage, step in _steps(stages):
             if not stage.due_test()(state):
                 continue
             if not isinstance(step, Step):
@@ -231,10 +273,10 @@ def simulate(documents: int, has_all: bool) -> Totals:
     return Totals(units, files, most, sum(state.table(name).files for name in PICKED))
 
 
-def measure(documents: int, has_all: bool) -> None:
+def measure(documents: int, run: Run) -> None:
     gc.freeze()  # as a worker does
     gc.set_threshold(50_000)
-    started_at, totals = time.process_time(), simulate(documents, has_all)
+    started_at, totals = time.process_time(), simulate(documents, run)
     seconds, peak = time.process_time() - started_at, high_water_mark(os.getpid()) / 1e6
     most = ", ".join(f'{files:,} in "{step}"' for step, files in Counter(totals.most_files).most_common(3))
     print(
@@ -245,12 +287,13 @@ def measure(documents: int, has_all: bool) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--all", action="store_true")
+    for run in ("all", "select"):
+        parser.add_argument(f"--{run}", dest="run", action="store_const", const=run, default="default")
     parser.add_argument("sizes", nargs="*", default=["1e7", "1e8", "1e9"])
     options = parser.parse_args()
     if len(options.sizes) == 1:
-        measure(int(float(options.sizes[0])), options.all)
+        measure(int(float(options.sizes[0])), options.run)
     else:
-        flags = ["--all"] if options.all else []
+        flags = [] if options.run == "default" else [f"--{options.run}"]
         for size in options.sizes:  # each in a process of its own, for its peak
             subprocess.run([sys.executable, "-m", "benchmarks.planners", *flags, size], check=True)

@@ -127,6 +127,14 @@ def merge(out: Output, table: str, part: Partition) -> None:
         out.table(table, rows, rows[SORT_KEY].to_numpy())
 
 
+def into_one_file(state: State, table: str) -> None:
+    """For a table that grows with a user's list and not with the corpus, and that every unit of a step looks into."""
+    if len(files := state.files(table)) > 1:
+        rows = state.space.store.read(files, state.space.store.schema(files[0]))
+        state.keep([blob := state.space.store.write(rows, rows[SORT_KEY].to_numpy())])
+        state.set_table(table, [blob])
+
+
 def _needs_merging(blobs: Iterable[Blob]) -> bool:
     """Tell whether a range is spread over many more files than merging would leave."""
     ends = np.fromiter(((blob.first, blob.last) for blob in blobs), np.dtype((np.int64, 2)))

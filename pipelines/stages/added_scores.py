@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-import orjson
 import pyarrow as pa
 
 from webtext.corpus.manifest import CorpusFile
@@ -12,17 +11,14 @@ from webtext.corpus.texts import read_groups
 from webtext.curate.document import Document
 from webtext.curate.scores.base import BATCH, Scorer
 from webtext.pipelines.engine.blobs import Blob, Blobs
-from webtext.pipelines.engine.schemas import RECORDS
 from webtext.pipelines.engine.shared_filters import SharedFilter
 from webtext.pipelines.engine.stage import Stage, Steps
 from webtext.pipelines.engine.state import State
 from webtext.pipelines.engine.step import Step
-from webtext.pipelines.engine.tables import find_rows, only, write_by
 from webtext.pipelines.engine.units import Output, Unit
-from webtext.pipelines.stages.texts import keys_of
 
 _TEXTS_PER_UNIT = 2048
-_SCORED = only(RECORDS, "key", "scores")  # by the hash of the text
+_SCORED = pa.schema({"score": pa.float64()})  # in the order of a shard
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,7 @@ class ScoreCorpora(Stage):
     name = "score"
 
     def __init__(self, shards: list[CorpusFile], scorers: list[SharedFilter[Scorer]]) -> None:
-        self._shards, self._scorers = shards, scorers
+        self._shards, self._scorers = list({shard.sha256: shard for shard in shards}.values()), scorers
 
     def steps(self) -> Steps:
         files = [Unit((shard,), 1) for shard in self._shards]
@@ -45,10 +41,13 @@ class ScoreCorpora(Stage):
             yield Step(f"compute {shared.name}", "documents", partial(_pieces, shards=self._shards), _score, (shared,))
 
 
-def added_score(store: Blobs, files: Iterable[Blob], name: str, keys: pa.ChunkedArray) -> pa.Array:
-    """`files` are those of the scorer's table."""
-    scored = find_rows(store, files, _SCORED, keys)["scores"]
-    return pa.array([orjson.loads(row)[name] for row in scored.to_pylist()], pa.float64())
+def score_files(state: State, name: str) -> dict[str, tuple[Blob, ...]]:
+    """Return the files with the scores of each shard, by its hash."""
+    return {shard: tuple(files) for shard, files in state.groups(f"scores {name}")}
+
+
+def read_scores(store: Blobs, files: Iterable[Blob]) -> pa.ChunkedArray:
+    return store.read(files, _SCORED)["score"]
 
 
 def _group_sizes(out: Output, shard: CorpusFile) -> list[int]:
@@ -63,7 +62,7 @@ def _pieces(state: State, shards: list[CorpusFile]) -> Iterator[Unit]:
     for shard, sizes in zip(shards, state.get(_Groups).sizes, strict=True):
         for group, size in enumerate(sizes):
             for start in range(0, size, _TEXTS_PER_UNIT):
-                yield Unit((shard, group, start), min(size - start, _TEXTS_PER_UNIT))
+                yield Unit((shard, group, start), min(size - start, _TEXTS_PER_UNIT), group=shard.sha256)
 
 
 def _score(out: Output, shard: CorpusFile, group: int, start: int, shared: SharedFilter[Scorer]) -> None:
@@ -75,6 +74,6 @@ def _score(out: Output, shard: CorpusFile, group: int, start: int, shared: Share
             Document(text=row["text"], metadata={name: row[name] for name in ("title", "date") if row[name]})
             for row in batch.to_pylist()
         ]
-        scores += [orjson.dumps(document.scores) for document in shared.load(out.store).apply_batch(documents)]
+        scores += [document.scores[shared.name] for document in shared.load(out.store).apply_batch(documents)]
         out.advance(len(batch))
-    write_by(out, f"scores {shared.name}", pa.table([keys_of(table["text"]), scores], schema=_SCORED))
+    out.table(f"scores {shared.name}", pa.table([scores], schema=_SCORED))

@@ -1,6 +1,7 @@
 """--against: drop the links and documents that an earlier corpus has. Its index proposes, and its texts decide."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -20,8 +21,8 @@ from webtext.curate.dedup.shingles import Shingles, jaccard, shingles
 from webtext.curate.dedup.survivors import Kept
 from webtext.curate.dedup.uncut import restored, versions
 from webtext.curate.records import EXACT_COPY, NEAR_COPY, Kind, Reason
-from webtext.pipelines.engine.blobs import SORT_KEY, Blobs
-from webtext.pipelines.engine.exchange import Partition, range_units
+from webtext.pipelines.engine.blobs import SORT_KEY, Blobs, SortKeys
+from webtext.pipelines.engine.exchange import Partition, partitions, range_units
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
 from webtext.pipelines.engine.plans import Ranges
 from webtext.pipelines.engine.schemas import BANDS, DISTINCT, KEY, RECORDS, TEXTS
@@ -56,6 +57,7 @@ _OLD_CROWD = pa.schema({"id": pa.string(), "shingles": pa.large_binary()})
 _MATCHES = pa.schema({"key": KEY, "id": pa.string(), "similarity": pa.float64()})  # the new key, and the old id
 _BAND_ROWS_PER_UNIT = 400_000
 _PAIRS_PER_UNIT = 5_000
+_CROWD_PER_UNIT = 250_000  # texts of either corpus
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,9 @@ class DropEarlierTexts(_Against):
         )
         plan = Ranges("candidates", given=["distinct"], rows=_PAIRS_PER_UNIT)
         yield Step("check", "candidates", plan, _check, (earlier, threshold), writes=("earlier", "old crowd"))
-        yield Step("check crowds", "documents", _crowd_units, _check_crowds, (threshold,), writes=("in crowds",))
+        yield Step("list the crowd", "documents", Ranges("new crowd"), _list_once, minor=True)
+        read = ("old crowd",)
+        yield Step("check crowds", "documents", _crowd_units, _check_crowds, (threshold,), read, writes=("in crowds",))
         matches = ("earlier", "in crowds")
         plan = Ranges("records", *matches, "old places", given=[_OldIndex])
         yield Step("drop texts", "records", plan, _drop_texts, (earlier,), matches, finish=sum_up, minor=True)
@@ -124,9 +128,12 @@ def _link_units(state: State) -> Iterable[Unit]:
     return range_units(state, ["records", "old urls"], state.get(_OldIndex)) if state.get(Links).to_fetch else []
 
 
-def _crowd_units(state: State) -> Iterable[Unit]:
+def _crowd_units(state: State) -> Iterator[Unit]:
+    """Each part of the old crowd meets each part of the new."""
     old, new = state.table("old crowd"), state.table("new crowd")
-    return [Unit((old, new, state.table("distinct")), old.rows + new.rows)] if old.rows else []
+    parts = (partitions(state.space, crowd, math.ceil(crowd.rows / _CROWD_PER_UNIT)) for crowd in (old, new))
+    for old_part, new_part in itertools.product(*parts):
+        yield Unit((old_part, new_part, state.table("distinct")), old_part.share(old.rows) + new_part.share(new.rows))
 
 
 def _count_links(state: State, to_fetch: list[int]) -> None:
@@ -154,7 +161,7 @@ def _propose(out: Output, part: Partition, old_part: Partition, index: _OldIndex
     _, bucket, new_sizes = np.unique(buckets, return_inverse=True, return_counts=True)
     sizes = ends - starts
     is_crowded = (sizes > 1) & (sizes * new_sizes[bucket] > CROWDED)
-    out.table("new crowd", pa.table([np.unique(new_texts[is_crowded])], schema=BANDS))
+    _write_new_crowd(out, new_texts[is_crowded])
     crowd = np.unique(old_texts[np.isin(old_buckets, buckets[is_crowded])])
     out.table("pairs", pa.table([np.full(len(crowd), _CROWD)], schema=_PAIRS), crowd)
 
@@ -162,6 +169,16 @@ def _propose(out: Output, part: Partition, old_part: Partition, index: _OldIndex
     members = np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
     pairs = np.unique(np.stack([old_texts[members], np.repeat(new_texts, counts)]), axis=1)
     out.table("pairs", pa.table([pairs[1]], schema=_PAIRS), pairs[0])
+
+
+def _write_new_crowd(out: Output, texts: SortKeys) -> None:
+    texts = np.unique(texts)
+    out.table("new crowd", pa.table([texts], schema=BANDS), texts)
+
+
+def _list_once(out: Output, part: Partition) -> None:
+    """A text has joined the crowd once for each of its buckets."""
+    _write_new_crowd(out, part.read(out.store, BANDS)["document"].to_numpy())
 
 
 def _locate(out: Output, part: Partition, old_part: Partition, index: _OldIndex) -> None:
@@ -191,7 +208,7 @@ def _check(out: Output, part: Partition, distinct: Table, earlier: Earlier, thre
                     crowd.append((place["id"], old.tobytes()))
                 elif (similarity := jaccard(old, file.load(number))) >= threshold:
                     matches.append((keys[number], place["id"], similarity))
-    out.table("old crowd", from_rows(crowd, _OLD_CROWD))
+    write_by(out, "old crowd", from_rows(crowd, _OLD_CROWD), "id")
     write_by(out, "earlier", from_rows(matches, _MATCHES))
 
 
@@ -217,13 +234,12 @@ def _old_shingles(corpus: Location, places: pa.Table) -> Iterator[tuple[dict[str
                     yield place, version
 
 
-def _check_crowds(out: Output, old_crowd: Table, new_crowd: Table, distinct: Table, threshold: float) -> None:
+def _check_crowds(out: Output, old_part: Partition, new_part: Partition, distinct: Table, threshold: float) -> None:
     """A new text is known by its number, and an old one by the complement of its row."""
-    old_files, new_files = out.space.files(old_crowd), out.space.files(new_crowd)
-    old_ids = out.store.read(old_files, only(_OLD_CROWD, "id"))["id"].to_pylist()
-    stored = (row for blob in old_files for row in out.store.read([blob], _OLD_CROWD)["shingles"].to_pylist())
+    old_ids = old_part.read(out.store, only(_OLD_CROWD, "id"))["id"].to_pylist()
+    stored = (row for batch in old_part.batches(out.store, _OLD_CROWD) for row in batch["shingles"].to_pylist())
     old_shingles = ((~row, np.frombuffer(data, np.uint64)) for row, data in enumerate(stored))
-    new = out.store.pick(out.space.files(distinct), _PLACE, out.store.read(new_files, BANDS)["document"].to_numpy())
+    new = out.store.pick(out.space.files(distinct), _PLACE, new_part.read(out.store, BANDS)["document"].to_numpy())
     with ShingleFile(itertools.chain(old_shingles, _new_shingles(out.store, new))) as file:
         kept = Kept([*(~row for row in range(len(old_ids))), *new[SORT_KEY].to_pylist()], file.load, threshold)
         for place in range(len(old_ids)):

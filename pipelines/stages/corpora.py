@@ -25,6 +25,7 @@ from webtext.curate.derived import FromLedger
 from webtext.curate.records import Kind, Reason, hash_key
 from webtext.curate.removals import first_ids
 from webtext.pipelines.engine.blobs import Blob
+from webtext.pipelines.engine.delivery import REQUESTS, ask, delivering, read_for, write_for
 from webtext.pipelines.engine.exchange import Partition, file_units
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
 from webtext.pipelines.engine.plans import Ranges
@@ -35,7 +36,6 @@ from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Columns, InPlace
 from webtext.pipelines.engine.tables import (
     EVERY_ROW,
-    find_rows,
     is_alive,
     join,
     mask,
@@ -46,7 +46,7 @@ from webtext.pipelines.engine.tables import (
     write_records,
 )
 from webtext.pipelines.engine.units import Output, Unit
-from webtext.pipelines.stages.added_scores import added_score
+from webtext.pipelines.stages.added_scores import read_scores, score_files
 from webtext.pipelines.stages.texts import keys_of, tokens_of
 
 RULE = "select.where"
@@ -54,8 +54,9 @@ _OF_TEXT = ("key", "text_bytes", "tokens", "language", "metadata", "scores")
 # Both by the hash of their id, without the numbers of repeats. `name` is the corpus's number and the id.
 _DESCRIBED = pa.schema([("name", pa.string()), ("passes", pa.bool_()), *only(RECORDS, *_OF_TEXT, "fingerprint")])
 _LISTED = pa.schema([("name", pa.string()), RECORDS.field("order"), *LEDGER])
-_CUTS = only(_LISTED, "name", "order", "uncut")  # by the hash of the name, as is the next
-_RENAMED = pa.schema({"name": pa.string(), "id": pa.string()})
+# These two are by the hash of `id`, which is a name as above.
+_CUTS = only(RECORDS, "id", "uncut")
+_RENAMED = pa.schema({"id": pa.string(), "new_id": pa.string()})
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,13 @@ class _Shard:
     lacking: list[str]  # the derived columns that the condition may need from the ledger
     ledger: tuple[CorpusFile, ...]  # if there are any
 
+    @property
+    def name(self) -> str:
+        return f"{self.corpus} {self.text.path}"
+
 
 class ReadCorpora(Stage):
-    """-> records, documents, distinct and uncut, by the hash of their text. With InPlace, there are no documents."""
+    """-> records, documents, distinct and uncut. With InPlace, there are no documents."""
 
     name = "corpora"
 
@@ -115,21 +120,36 @@ class ReadCorpora(Stage):
     def steps(self) -> Steps:
         ledgers = self._ledgers
         yield Step("ledgers", "records", lambda _: ledgers, _read_ledger, minor=True)
+        plan = partial(_id_units, shards=self._shards)
+        yield Step("list ids", "documents", plan, _ask_for_cuts, writes=(REQUESTS,), minor=True)
+        yield delivering("ledger cuts", into="cuts by shard")
         plan = partial(_shard_units, shards=self._shards, added=self._added)
-        yield Step("texts", "documents", plan, _read_shard, (self._where,))
+        yield Step("texts", "documents", plan, _read_shard, (self._where,), exchanges=("cuts by shard",))
         yield Step("join", "records", Ranges("listed", "described"), _join, finish=sum_up, minor=True)
         if len(self._starts) > 1:
-            yield Step("follow new ids", "records", _renaming_units, _follow_new_ids, (self._starts,), minor=True)
+            shared, read = (self._starts,), ("new ids",)
+            yield Step("list matches", "records", _match_units, _ask_for_ids, shared, writes=(REQUESTS,), minor=True)
+            yield delivering("renamed", into="new ids")
+            yield Step("follow new ids", "records", _renaming_units, _follow_new_ids, shared, read, minor=True)
+
+
+def _id_units(state: State, shards: list[Unit]) -> Iterable[Unit]:
+    return shards if state.table("ledger cuts").rows else []
 
 
 def _shard_units(state: State, shards: list[Unit], added: Sequence[str]) -> Iterable[Unit]:
-    scores = state.get(Columns).scores, {name: state.table(f"scores {name}") for name in added}
-    known = state.table("ledger cuts"), state.has(InPlace), *scores
-    return [Unit((*unit.arguments, *known), unit.weight) for unit in shards]
+    known = state.table("cuts by shard"), state.has(InPlace), state.get(Columns).scores
+    files = {name: score_files(state, name) for name in added}
+    for (shard,), documents, *_ in shards:
+        yield Unit((shard, *known, {name: files[name][shard.text.sha256] for name in added}), documents)
+
+
+def _match_units(state: State) -> Iterable[Unit]:
+    return file_units(state, "records") if state.table("renamed").rows else []
 
 
 def _renaming_units(state: State) -> Iterable[Unit]:
-    return file_units(state, "records", state.table("renamed")) if state.table("renamed").rows else []
+    return file_units(state, "records", state.table("new ids")) if state.table("new ids").rows else []
 
 
 def _names(corpus: Any, ids: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -143,7 +163,12 @@ def _read_ledger(out: Output, file: CorpusFile, corpus: int, first: int, source:
     columns = [_names(corpus, rows["id"]), np.arange(len(rows)) + first, *rows.select(LEDGER.names).columns]
     listed = pa.table(columns, schema=_LISTED)
     out.table("listed", listed, sort_keys(first_ids(rows["id"])))
-    write_by(out, "ledger cuts", listed.select(_CUTS.names).drop_null(), "name")
+    write_by(out, "ledger cuts", pa.table([listed["name"], listed["uncut"]], schema=_CUTS).drop_null(), "id")
+
+
+def _ask_for_cuts(out: Output, shard: _Shard) -> None:
+    ids = pa.concat_tables(table for _, table in read_groups(shard.text.checked(), ["id"]))["id"]
+    ask(out, shard.name, _names(shard.corpus, ids))
 
 
 @lru_cache(maxsize=1)
@@ -168,28 +193,30 @@ def _read_shard(
     cuts: Table,
     is_in_place: bool,
     scores: list[str],
-    added: dict[str, Table],
+    added: dict[str, tuple[Blob, ...]],
     where: str | None,
 ) -> None:
+    cuts_by_name, first_row = read_for(out, shard.name, cuts, _CUTS), 0
+    new_scores = {name: read_scores(out.store, files) for name, files in added.items()}
     for group, (table, tokens) in enumerate(tokens_of(_groups(shard, scores), shard.tokens, shard.token_bytes)):
+        table = update(table, EVERY_ROW, {name: new.slice(first_row, len(table)) for name, new in new_scores.items()})
+        first_row += len(table)
         keys, names = keys_of(table["text"]), _names(shard.corpus, table["id"])
-        new = {name: added_score(out.store, out.space.files(scored), name, keys) for name, scored in added.items()}
-        table = update(table, EVERY_ROW, new)
         passes = passing(where, table, shard.split) if where else np.ones(len(table), bool)
-        cut = find_rows(out.store, out.space.files(cuts), _CUTS, names, on="name")
-        write_by(out, "uncut", pa.table([keys, cut["order"], cut["uncut"]], schema=UNCUT).filter(passes).drop_null())
+        uncut = join(names, cuts_by_name, on="id")["uncut"]
 
         # A document that fails leaves its fingerprint. Its text reaches neither the cache nor the report.
         fingerprints: list[str | None] = [None] * len(table)
         for row in np.flatnonzero(~passes).tolist():
-            fingerprints[row] = for_ledger(restored(shingles(table["text"][row].as_py()), cut["uncut"][row].as_py()))
+            fingerprints[row] = for_ledger(restored(shingles(table["text"][row].as_py()), uncut[row].as_py()))
         if len(documents := pa.table([keys, table["text"], tokens], schema=DOCUMENTS).filter(passes)):
             places = sort_keys(documents["key"])
             if is_in_place:
-                holder = f"{shard.text.path} {group}"
+                file, holder = shard.text.path, f"{shard.text.path} {group}"
             else:
-                holder = out.add("documents", out.store.write(documents, places)).name
+                file = holder = out.add("documents", out.store.write(documents, places)).name
             out.table("distinct", pa.table({"blob": pa.repeat(holder, len(documents))}), places)
+            write_for(out, file, "uncut", pa.table([keys, uncut], schema=UNCUT).filter(passes).drop_null())
 
         packed_scores = (
             [orjson.dumps(row) for row in table.select(scores).to_pylist()] if scores else pa.nulls(len(table))
@@ -218,7 +245,7 @@ def _join(out: Output, part: Partition, described_part: Partition) -> Left:
     without_text = {"fingerprint": texts["fingerprint"], "uncut": None, "text_bytes": None}
     records = _with_unique_ids(update(pa.table(columns, RECORDS), fails, drop | without_text))
     new_ids = pa.table([listed["name"], records["id"]], schema=_RENAMED)
-    write_by(out, "renamed", new_ids.filter(pc.not_equal(listed["id"], records["id"])), "name")
+    write_by(out, "renamed", new_ids.filter(pc.not_equal(listed["id"], records["id"])), "id")
     return write_left(out, records, {"rules": {RULE: int(fails.sum())}} if fails.any() else {})
 
 
@@ -236,12 +263,21 @@ def _with_unique_ids(records: pa.Table) -> pa.Table:
     return update(records, EVERY_ROW, {"id": pa.array(ids)})
 
 
-def _follow_new_ids(out: Output, blob: Blob, renamed: Table, starts: list[int]) -> None:
+def _named_matches(records: pa.Table, starts: list[int]) -> dict[str, pa.ChunkedArray]:
     """A duplicate goes on naming the record of its own corpus: one link can have led to two texts."""
-    records = out.store.read([blob], RECORDS)
     corpus = pa.array(np.searchsorted(starts, records["order"].to_numpy(), "right") - 1)
-    for column in ("duplicate_of", "kept_id"):
-        names = _names(corpus, records[column])
-        ids = find_rows(out.store, out.space.files(renamed), _RENAMED, names, on="name")["id"]
+    return {column: _names(corpus, records[column]) for column in ("duplicate_of", "kept_id")}
+
+
+def _ask_for_ids(out: Output, blob: Blob, starts: list[int]) -> None:
+    records = out.store.read([blob], only(RECORDS, "order", "duplicate_of", "kept_id"))
+    matches = _named_matches(records, starts).values()
+    ask(out, blob.name, pa.chunked_array([names.combine_chunks() for names in matches]))
+
+
+def _follow_new_ids(out: Output, blob: Blob, new_ids: Table, starts: list[int]) -> None:
+    records, renamed = out.store.read([blob], RECORDS), read_for(out, blob.name, new_ids, _RENAMED)
+    for column, names in _named_matches(records, starts).items():
+        ids = join(names, renamed, on="id")["new_id"]
         records = update(records, mask(ids.is_valid()) & ~mask(pc.equal(records["rule"], EARLIER)), {column: ids})
     write_records(out, records)

@@ -29,14 +29,13 @@ from webtext.curate.dedup.uncut import restored
 from webtext.curate.links.urls import normal_form
 from webtext.curate.records import hash_key
 from webtext.pipelines.engine.blobs import Blob, Blobs
-from webtext.pipelines.engine.exchange import Partition
-from webtext.pipelines.engine.plans import Ranges
+from webtext.pipelines.engine.delivery import REQUESTS, ask, delivering, read_for
 from webtext.pipelines.engine.schemas import BANDS, KEY, SIGNATURES
 from webtext.pipelines.engine.stage import Stage, Steps, merging
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.summaries import Ledger, Shards
-from webtext.pipelines.engine.tables import find_rows, from_rows, join, mask, only, sort_keys, write_by
+from webtext.pipelines.engine.tables import from_rows, join, mask, only, sort_keys, write_by
 from webtext.pipelines.engine.units import Output, Unit
 from webtext.pipelines.stages.texts import keys_of
 
@@ -46,7 +45,6 @@ PLACES = pa.schema({"key": KEY, "id": pa.string(), "file": pa.string(), "group":
 URLS = pa.schema({"key": KEY, "id": pa.string()})
 CUTS = pa.schema({"id": pa.string(), "uncut": pa.string()})  # by the hash of the id
 _TABLES = ("index bands", "index places", "index urls", "index cuts")
-_SHARD_IDS = only(PLACES, "id", "file")  # by the hash of the id
 _LIST = "index.json"
 
 
@@ -153,8 +151,8 @@ def build(name: str, files: Callable[[State], list[CorpusFile]], banding: Bandin
     yield Step("index the ledger", "files", ledger_units, _index_ledger, writes=(*_TABLES, "cuts by shard"), minor=True)
     read = ("cuts by shard",) if may_have_cuts else ()
     if may_have_cuts:  # the ledger has them in the order of the inputs, so a shard's are in all of its files
-        yield Step("list ids", "files", id_units, _list_ids, writes=("shard ids",), minor=True)
-        yield Step("place cuts", "documents", Ranges("index cuts", "shard ids"), _place_cuts, minor=True)
+        yield Step("list ids", "files", id_units, _ask_for_cuts, writes=(REQUESTS,), minor=True)
+        yield delivering("index cuts", into="cuts by shard")
     yield Step("index", "files", text_units, _index_texts, (banding,), read, minor=not name)
     yield replace(merging(_TABLES), finish=note_index)
 
@@ -169,20 +167,13 @@ def _identity(files: list[CorpusFile]) -> str:
     return hashlib.sha256(repr(hashes).encode()).hexdigest()
 
 
-def _list_ids(out: Output, file: CorpusFile) -> None:
-    ids = pa.concat_tables(table for _, table in read_groups(file.checked(), ["id"]))
-    write_by(out, "shard ids", ids.append_column("file", pa.repeat(file.path, len(ids))), "id")
-
-
-def _place_cuts(out: Output, part: Partition, shard_ids: Partition) -> None:
-    cuts = part.read(out.store, CUTS)
-    files = find_rows(out.store, shard_ids.blobs, _SHARD_IDS, cuts["id"], on="id")["file"]
-    write_by(out, "cuts by shard", cuts.append_column("file", files).drop_null(), "file")
+def _ask_for_cuts(out: Output, file: CorpusFile) -> None:
+    ask(out, file.path, pa.concat_tables(table for _, table in read_groups(file.checked(), ["id"]))["id"])
 
 
 def _index_texts(out: Output, file: CorpusFile, signatures: Table, cuts: Table, banding: Banding) -> None:
     """A text that dedup has signed is not signed again."""
-    of_shard = out.store.pick(out.space.files(cuts), CUTS, sort_keys(pa.chunked_array([[file.path]])))
+    of_shard = read_for(out, file.path, cuts, CUTS)
     for group, table in read_groups(file.checked(), ["id", "text"]):
         texts, count, keys = table["text"].to_pylist(), len(table), keys_of(table["text"])
         where = sort_keys(keys)

@@ -6,7 +6,7 @@ Copies are found by these fingerprints alone. Those of the copies do not count, 
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -21,11 +21,11 @@ from webtext.curate.records import Reason
 from webtext.curate.removals import Removals, first_ids, first_of
 from webtext.curate.sources.overview import some_of
 from webtext.pipelines.engine.blobs import Blob, Blobs
-from webtext.pipelines.engine.exchange import file_units
+from webtext.pipelines.engine.exchange import file_units, into_one_file
 from webtext.pipelines.engine.plans import Files
 from webtext.pipelines.engine.schemas import RECORDS
 from webtext.pipelines.engine.shared_removals import load_removals
-from webtext.pipelines.engine.stage import Stage, Steps
+from webtext.pipelines.engine.stage import Stage, Steps, merging
 from webtext.pipelines.engine.state import State, Table
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.tables import Mask, from_rows, join, mask, only, sort_keys, write_by
@@ -36,7 +36,7 @@ from webtext.pipelines.stages.texts import TextFile, text_units
 LINKS = pa.schema({"id": pa.string(), "names": pa.string(), "has_text": pa.bool_()})
 IDS = pa.schema({"id": pa.string()})  # "listed ids"
 ORIGINALS = only(RECORDS, "key", "uncut")  # "originals": the texts of listed records, by their hash
-FINGERPRINTS = pa.schema({"fingerprint": pa.binary()})  # "listed fingerprints" and "original fingerprints"
+FINGERPRINTS = pa.schema({"fingerprint": pa.binary()})  # "new fingerprints": of the listed texts
 _LINES = pa.schema({"line": pa.string()})  # "used lines"
 _AFTER_FILTERS = (Reason.DUPLICATE, Reason.COPY_OF_DROPPED)
 _LONGEST_NOTICE = 100  # 5-grams. A short page that a filter dropped is often no more than a notice on cookies.
@@ -69,13 +69,12 @@ class FindListed(Stage):
         self._removals = removals
 
     def steps(self) -> Steps:
-        yield Step("find listed", "records", Files("records"), _find, (self._removals,), finish=_trace, minor=True)
-        yield Step("find originals", "records", _original_units, _find_originals, minor=True)
+        shared = (self._removals,)
+        yield Step("find listed", "records", Files("records"), _find, shared, finish=_refuse_ambiguous, minor=True)
+        yield replace(merging(["links by id"]), finish=_trace)
+        yield Step("find originals", "records", _original_units, _find_originals, finish=_gather, minor=True)
         yield Step("take fingerprints", "documents", _fingerprint_units, _take_fingerprints, minor=True)
-
-
-def new_fingerprints(state: State) -> tuple[Blob, ...]:
-    return *state.files("listed fingerprints"), *state.files("original fingerprints")
+        yield _join_fingerprints
 
 
 def unused_lines(state: State, removals: Removals) -> list[str]:
@@ -140,9 +139,9 @@ def _find(out: Output, blob: Blob, shared: Blob) -> list[_Namesake]:
     return namesakes
 
 
-def _refuse_ambiguous(namesakes: Iterable[_Namesake]) -> None:
+def _refuse_ambiguous(_: State, namesakes: list[list[_Namesake]]) -> None:
     by_line = defaultdict(list)
-    for record in namesakes:
+    for record in itertools.chain.from_iterable(namesakes):
         by_line[record.line].append(record)
     for line, records in sorted(by_line.items()):
         differ = len({record.id for record in records}) > 1 and len({record.key for record in records}) > 1
@@ -152,9 +151,8 @@ def _refuse_ambiguous(namesakes: Iterable[_Namesake]) -> None:
             raise UsageError(f"{cause}. Nothing was removed. List those that must go by these ids.")
 
 
-def _trace(state: State, namesakes: list[list[_Namesake]]) -> None:
+def _trace(state: State, _: object) -> None:
     """Follow each listed duplicate to the document that was kept, however many merges lie between them."""
-    _refuse_ambiguous(record for records in namesakes for record in records)
     ids = originals = newest = state.space.store.read(state.files("listed ids"), IDS)["id"].unique()
     elsewhere = set[str]()
     while len(newest) and len(links := links_from(state, "links by id", "id", newest)):
@@ -181,6 +179,14 @@ def _find_originals(out: Output, blob: Blob, ids: Blob) -> None:
         known.append((fingerprint._replace(is_notice=is_notice).to_bytes(),))
     out.table("listed fingerprints", from_rows(known, FINGERPRINTS))
     write_by(out, "originals", records.filter(records["text_bytes"].is_valid()).select(ORIGINALS.names))
+
+
+def _gather(state: State, _: object) -> None:
+    into_one_file(state, "originals")
+
+
+def _join_fingerprints(state: State) -> None:
+    state.concatenate("new fingerprints", "listed fingerprints", "original fingerprints")
 
 
 def _fingerprint_units(state: State) -> Iterable[Unit]:

@@ -3,7 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +17,14 @@ from webtext.curate.links.secrets import has_secret_query, public_url
 from webtext.curate.records import Reason
 from webtext.curate.removals import A_COPY, Removals, first_ids
 from webtext.pipelines.engine.blobs import Blob, Blobs
-from webtext.pipelines.engine.exchange import file_units
+from webtext.pipelines.engine.delivery import read_for
+from webtext.pipelines.engine.exchange import Partition, into_one_file
 from webtext.pipelines.engine.kept import Left, sum_up, write_left
-from webtext.pipelines.engine.plans import Files
+from webtext.pipelines.engine.plans import Files, Ranges
 from webtext.pipelines.engine.schemas import RECORDS, UNCUT
 from webtext.pipelines.engine.shared_removals import load_removals
-from webtext.pipelines.engine.stage import Stage, Steps
-from webtext.pipelines.engine.state import State, Table
+from webtext.pipelines.engine.stage import Stage, Steps, merging
+from webtext.pipelines.engine.state import State, Table, Workspace
 from webtext.pipelines.engine.step import Step
 from webtext.pipelines.engine.tables import from_rows, join, mask, only, sort_keys, update, write_by
 from webtext.pipelines.engine.units import Output, Unit
@@ -66,11 +67,12 @@ class Remove(Stage):
     def steps(self) -> Steps:
         scan, shared = functools.partial(_scan_units, texts=self._texts), self._shared
         yield Step("find copies", "documents", scan, _scan, shared, writes=("removed copies",))
-        written = ("marked", "links by match")
-        yield Step("mark", "records", _mark_units, _mark, shared, writes=written, finish=_add_duplicates, minor=True)
+        plan = Ranges("records", "removed copies", given=["new fingerprints"])
+        yield Step("mark", "records", plan, _mark, shared, writes=("marked", "links by match"), minor=True)
+        yield replace(merging(["links by match"]), finish=_add_duplicates)
         written = ("removed", "removed duplicates")
-        plan = Files("records", given=[Marked])
-        yield Step("drop", "records", plan, _drop, shared[:1], writes=written, finish=_sum_up, minor=True)
+        files = Files("records", given=[Marked])
+        yield Step("drop", "records", files, _drop, shared[:1], writes=written, finish=_sum_up, minor=True)
 
 
 def taken(state: State) -> Taken:
@@ -78,7 +80,7 @@ def taken(state: State) -> Taken:
     removals = Removals.of(
         entries=[state.get(Listed).elsewhere],
         records=[first_ids(rows["id"]), rows["detail"], rows["url"]],
-        texts=_read_apart(state.space.store, listed.new_fingerprints(state), FINGERPRINTS).columns,
+        texts=_read_apart(state.space.store, state.files("new fingerprints"), FINGERPRINTS).columns,
     )
     return Taken(removals, rows)
 
@@ -91,24 +93,24 @@ def _read_apart(store: Blobs, blobs: Sequence[Blob], schema: pa.Schema) -> pa.Ta
 
 
 @functools.lru_cache(maxsize=1)
-def removed_texts(store: Blobs, new: tuple[Blob, ...], shared: Blob, threshold: float) -> FingerprintIndex:
-    texts = pa.concat_tables([load_removals(store, shared).texts, _read_apart(store, new, FINGERPRINTS)])
-    return FingerprintIndex(texts["fingerprint"], threshold)
+def removed_texts(space: Workspace, new: Table, shared: Blob, threshold: float) -> FingerprintIndex:
+    texts = [load_removals(space.store, shared).texts, _read_apart(space.store, space.files(new), FINGERPRINTS)]
+    return FingerprintIndex(pa.concat_tables(texts)["fingerprint"], threshold)
 
 
 def _scan_units(state: State, texts: tuple[str, ...]) -> Iterable[Unit]:
-    known = state.table("uncut"), state.table("originals"), listed.new_fingerprints(state)
-    return [unit for table in texts for unit in text_units(state, table, *known)]
+    known = state.table("uncut"), state.table("originals"), state.table("new fingerprints")
+    return (unit for table in texts for unit in text_units(state, table, *known))
 
 
 def _scan(
-    out: Output, file: TextFile, uncut: Table, originals: Table, new: tuple[Blob, ...], shared: Blob, threshold: float
+    out: Output, file: TextFile, uncut: Table, originals: Table, new: Table, shared: Blob, threshold: float
 ) -> None:
-    index = removed_texts(out.store, new, shared, threshold)
+    index, cuts = removed_texts(out.space, new, shared, threshold), defaultdict(list)
+    for row in read_for(out, file.name, uncut, UNCUT).to_pylist():
+        cuts[row["key"]].append(row["uncut"])
     for texts in file.read(out.store):
-        where, cuts = sort_keys(texts["key"]), defaultdict(list)
-        for row in out.store.pick(out.space.files(uncut), UNCUT, where).to_pylist():
-            cuts[row["key"]].append(row["uncut"])
+        where = sort_keys(texts["key"])
         # A text without words has no fingerprint.
         same = set(out.store.pick(out.space.files(originals), ORIGINALS, where)["key"].to_pylist())
         is_copy = [
@@ -119,15 +121,10 @@ def _scan(
         out.advance(len(texts))
 
 
-def _mark_units(state: State) -> Iterable[Unit]:
-    return file_units(state, "records", state.table("removed copies"), listed.new_fingerprints(state))
-
-
-def _mark(out: Output, blob: Blob, copies: Table, new: tuple[Blob, ...], shared: Blob, threshold: float) -> None:
-    records, removals = out.store.read([blob], RECORDS), load_removals(out.store, shared)
-    index = removed_texts(out.store, new, shared, threshold)
-    keys = out.store.pick(out.space.files(copies), _COPIES, sort_keys(records["key"]))["key"].combine_chunks()
-    is_marked = mask(pc.is_in(records["key"], keys))
+def _mark(out: Output, part: Partition, copies: Partition, new: Table, shared: Blob, threshold: float) -> None:
+    records, removals = part.read(out.store, RECORDS), load_removals(out.store, shared)
+    index = removed_texts(out.space, new, shared, threshold)
+    is_marked = mask(pc.is_in(records["key"], copies.read(out.store, _COPIES)["key"].combine_chunks()))
     is_marked |= np.array([removals.detail_of(name) is not None for name in records["id"].to_pylist()])
     is_marked |= np.array(
         [bool(stored) and index.has_match_of(from_ledger(stored)) for stored in records["fingerprint"].to_pylist()]
@@ -168,4 +165,5 @@ def _drop(out: Output, blob: Blob, marked: Marked, shared: Blob) -> Left:
 
 def _sum_up(state: State, values: list[Left]) -> None:
     sum_up(state, values)
+    into_one_file(state, "removed duplicates")
     state.put(_Removed([*state.get(_Removed).files, *state.files("removed")]))

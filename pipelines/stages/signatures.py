@@ -15,6 +15,7 @@ from webtext.curate.dedup.signatures import signature
 from webtext.curate.dedup.uncut import restored
 from webtext.curate.records import EXACT_COPY, Reason
 from webtext.pipelines.engine.blobs import SORT_KEY, Blob, SortKeys
+from webtext.pipelines.engine.delivery import read_for
 from webtext.pipelines.engine.exchange import Partition, file_units
 from webtext.pipelines.engine.plans import Files, Ranges
 from webtext.pipelines.engine.schemas import DISTINCT, RECORDS, SIGNATURES, TEXTS, UNCUT
@@ -97,14 +98,13 @@ def bucket_step(threshold: float) -> Step[None]:
 
 def _sign(out: Output, blob: Blob, uncut: Table) -> None:
     documents, signatures = out.store.read([blob], TEXTS), []
-    where = documents[SORT_KEY].to_numpy()
-    cuts = join(documents["key"], out.store.pick(out.space.files(uncut), UNCUT, where).sort_by("order"))["uncut"]
+    cuts = join(documents["key"], read_for(out, blob.name, uncut, UNCUT))["uncut"]
     for text, cut in zip(documents["text"].to_pylist(), cuts.to_pylist(), strict=True):
         whole = restored(shingles(text), cut)
         signatures.append(signature(whole).tobytes() if len(whole) else None)
         out.advance(1)
     columns = [documents["key"], pa.repeat(blob.name, len(documents)), cuts, signatures]
-    out.table("signatures", pa.table(columns, schema=SIGNATURES), where)
+    out.table("signatures", pa.table(columns, schema=SIGNATURES), documents[SORT_KEY].to_numpy())
 
 
 def _number(out: Output, part: Partition, signature_part: Partition, banding: Banding) -> None:

@@ -21,6 +21,10 @@ class TextFile:
     blob: Blob | None = None
     shard: CorpusFile | None = None
 
+    @property
+    def name(self) -> str:
+        return self.blob.name if self.blob else self.shard.path if self.shard else ""
+
     def read(self, store: Blobs) -> Iterator[pa.Table]:
         """Yield tables of keys and texts."""
         if self.blob:

@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from tests.support.runs import UNFILTERED, dataset, documents, ledger, manifest
-from tests.support.texts import write_texts
+from tests.support.runs import UNFILTERED, command, dataset, documents, ledger, manifest, steps_run
+from tests.support.texts import prose, write_texts
 from webtext.curate.dedup.shingles import jaccard, shingles
 from webtext.curate.records import hash_key
 
@@ -50,7 +50,7 @@ def test_a_chain_is_joined_in_rounds_if_its_links_need_several_units(jobs, tmp_p
 
 
 @pytest.mark.slow
-def test_no_match_hides_among_the_copies_of_a_template(tmp_path):
+def test_no_match_hides_among_the_copies_of_a_template(tmp_path, monkeypatch):
     """Each pair shares little but the template, so most pairs meet only in crowded buckets."""
     template = words("t", 194)
     pairs = [[" ".join([*template, *words(n, 2), *words(f"{n}{side}", 10)]) for side in "ab"] for n in range(400)]
@@ -60,8 +60,24 @@ def test_no_match_hides_among_the_copies_of_a_template(tmp_path):
     assert manifest(both)["counts"]["crowded_buckets"] >= 10 and len(documents(both)) == 400
     assert_equals_brute_force(both, texts)
 
+    monkeypatch.setattr("webtext.pipelines.stages.against._CROWD_PER_UNIT", 150)
     old, new = zip(*pairs, strict=True)
     assert dataset(tmp_path / "old", write_texts(tmp_path / "b", old[:350]), *UNFILTERED) == 0
     assert dataset(tmp_path / "new", write_texts(tmp_path / "c", new), *UNFILTERED, "--against", tmp_path / "old") == 0
     expected = [row["id"] for row in ledger(tmp_path / "old")] + [None] * 50
     assert [row["duplicate_of"] for row in ledger(tmp_path / "new")] == expected
+    assert steps_run(tmp_path / "new")["against: check crowds"] == 3 * 3
+
+
+@pytest.mark.slow
+def test_a_merge_compares_a_kept_text_by_its_own_cuts_alone(tmp_path):
+    """The first corpus has the short texts as they came, and the second has cut longer ones down to them."""
+    short = [prose(n, 100) for n in range(4)]
+    long = [f"{text}\n{prose(50, 100)}" for text in short]
+    mirrors = [f"{text} Mirrored." for text in long]
+    for name, texts in {"a": short, "b": long, "c": mirrors}.items():
+        source = write_texts(tmp_path / f"{name}.jsonl", texts)
+        assert dataset(tmp_path / name, source, f"--set=dedup.paragraphs={str(name == 'b').lower()}") == 0
+    assert command("select", *(tmp_path / name for name in "abc"), "--out", tmp_path / "all") == 0
+    kept = [row["text"].removesuffix(" Mirrored.") for row in documents(tmp_path / "all")]
+    assert sorted(kept) == sorted(short + long)

@@ -2,13 +2,16 @@
 
 import itertools
 import random
-from collections import Counter
+import statistics
+from collections import Counter, defaultdict
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from benchmarks.planners import simulate
+from tests.support.runs import command, dataset, documents, ledger, verify
+from tests.support.texts import prose, write_lines, write_texts
 from webtext.corpus.ledger import EARLIER
 from webtext.curate.records import EXACT_COPY, NEAR_COPY, hash_key
 from webtext.pipelines.engine import exchange
@@ -92,6 +95,50 @@ def test_no_unit_of_relinking_opens_all_drops(state, opened, monkeypatch):
     assert 0 < most["follow links 1"] <= max(most.values()) < 35 < len(records) // 40
 
 
+@pytest.mark.slow
+def test_no_unit_of_select_or_remove_opens_a_whole_table(opened, tmp_path, monkeypatch):
+    """Two corpora have the same records, nearly all texts have lost a paragraph, and each has a duplicate."""
+    texts = [f"{prose(n, 60)}\n{prose(1000 + n % 3, 40)}" for n in range(200)]
+    shards = "--set=output.shard_bytes=3000"
+    monkeypatch.setattr(exchange, "ROWS_PER_UNIT", 20)
+    corpora = [tmp_path / "a", tmp_path / "b"]
+    assert dataset(corpora[0], write_texts(tmp_path / "texts", texts * 2), "--set=dedup.paragraphs=true", shards) == 0
+    assert dataset(corpora[1], tmp_path / "texts", shards) == 0
+    scorer = write_lines(tmp_path / "size.py", ["def size(document):", "    return len(document.text)"])
+    options = f"--set=score.size.model={scorer}:size", "--where=size % 10 > 0", shards
+    listed = write_lines(tmp_path / "list", [row["id"] for row in documents(corpora[0])[::4]])
+
+    def revise(out):
+        assert command("select", *corpora, *options, "--out", out) == 0
+        assert command("remove", out, "--list", listed) == 0
+        assert verify(out)
+        return ledger(out), documents(out)
+
+    counts, run_unit = defaultdict(list), StepRunner._run_unit
+
+    def counting(runner, *arguments):
+        opened.clear()
+        result = run_unit(runner, *arguments)
+        counts[runner._step.name].append(len(opened))
+        return result
+
+    with monkeypatch.context() as patch:
+        patch.setattr(exchange, "ROWS_PER_UNIT", 100_000)
+        rows, kept = revise(tmp_path / "few units")
+    assert all(row["size"] == len(row["text"]) for row in kept)
+    assert {"duplicate", "low_quality", "removed"} <= {row["reason"] for row in rows}
+
+    monkeypatch.setattr(exchange, "_FAN_IN", 2)
+    monkeypatch.setattr(exchange, "_MERGE_BYTES", 5000)
+    monkeypatch.setattr("webtext.pipelines.revise.SMALL_RECORDS", 0)
+    monkeypatch.setattr("webtext.pipelines.stages.added_scores._TEXTS_PER_UNIT", 5)
+    monkeypatch.setattr(StepRunner, "_run_unit", counting)
+    assert revise(tmp_path / "many units") == (rows, kept)
+    medians = {step: statistics.median(files) for step, files in counts.items()}  # a worker loads the list only once
+    steps = "texts", "sign", "follow new ids", "take fingerprints", "find copies", "mark"
+    assert not {step: medians[step] for step in steps if medians[step] > 10}
+
+
 def test_a_pick_opens_no_file_that_lies_between_its_keys(state, opened):
     store, rows = state.space.store, pa.table({"value": [0, 1]})
     files = [store.write(rows, np.array([10 * n, 10 * n + 5])) for n in range(1, 9)]
@@ -110,11 +157,16 @@ def test_files_of_a_narrow_range_are_not_merged_by_one_unit(state, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_planners_give_a_unit_no_more_files_than_the_square_root_allows(monkeypatch):
+@pytest.mark.parametrize(
+    ("run", "steps"),
+    [
+        ("all", {"against: add cuts", "ledger: follow links 3", "index: deliver index cuts", "paragraphs: apply"}),
+        ("select", {"corpora: deliver ledger cuts", "corpora: follow new ids", "dedup: sign again"}),
+    ],
+)
+def test_the_planners_give_a_unit_no_more_files_than_the_square_root_allows(monkeypatch, run, steps):
     monkeypatch.setattr(exchange, "_FAN_IN", 4)  # so that a small corpus is merged as a large one is
-    small, large = (simulate(documents, has_all=True) for documents in (1_000_000, 16_000_000))
-    assert {"against: add cuts", "ledger: follow links 3", "index: place cuts", "paragraphs: apply"} < {
-        *large.most_files
-    }
+    small, large = (simulate(documents, run) for documents in (1_000_000, 16_000_000))
+    assert steps < {*large.most_files}
     assert not {step: files for step, files in large.most_files.items() if files > 7 * small.most_files.get(step, 4)}
     assert large.picked_files < 7 * small.picked_files

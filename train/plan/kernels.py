@@ -1,6 +1,6 @@
-"""The seconds that one device computes, from the sizes of its matrix products and its trips through memory.
+"""The seconds that one device computes, from the sizes of its matrix products and its memory traffic.
 
-A trip reads or writes a tensor once, and a dropout mask is half a trip. The counts are read off the operations.
+An access reads or writes a tensor once, and a dropout mask is half of one. The counts are read off the operations.
 """
 
 import math
@@ -20,7 +20,7 @@ _LAUNCH_SECONDS = 5e-6
 _FORWARD_KERNELS, _BACKWARD_KERNELS = 20, 40  # in a layer
 
 
-class _Trips(NamedTuple):
+class _Accesses(NamedTuple):
     """Of a layer's tensors outside the matrix products, forward and backward, and of the logits."""
 
     stream: tuple[float, float]  # [tokens, hidden], between the split regions
@@ -32,12 +32,12 @@ class _Trips(NamedTuple):
 
 
 # A kernel for each operation. Twice in a layer: a norm 2 and 5, the residual 3 and 3, a bias 0 and 1, and dropout 0.5
-# and 2.5. Heads are joined in 2 trips. Their gradient is parted in 2, packed in 6, and summed for the bias in 3.
-_EAGER = _Trips(stream=(10, 18), dropout=(1, 5), heads=(2, 11), logits=(0, 11), swiglu=(5, 9), rotation=7)
+# and 2.5. Heads are joined in 2 accesses. Their gradient is parted in 2, packed in 6, and summed for the bias in 3.
+_EAGER = _Accesses(stream=(10, 18), dropout=(1, 5), heads=(2, 11), logits=(0, 11), swiglu=(5, 9), rotation=7)
 # Forward: the first norm 2, a residual with the second norm 4, and the last residual 3. Backward, twice: a norm with
 # its residual 4, the sums for its weights 2, and a bias 1. Fused attention leaves the heads joined. The logits are
 # read for their peak, for their sum and for their gradient, which is written.
-_COMPILED = _Trips(stream=(9, 14), dropout=(1, 3), heads=(0, 9), logits=(4, 0), swiglu=(3, 5), rotation=2)
+_COMPILED = _Accesses(stream=(9, 14), dropout=(1, 3), heads=(0, 9), logits=(4, 0), swiglu=(3, 5), rotation=2)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Kernels:
     gpu: Gpu
 
     @property
-    def _counts(self) -> _Trips:
+    def _counts(self) -> _Accesses:
         return _COMPILED if self.gpu.fuses_attention and self.settings.train.compile else _EAGER
 
     def layer(self, part: Slice) -> float:
@@ -64,17 +64,18 @@ class Kernels:
         linears += [(1, tokens, *matrix) for matrix in part.attention_matrices]
         forward = sum(count * self._product(t, o, i) for count, t, i, o in linears)
         backward = sum(count * (self._product(t, i, o) + self._product(o, i, t)) for count, t, i, o in linears)
-        backward += self._trips(sum(count * i * o for count, _, i, o in linears), value + 2 * wide)
+        backward += self._memory_time(sum(count * i * o for count, _, i, o in linears), value + 2 * wide)
 
         attending, attention_backward = self._attention(part)
-        inner = tokens * model.active_mlps * part.mlp  # the GELU takes 2 trips, then 3, and 1 for its bias
+        inner = tokens * model.active_mlps * part.mlp  # the GELU takes 2 accesses, then 3, and 1 for its bias
         spec = spec_of(model)
         activation, activation_backward = self._counts.swiglu if spec.block.one_mlp.gate else (2, 4)
         turned = tokens * (part.attention + part.keys)
         turning = (spec.positions is None) * self._counts.rotation * turned
-        norming = (spec.block.attention.query_norm is not None) * turned  # 2 trips, then 5
-        cheap = attending + self._trips(activation * inner + turning + 2 * norming, value)  # what `selective` repeats
-        backward += attention_backward + self._trips(activation_backward * inner + turning + 5 * norming, value)
+        norming = (spec.block.attention.query_norm is not None) * turned  # 2 accesses, then 5
+        # This is what `selective` repeats.
+        cheap = attending + self._memory_time(activation * inner + turning + 2 * norming, value)
+        backward += attention_backward + self._memory_time(activation_backward * inner + turning + 5 * norming, value)
 
         stream, joined = tokens * hidden / (layout.tp if layout.sequence else 1), tokens * part.attention
         routed = 9 * tokens * hidden * model.top_k if model.experts else 0  # sorted, unsorted, weighed and summed
@@ -83,8 +84,8 @@ class Kernels:
             (plain + drops * dropout) * stream + heads * joined + routed
             for plain, dropout, heads in zip(counts.stream, counts.dropout, counts.heads, strict=True)
         )
-        forward += cheap + self._trips(there, value) + _FORWARD_KERNELS * _LAUNCH_SECONDS
-        backward += self._trips(back, value) + _BACKWARD_KERNELS * _LAUNCH_SECONDS
+        forward += cheap + self._memory_time(there, value) + _FORWARD_KERNELS * _LAUNCH_SECONDS
+        backward += self._memory_time(back, value) + _BACKWARD_KERNELS * _LAUNCH_SECONDS
 
         again = {"none": 0.0, "selective": cheap, "full": forward}[train.recompute]
         return (forward + again + backward) * self.gpu.slowdown.layer
@@ -94,13 +95,13 @@ class Kernels:
         tokens, hidden, rows = self.settings.micro_batch_tokens, self.settings.model.hidden, share.slice.vocabulary
         value, wide = value_bytes(self.settings)
         # The table's gradient is cleared, filled and added to its bucket.
-        each = self._trips(rows * hidden, 2 * value + 2 * wide) + self._trips(10 * tokens * hidden, value)
+        each = self._memory_time(rows * hidden, 2 * value + 2 * wide) + self._memory_time(10 * tokens * hidden, value)
         seconds = (share.is_first + share.is_last) * (each + _FORWARD_KERNELS * _LAUNCH_SECONDS)
         if share.is_last:
             seconds += self._product(rows, tokens, hidden) + self._product(tokens, hidden, rows)
-            narrow_trips, wide_trips = self._counts.logits
+            narrow_accesses, wide_accesses = self._counts.logits
             seconds += self._product(rows, hidden, tokens)
-            seconds += self._trips(tokens * rows, narrow_trips * value + wide_trips * wide)
+            seconds += self._memory_time(tokens * rows, narrow_accesses * value + wide_accesses * wide)
         return seconds * self.gpu.slowdown.ends
 
     def sharding(self, parameters: int) -> float:
@@ -108,12 +109,12 @@ class Kernels:
         layout, (value, wide) = self.settings.parallel, value_bytes(self.settings)
         if layout.zero < 2 or layout.dp == 1:
             return 0.0
-        return self._trips(parameters, 2 * wide + (2 * value if layout.zero == 3 else 0))
+        return self._memory_time(parameters, 2 * wide + (2 * value if layout.zero == 3 else 0))
 
     def update(self, values: float, layers: int) -> float:
         """Clear a gradient and take its norm, read it and both moments and the master, and write the new weights."""
         value, wide = value_bytes(self.settings)
-        return (self._trips(values, 11 * wide + value) + self._orthogonalize(layers)) * self.gpu.slowdown.update
+        return (self._memory_time(values, 11 * wide + value) + self._orthogonalize(layers)) * self.gpu.slowdown.update
 
     def _orthogonalize(self, layers: int) -> float:
         """The ranks of a stage share out its matrices, and none splits one."""
@@ -146,8 +147,9 @@ class Kernels:
             forward *= 2 if is_masked else 1  # with a mask it skips nothing
             return forward, 2.5 * forward
         score, mix = self._product(length, keys, head_size, heads), self._product(length, head_size, keys, heads)
-        trip = self._trips(heads * length * keys, value)  # the softmax takes 2, then 3, and dropout 2.5 each way
-        return score + mix + 4.5 * trip, score + 3 * mix + 5.5 * trip
+        # The softmax takes 2 accesses, then 3, and dropout 2.5 each way.
+        access = self._memory_time(heads * length * keys, value)
+        return score + mix + 4.5 * access, score + 3 * mix + 5.5 * access
 
     @property
     def _flops_per_second(self) -> float:
@@ -159,7 +161,7 @@ class Kernels:
         arithmetic = 2 * outputs * depth / self._flops_per_second
         operands = batch * (rows * columns + (rows + columns) * depth)
         # A roofline with a rounded corner, since arithmetic and memory traffic never overlap in full.
-        return math.hypot(arithmetic, self._trips(operands, value_bytes(self.settings)[0]))
+        return math.hypot(arithmetic, self._memory_time(operands, value_bytes(self.settings)[0]))
 
-    def _trips(self, values: float, size: float) -> float:
+    def _memory_time(self, values: float, size: float) -> float:
         return values * size / (self.gpu.memory_gb_per_second * 1e9 * self.gpu.memory_share)

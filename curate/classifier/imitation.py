@@ -36,13 +36,13 @@ def imitate(
             f"of it. An imitation needs {_FEWEST} documents, with scores that vary."
         )
     trial = fit_scores([sketches[row] for row in np.flatnonzero(~is_held_out)], wanted[~is_held_out])
-    found = np.array([trial.score(sample[row][0]) for row in np.flatnonzero(is_held_out)])
+    predicted = np.array([trial.score(sample[row][0]) for row in np.flatnonzero(is_held_out)])
     return fit_scores(sketches, wanted), {
         "imitates": score,
         "documents": len(sample),
-        "held_out": len(found),
-        "rank_correlation": float(np.nan_to_num(stats.spearmanr(found, wanted[is_held_out]).statistic)),
-        "mean_error": float(np.abs(found - wanted[is_held_out]).mean()),
+        "held_out": len(predicted),
+        "rank_correlation": float(np.nan_to_num(stats.spearmanr(predicted, wanted[is_held_out]).statistic)),
+        "mean_error": float(np.abs(predicted - wanted[is_held_out]).mean()),
         "mean_error_of_a_constant": float(np.abs(np.median(wanted[~is_held_out]) - wanted[is_held_out]).mean()),
     }
 

@@ -94,10 +94,10 @@ def _words_in(element: "LexborNode") -> str:
 
 
 def check_text(text: str) -> Drop | None:
-    found = _WORDS.findall(text.lower())
-    if len(set(found)) < _FEWEST_KINDS or not any(trade for trade, _ in found):
+    matches = _WORDS.findall(text.lower())
+    if len(set(matches)) < _FEWEST_KINDS or not any(trade for trade, _ in matches):
         return None
     words = len(text.split())
-    if len(found) < _LOWEST_SHARE * words:
+    if len(matches) < _LOWEST_SHARE * words:
         return None
-    return Drop(Reason.ADULT, f"{len(found)} of {words} words are those of pornography")
+    return Drop(Reason.ADULT, f"{len(matches)} of {words} words are those of pornography")

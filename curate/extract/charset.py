@@ -12,5 +12,5 @@ _WEB = frozenset(
 
 
 def decode(body: bytes) -> str:
-    found = chardet.detect(body, max_bytes=len(body) + 1, include_encodings=_WEB, prefer_superset=True)
-    return body.decode(found["encoding"] or "utf-8", "replace").removeprefix("\ufeff")
+    detected = chardet.detect(body, max_bytes=len(body) + 1, include_encodings=_WEB, prefer_superset=True)
+    return body.decode(detected["encoding"] or "utf-8", "replace").removeprefix("\ufeff")

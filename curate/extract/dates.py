@@ -91,11 +91,11 @@ def read_date(text: str) -> str:
     ('2019-03-04', '2019-03-04', '')
     """
     text = " ".join(text[:200].lower().split())
-    for found in (found for form in _FORMS for found in form.finditer(text)) if _HAS_YEAR.search(text) else ():
-        name = found["month"]
+    for match in (match for form in _FORMS for match in form.finditer(text)) if _HAS_YEAR.search(text) else ():
+        name = match["month"]
         month = int(name) if name.isdecimal() else _MONTH_NUMBERS.get(name[:3]) or _MONTH_NUMBERS.get(name[:4], 0)
         try:
-            return datetime.date(int(found["year"]), month, int(found["day"])).isoformat()
+            return datetime.date(int(match["year"]), month, int(match["day"])).isoformat()
         except ValueError:
             continue
     return ""

@@ -65,8 +65,8 @@ def check_page(title: str, headings: Iterable[str], text: str) -> Drop | None:
     if len(text) <= _SENTENCE_LIMIT:
         opening = "\n".join(map(_plain, text[:_OPENING].splitlines()))
         for name, pattern in (("soft 404", _ERROR_SENTENCE), ("parked domain", _PARKED)):
-            if found := pattern.search(opening):
-                return Drop(Reason.DEAD_PAGE, f"{name}: " + found[0].lstrip(".!:, \n")[:100])
+            if match := pattern.search(opening):
+                return Drop(Reason.DEAD_PAGE, f"{name}: " + match[0].lstrip(".!:, \n")[:100])
     return walls.check_page([*map(_plain, labels)], text.lower().replace("’", "'"))
 
 

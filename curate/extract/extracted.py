@@ -57,10 +57,10 @@ class Extracted:
 
     def check(self, settings: FilterSettings, text: str) -> Drop | None:
         """Apply what extraction found. `text` is the final one."""
-        found = self.drop or (settings.wikipedia and self.wikipedia) or (settings.dead_pages and self.dead_page)
-        found = found or (settings.adult != "off" and self.adult_mark)
-        found = found or (settings.adult == "text" and adult.check_text(text))
-        return found or (garbled.check_text(text) if text.strip() else Drop(Reason.NO_TEXT, "no main text"))
+        drop = self.drop or (settings.wikipedia and self.wikipedia) or (settings.dead_pages and self.dead_page)
+        drop = drop or (settings.adult != "off" and self.adult_mark)
+        drop = drop or (settings.adult == "text" and adult.check_text(text))
+        return drop or (garbled.check_text(text) if text.strip() else Drop(Reason.NO_TEXT, "no main text"))
 
 
 def from_plain_text(text: str, content_type: str = "") -> Extracted:

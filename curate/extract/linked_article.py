@@ -29,8 +29,8 @@ def linked_article(page: Page, chosen: list[Block]) -> list[Block]:
     if len(body) < max(_LEAST_CHARACTERS, 1.5 * len(kept)):
         return []
     blocks = _blocks(body)
-    own, shown = ({*grams(words_of(text))} for text in ("\n".join(block.text for block in blocks), kept))
-    return blocks if len(own) > len(shown) and len(own & shown) < len(own) / 2 else []
+    linked, shown = ({*grams(words_of(text))} for text in ("\n".join(block.text for block in blocks), kept))
+    return blocks if len(linked) > len(shown) and len(linked & shown) < len(linked) / 2 else []
 
 
 def _things(script: str) -> Iterator[dict[str, Any]]:

@@ -62,9 +62,9 @@ def _running_heads(pages: list[list[str]]) -> set[tuple[int, int]]:
         for number, line in enumerate(lines)
         if number < _EDGE or number >= len(lines) - _EDGE
     }
-    on_pages = {(page, form) for (page, _), own in forms.items() for form in own}
+    on_pages = {(page, form) for (page, _), line_forms in forms.items() for form in line_forms}
     counts, least = Counter(form for _, form in on_pages), max(_LEAST_REPEATS, len(pages) / 3)
-    return {place for place, own in forms.items() if any(counts[form] >= least for form in own)}
+    return {place for place, line_forms in forms.items() if any(counts[form] >= least for form in line_forms)}
 
 
 def _forms(line: str, page: int) -> set[tuple[str, int | None]]:

@@ -65,9 +65,9 @@ class _Glyphs:
     def accents(self) -> list[_Edit]:
         """TeX draws an accent as a glyph of its own, over or under its letter."""
         edits: list[_Edit] = []
-        for found in _ACCENT.finditer(self.text):
-            if (letter := self._under(found.start())) is not None:
-                edits += self._accented(found.start(), letter)
+        for match in _ACCENT.finditer(self.text):
+            if (letter := self._under(match.start())) is not None:
+                edits += self._accented(match.start(), letter)
         return edits
 
     def _under(self, at: int) -> int | None:
@@ -100,8 +100,8 @@ class _Glyphs:
     def scripts(self) -> list[_Edit]:
         """Raised and lowered figures are written as on a web page."""
         edits: list[_Edit] = []
-        for found in _MAY_BE_SHIFTED.finditer(self.text):
-            start, first = found.start(), found.start(2)
+        for match in _MAY_BE_SHIFTED.finditer(self.text):
+            start, first = match.start(), match.start(2)
             if edits and start <= edits[-1][1]:
                 continue
             base, script = self._at(start - 1), self._at(first)
@@ -126,8 +126,8 @@ class _Glyphs:
         return start, end, written
 
 
-def _surrogates(found: re.Match[str]) -> str:
-    high, low = divmod(ord(found[0]) - 0x10000, 0x400)
+def _surrogates(match: re.Match[str]) -> str:
+    high, low = divmod(ord(match[0]) - 0x10000, 0x400)
     return chr(0xD800 + high) + chr(0xDC00 + low)
 
 

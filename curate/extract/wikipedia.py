@@ -59,11 +59,11 @@ def check_text(text: str) -> Drop | None:
         line = " ".join(line.split()) if "wikip" in line else ""
         is_notice = len(line) <= _NOTICE_CHARACTERS and _LICENCE.search(line) and not _PICTURE.search(line)
         if (
-            found := _STAMP.fullmatch(line.strip("()[]"))
+            match := _STAMP.fullmatch(line.strip("()[]"))
             or _CONFESSION.search(line)
             or (is_notice and _SOURCE.search(line))
         ):
-            return Drop(Reason.WIKIPEDIA, f"a copy, which says: {found[0][:200]}")
+            return Drop(Reason.WIKIPEDIA, f"a copy, which says: {match[0][:200]}")
     return None
 
 

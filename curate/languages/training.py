@@ -32,8 +32,8 @@ def train(sentences: Mapping[str, Mapping[str, Sequence[str]]]) -> dict[str, Any
     for number, (script, languages) in enumerate(sentences.items(), FIRST_SCRIPT):
         counter = _Counter(alphabet, script, number, _ROWS if len(languages) > 1 else _ROWS_IF_ALONE)
         arrays[f"{script}.codes"] = list(languages)
-        arrays[f"{script}.weights"] = np.stack([counter.weights(own) for own in languages.values()], axis=1)
-        arrays[f"{script}.usual"] = np.array([counter.usual(own) for own in languages.values()])
+        arrays[f"{script}.weights"] = np.stack([counter.weights(texts) for texts in languages.values()], axis=1)
+        arrays[f"{script}.usual"] = np.array([counter.usual(texts) for texts in languages.values()])
         if "en" in languages:
             arrays["english"] = sorted(counter.words(" ".join(languages["en"])))
     return arrays

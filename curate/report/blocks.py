@@ -11,7 +11,7 @@ from webtext.curate.text.code import CODE_MARK
 
 class Shown(NamedTuple):
     name: str
-    found: Extracted  # with its blocks
+    extracted: Extracted  # with its blocks
 
 
 def blocks_page(pages: Sequence[Shown], engine: str) -> str:

@@ -22,17 +22,17 @@ def keep_lines(blocks: Sequence[Block], text: str) -> list[Block]:
     index = _Index([_key(line) for _, line in lines])
     kept, extra, cursor = set[int](), defaultdict[int, list[Block]](list), 0
     for line in filter(None, map(str.strip, _BORDERS.split(text))):
-        if found := index.find(_key(line), cursor):
-            kept.update(found)
-            cursor = found.stop
+        if matched := index.find(_key(line), cursor):
+            kept.update(matched)
+            cursor = matched.stop
         else:
             extra[lines[cursor - 1][0] if cursor else -1].append(Block(" ".join(line.split()), kept=True))
     result = extra[-1]
-    for number, own in itertools.groupby(enumerate(lines), lambda item: item[1][0]):
-        block, found_lines = blocks[number], [line for at, (_, line) in own if at in kept]
-        block.kept = bool(found_lines)
+    for number, block_lines in itertools.groupby(enumerate(lines), lambda item: item[1][0]):
+        block, kept_lines = blocks[number], [line for at, (_, line) in block_lines if at in kept]
+        block.kept = bool(kept_lines)
         result += [
-            replace(block, text="\n".join(found_lines)) if _is_cut(block, found_lines) else block,
+            replace(block, text="\n".join(kept_lines)) if _is_cut(block, kept_lines) else block,
             *extra[number],
         ]
     return result

@@ -17,16 +17,16 @@ _MENU = re.compile("nav|menu|footer|header")
 
 def describe(tag: str, attributes: Attributes) -> tuple[str, str, bool]:
     """Return an element's name and style, as a Box has them, and whether they are those of a menu."""
-    found = _describe_plainly(tag, attributes.get("class"), attributes.get("id"))
+    plain = _describe_plainly(tag, attributes.get("class"), attributes.get("id"))
     if _TELLING.isdisjoint(attributes):
-        return found
-    name, style = found[0], attributes.get("style") or ""
+        return plain
+    name, style = plain[0], attributes.get("style") or ""
     for key in _ROLES:
         if value := attributes.get(key):
             name += f" 0{value[:30]}" if key in ("role", "size") else f" {value[:30]}"
     if "hidden" in attributes or attributes.get("aria-hidden") == "true" or display_of("", style) == "none":
         name += " 0hidden"
-    return name, found[1], found[2] or attributes.get("role") == "navigation"
+    return name, plain[1], plain[2] or attributes.get("role") == "navigation"
 
 
 @functools.lru_cache(1 << 14)

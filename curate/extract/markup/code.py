@@ -64,11 +64,11 @@ def normalize_code(elements: Elements) -> None:
 
 def _language(node: Node) -> str:
     around = node.parent
-    for own in (node.css_first("code"), node, around, around and around.parent):
-        if own is not None:
-            stated = attribute(own, LANGUAGE) or attribute(own, "data-lang")
-            if found := _LANGUAGE.search(f"lang-{stated}" if stated else attribute(own, "class")):
-                return found[1].lower()
+    for element in (node.css_first("code"), node, around, around and around.parent):
+        if element is not None:
+            stated = attribute(element, LANGUAGE) or attribute(element, "data-lang")
+            if match := _LANGUAGE.search(f"lang-{stated}" if stated else attribute(element, "class")):
+                return match[1].lower()
     return ""
 
 
@@ -131,11 +131,11 @@ class _Lines:
             elif tag == "br":
                 self._add("\n")
             elif tag not in UNSEEN and tag != "button":
-                found = node.attributes
-                role = _role(found.get("class") or "", found.get("style") or "")
+                attributes = node.attributes
+                role = _role(attributes.get("class") or "", attributes.get("style") or "")
                 if role.is_gutter and _NUMBERS.fullmatch(node.text()):
                     continue
-                if tag in BLOCKS or role.is_line or "data-line" in found:
+                if tag in BLOCKS or role.is_line or "data-line" in attributes:
                     self._read_line(node)
                 else:
                     self.read(node)

@@ -27,11 +27,11 @@ _MOST_BUTTONS = 10  # that agree and are followed up, since each can cost a read
 
 def remove_consent_dialogs(elements: Elements) -> None:
     """A name alone does not tell, since a recipe or a policy can be about cookies, and a wrapper can note consent."""
-    found = elements.select(_CANDIDATES)
-    for node in found:
+    candidates = elements.select(_CANDIDATES)
+    for node in candidates:
         if node.tag != "button" and _is_named_a_dialog(node):
             _remove_if_on_consent(node)
-    buttons = [node for node in found if node.tag == "button" and _agrees(node)]
+    buttons = [node for node in candidates if node.tag == "button" and _agrees(node)]
     for button in buttons[:_MOST_BUTTONS]:
         if dialog := _dialog_around(button):
             _remove_if_on_consent(dialog)

@@ -62,10 +62,10 @@ def _tex_in_address(address: str) -> str:
     is_a_chart = "chl=" in address and "cht=tx" not in address
     if is_a_chart or ("?" not in address and "upmath" not in address):
         return ""
-    if found := _AS_THE_QUERY.search(address[:4000]):
-        tex = unquote(found[1] or found[2]).replace("&space;", " ").replace("&plus;", "+")
+    if match := _AS_THE_QUERY.search(address[:4000]):
+        tex = unquote(match[1] or match[2]).replace("&space;", " ").replace("&plus;", "+")
     else:
-        tex = unquote_plus(found[1]) if (found := _IN_A_PARAMETER.search(address[:4000])) else ""
+        tex = unquote_plus(match[1]) if (match := _IN_A_PARAMETER.search(address[:4000])) else ""
     return _PICTURE_OPTIONS.sub("", tex)
 
 
@@ -93,23 +93,23 @@ def _tex_of(node: Node, math: Node | None) -> str:
 
 
 def _shows_formula(picture: Node) -> bool:
-    found = picture.attributes
-    alt = found.get("alt") or ""
+    attributes = picture.attributes
+    alt = attributes.get("alt") or ""
     if not alt or _TEX.search(alt) or ("=" in alt and _EQUATION.fullmatch(alt)):
         return bool(alt)
-    is_named = _PICTURE_CLASS.search(found.get("class") or "") or _PICTURE_ADDRESS.search(
-        (found.get("src") or "")[:200]
+    is_named = _PICTURE_CLASS.search(attributes.get("class") or "") or _PICTURE_ADDRESS.search(
+        (attributes.get("src") or "")[:200]
     )
-    is_short = len(alt) <= 12 and not _tex_in_address(found.get("src") or "")  # else it may only say "formula"
+    is_short = len(alt) <= 12 and not _tex_in_address(attributes.get("src") or "")  # else it may only say "formula"
     return bool(is_named) and (is_short or any(mark in alt for mark in "\\^_=+<>{"))
 
 
 def _replace(node: Node, tex: str, is_display: bool) -> None:
     tex = " ".join(tex.replace("% <![CDATA[", "").replace("%]]>", "").split())
-    if found := _DELIMITED.fullmatch(tex):
-        tex = found[found.lastindex or 0].strip()
-    marks = "$$" if is_display else "$"
-    _put(node, f"{marks}{tex}{marks}" if tex else "", is_display)
+    if match := _DELIMITED.fullmatch(tex):
+        tex = match[match.lastindex or 0].strip()
+    delimiter = "$$" if is_display else "$"
+    _put(node, f"{delimiter}{tex}{delimiter}" if tex else "", is_display)
 
 
 def _put(node: Node, formula: str, is_display: bool) -> None:

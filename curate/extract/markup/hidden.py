@@ -32,12 +32,12 @@ _PROSE, _SIBLINGS = 60, 8  # characters, and nodes on each side
 def remove_unread(elements: Elements) -> None:
     openers, by_parent = _Openers(elements.tree), dict[int, bool]()
     for node in elements.select("del, s, strike, [hidden], [style], [class*=through]"):
-        found, tag = node.attributes, node.tag
-        classes = (found.get("class") or "").split()
-        is_struck, is_hiding, has_no_letters = _read_style(found.get("style") or "")
+        attributes, tag = node.attributes, node.tag
+        classes = (attributes.get("class") or "").split()
+        is_struck, is_hiding, has_no_letters = _read_style(attributes.get("style") or "")
         if is_struck or tag in ("del", "s", "strike") or not _STRUCK_CLASSES.isdisjoint(classes):
             _remove_struck(node)
-        elif "hidden" in found or is_hiding or (has_no_letters and not _may_set_a_size(node)):
+        elif "hidden" in attributes or is_hiding or (has_no_letters and not _may_set_a_size(node)):
             if tag in UNSEEN or not node.text(strip=True):
                 continue
             is_lost = _is_amid_prose(node, by_parent) and not openers.can_open(node)
@@ -79,8 +79,8 @@ def _text_beside(node: Node) -> list[int]:
 
 def _outweighs(beside: list[int], hidden: Node) -> bool:
     """A page that is hidden as a whole, or from its second paragraph on, waits for a script to show it."""
-    own = len(hidden.text().strip())
-    return sum(beside) >= max(_PROSE, own) or (min(beside) >= _PROSE and 4 * sum(beside) >= own)
+    hidden_length = len(hidden.text().strip())
+    return sum(beside) >= max(_PROSE, hidden_length) or (min(beside) >= _PROSE and 4 * sum(beside) >= hidden_length)
 
 
 def _shown_beside(node: Node, before: bool) -> Iterator[Node]:
@@ -101,14 +101,19 @@ class _Openers:
         self._targets: set[str] | None = None
 
     def can_open(self, node: Node) -> bool:
-        found, own_id = node.attributes, node.id or ""
-        if found.get("hidden") == "until-found" or found.get("role") in ("tabpanel", "region"):
+        attributes, node_id = node.attributes, node.id or ""
+        if attributes.get("hidden") == "until-found" or attributes.get("role") in ("tabpanel", "region"):
             return True
-        if "aria-labelledby" in found or "data-state" in found or "x-show" in found or _STREAMED.fullmatch(own_id):
+        if (
+            "aria-labelledby" in attributes
+            or "data-state" in attributes
+            or "x-show" in attributes
+            or _STREAMED.fullmatch(node_id)
+        ):
             return True
         if _FOLDED.search(names_of(node)) or (node.parent is not None and _FOLDED.search(names_of(node.parent))):
             return True
-        return self._stands_by_an_opener(node) or (bool(own_id) and own_id in self._pointed_at())
+        return self._stands_by_an_opener(node) or (bool(node_id) and node_id in self._pointed_at())
 
     def _stands_by_an_opener(self, node: Node) -> bool:
         for before in (True, False):

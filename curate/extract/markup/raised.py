@@ -32,8 +32,8 @@ def _kind(node: Node, mark: str) -> str | None:
     if node.tag == "a":
         is_note = mark.isdecimal() and len(mark) <= 3 and text_beside(node, before=True)[-1:].strip()
         return "note" if is_note and not is_inside(node, "sup") else None
-    found = _STYLE.search(f"{attribute(node, 'class')} {attribute(node, 'style')}")
-    kind = node.tag if node.tag in ("sup", "sub") else found and found[found.lastindex or 0]
+    match = _STYLE.search(f"{attribute(node, 'class')} {attribute(node, 'style')}")
+    kind = node.tag if node.tag in ("sup", "sub") else match and match[match.lastindex or 0]
     if not kind and mark.isdecimal() and "font-size" in (style := attribute(node, "style")) and _MOVED_UP.search(style):
         kind = "sup" if text_beside(node, before=True)[-1:].isdigit() else None
     if kind == "sup" and _is_numerator(node):

@@ -39,8 +39,8 @@ def _scripted(base: str, lower: str, upper: str) -> str:
 
 
 def _top(node: Node) -> float:
-    found = _TOP.search(attribute(node, "style"))
-    return float(found[1]) if found else 0.0
+    match = _TOP.search(attribute(node, "style"))
+    return float(match[1]) if match else 0.0
 
 
 def _katex(node: Node) -> str:

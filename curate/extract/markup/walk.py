@@ -147,11 +147,11 @@ class _Walk:
         return classes
 
     def _keep_apart(self, at: int, before: str | None, classes: str) -> None:
-        last, own = self._parts[at - 1], "".join(self._parts[at : at + 3])
+        last, head = self._parts[at - 1], "".join(self._parts[at : at + 3])
         if before is None:
-            is_apart = joints.is_apart_from_text(last, own)
+            is_apart = joints.is_apart_from_text(last, head)
         else:
-            is_apart = joints.are_apart(last, own, (before, classes), 0 < self._gap == at - 1 and " " not in last[1:])
+            is_apart = joints.are_apart(last, head, (before, classes), 0 < self._gap == at - 1 and " " not in last[1:])
         if is_apart:
             self._parts[at], self._gap = f" {self._parts[at]}", at
 
@@ -219,11 +219,11 @@ class _Walk:
             if self._marker:
                 block.starts_item = True
                 block.marker, self._marker = "" if _OWN_MARK.match(block.text) else self._marker, ""
-        found = self.outline
-        found.blocks.append(block)
-        found.leads.append(self._lead)
+        outline = self.outline
+        outline.blocks.append(block)
+        outline.leads.append(self._lead)
         amounts = self._linked, self._bold, self._italic, self._links, self._pictures, self._controls, self._rules
-        found.makeup.append(_new(Makeup, (self._box, *amounts)))
+        outline.makeup.append(_new(Makeup, (self._box, *amounts)))
         self._linked = self._bold = self._italic = self._links = self._pictures = self._controls = self._rules = 0
         self._lead = ""
 
@@ -287,15 +287,15 @@ class _Walk:
 
     def _join_cells(self, node: Node, rows: list[list[tables.Place]]) -> None:
         """Make one block of a table of data."""
-        found = self.outline
-        if table := tables.as_one_text(found, rows):
+        outline = self.outline
+        if table := tables.as_one_text(outline, rows):
             start, text, total = table
-            del found.blocks[start:], found.makeup[start:], found.leads[start:]
-            while len(found.boxes) > self._box + 1 and found.boxes[-1].start >= start:
-                found.boxes.pop()
+            del outline.blocks[start:], outline.makeup[start:], outline.leads[start:]
+            while len(outline.boxes) > self._box + 1 and outline.boxes[-1].start >= start:
+                outline.boxes.pop()
             self._linked, self._bold, self._italic, self._links, self._pictures, self._controls, self._rules = total[1:]
             self._add(block := Block(text, Shape.TABLE))
-            found.listings.append((node, block))
+            outline.listings.append((node, block))
 
 
 _OPEN = Box(-1, 0, 0, "", "")

@@ -232,7 +232,7 @@ class Features:
         regions, small = self.regions, evidence.boxes * (self.reach < 2)
         markup, near = regions.over_ancestors(evidence.boxes) + evidence.leads, regions.over_ancestors(small)
         by_element = np.bincount(regions.outermost, evidence.boxes, len(self.reach))
-        chain = by_element[np.concatenate([[regions.own], regions.ancestors])]
+        chain = by_element[np.concatenate([[regions.element], regions.ancestors])]
         markup_in, words_in = regions.sums(np.array([markup, evidence.words]) * self.size) / self._size_in
         page_markup = (markup * self._prose).cumsum()[-1] / (self._prose.cumsum()[-1] + 1)
         beside = np.array([self._index, regions.heading, self._index - 1, self._index + 1])

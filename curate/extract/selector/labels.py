@@ -24,16 +24,16 @@ def label_blocks(texts: Sequence[str], reference: str) -> Array:
     """
     by_block = [words_of(text) for text in texts]
     words, sizes = [word for block in by_block for word in block], np.array([*map(len, by_block)])
-    own, left = grams(words), Counter(grams(words_of(reference)))
-    edges = np.diff(np.array([0, *(gram in left for gram in own), 0], np.int8))
+    page_grams, left = grams(words), Counter(grams(words_of(reference)))
+    edges = np.diff(np.array([0, *(gram in left for gram in page_grams), 0], np.int8))
     runs = sorted(
         zip(np.flatnonzero(edges > 0), np.flatnonzero(edges < 0), strict=True), key=lambda run: run[0] - run[1]
     )
     covered = np.zeros(len(words) + 1)
     for start, end in runs:
         for at in range(start, end):
-            if left[own[at]]:
-                left[own[at]] -= 1
+            if left[page_grams[at]]:
+                left[page_grams[at]] -= 1
                 covered[at + 1 : at + 1 + GRAM] = 1
     running = covered.cumsum()[np.concatenate([[0], sizes.cumsum()])]
     labels = np.diff(running) / np.maximum(sizes, 1)

@@ -43,9 +43,12 @@ def _gradients(matrices: list[Array], biases: list[Array], batch: Array, labels:
     for matrix, bias in zip(matrices[:-1], biases[:-1], strict=True):
         inputs.append(np.maximum(inputs[-1] @ matrix + bias, 0))
     errors = [(special.expit(inputs[-1] @ matrices[-1] + biases[-1]) - labels[:, None]) * shares[:, None]]
-    for matrix, own in zip(matrices[:0:-1], inputs[:0:-1], strict=True):
-        errors.insert(0, errors[0] @ matrix.T * (own > 0))
-    return [*(own.T @ error for own, error in zip(inputs, errors, strict=True)), *(error.sum(0) for error in errors)]
+    for matrix, layer_input in zip(matrices[:0:-1], inputs[:0:-1], strict=True):
+        errors.insert(0, errors[0] @ matrix.T * (layer_input > 0))
+    return [
+        *(layer_input.T @ error for layer_input, error in zip(inputs, errors, strict=True)),
+        *(error.sum(0) for error in errors),
+    ]
 
 
 def _rounded(matrix: Array, bias: Array) -> Layer:

@@ -67,10 +67,14 @@ def side_parts(labelled: LabelledPage) -> Iterator[Part]:
     is_prose = labelled.lengths() >= _PROSE
     has_link = ~is_prose & np.array([makeup.links > 0 for makeup in outline.makeup])
     for number, box in enumerate(outline.boxes):
-        own = slice(box.start, box.end)
+        rows = slice(box.start, box.end)
         is_free = box.start >= done and _FEWEST_BLOCKS <= box.end - box.start <= _MOST_BLOCKS
         # Prose without links between may be a part of the text that the labels missed.
-        if is_free and labelled.labels[own].max() < 0.5 and _LEAST_PROSE <= is_prose[own].sum() <= has_link[own].sum():
+        if (
+            is_free
+            and labelled.labels[rows].max() < 0.5
+            and _LEAST_PROSE <= is_prose[rows].sum() <= has_link[rows].sum()
+        ):
             done = box.end
             yield Part(outline, number)
 
@@ -157,7 +161,7 @@ def _after(labelled: LabelledPage, before: int, part: Part, name: str = "") -> L
     first_box = next((number for number, box in enumerate(boxes) if box.start >= at), len(boxes))
 
     root, given = part.outline.boxes[part.box], part.boxes()
-    own, count = slice(root.start, root.end), root.end - root.start
+    rows, count = slice(root.start, root.end), root.end - root.start
 
     def renumbered(number: int) -> int:
         return number + len(given) if number >= first_box else number
@@ -173,9 +177,9 @@ def _after(labelled: LabelledPage, before: int, part: Part, name: str = "") -> L
     added[0] = added[0]._replace(parent=parent, name=name or root.name)
     makeup = [one._replace(box=renumbered(one.box)) for one in outline.makeup]
     new = Outline(
-        _spliced(outline.blocks, at, part.outline.blocks[own]),
-        _spliced(makeup, at, [one._replace(box=one.box + box_shift) for one in part.outline.makeup[own]]),
-        _spliced(outline.leads, at, part.outline.leads[own]),
+        _spliced(outline.blocks, at, part.outline.blocks[rows]),
+        _spliced(makeup, at, [one._replace(box=one.box + box_shift) for one in part.outline.makeup[rows]]),
+        _spliced(outline.leads, at, part.outline.leads[rows]),
         _spliced(moved, first_box, added),
     )
     headline = labelled.page.headline

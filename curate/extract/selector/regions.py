@@ -22,10 +22,10 @@ class Regions:
     def __init__(self, outline: Outline, box: Array, is_heading: Array) -> None:
         self.starts, self.ends, outer, up, depth, path = box_columns(outline)
         self.outermost, self._is_outermost = outer, outer == np.arange(len(outer))
-        self.depth, self.paths, self.own = depth[box], path[box], outer[box]
+        self.depth, self.paths, self.element = depth[box], path[box], outer[box]
         self._count, index = len(box), np.arange(len(box))
 
-        chain = [np.where(self.ends[self.own] - self.starts[self.own] > 1, self.own, up[self.own])]
+        chain = [np.where(self.ends[self.element] - self.starts[self.element] > 1, self.element, up[self.element])]
         for _ in range(_ANCESTORS - 1):
             chain.append(up[chain[-1]])
         self.ancestors = np.array(chain)
@@ -34,7 +34,7 @@ class Regions:
         alike = np.bincount(path, self._is_outermost & (self.ends - self.starts > 1))[path][self.ancestors]
         nearest = np.argmax(alike >= _FEWEST_CARDS, axis=0)
         self.cards_alike = alike[nearest, index]
-        card = np.where(self.cards_alike >= _FEWEST_CARDS, self.ancestors[nearest, index], self.own)
+        card = np.where(self.cards_alike >= _FEWEST_CARDS, self.ancestors[nearest, index], self.element)
 
         headings = np.flatnonzero(is_heading)
         borders, section = np.concatenate([[0], headings, [self._count]]), headings.searchsorted(index, "right")

@@ -103,11 +103,13 @@ def fit(examples: Sequence[Example], recipe: Recipe, written: Sequence[Example] 
     softened = labels + recipe.softening * (scores - labels)
     network = fit_network(matrix, softened, weights, recipe.network_steps, random)
     by_page = zip(examples, np.split(scores, np.cumsum(sizes)[:-1]), strict=True)
-    matrix = np.concatenate([matrix, np.concatenate([one.features.next_pass(own) for one, own in by_page], axis=1)])
+    matrix = np.concatenate(
+        [matrix, np.concatenate([one.features.next_pass(page_scores) for one, page_scores in by_page], axis=1)]
+    )
     second = _fit_trees(matrix, *targets, random.random(len(weights)) < chance, recipe.second_trees, recipe)
-    is_clutter, _, marks_weights = map(np.concatenate, zip(*(one.marks for one in examples), strict=True))
+    is_clutter, _, clutter_weights = map(np.concatenate, zip(*(one.marks for one in examples), strict=True))
     may_stay = (labels > 0.5) | (scores > _MAY_STAY)
-    clutter = _fit_clutter(matrix, is_clutter, marks_weights * may_stay, recipe, random)
+    clutter = _fit_clutter(matrix, is_clutter, clutter_weights * may_stay, recipe, random)
     return Model(*fit_linear(np.ones(is_real.sum(), bool), fit_appeals(None)), network, first, second, clutter)
 
 
@@ -190,15 +192,15 @@ def _linear_learner(examples: Sequence[Example], recipe: Recipe) -> Callable[[Ar
         common = _common_columns(matrix[chosen[row_pages]], sites[row_pages][chosen[row_pages]], recipe.fewest_sites)
         operator = aslinearoperator(matrix[:, common])
         operator = aslinearoperator(holders) @ operator if matrix is names else operator
-        found, bias = _logistic(operator, *data)  # type: ignore[arg-type]
+        coefficients, bias = _logistic(operator, *data)  # type: ignore[arg-type]
         table = np.zeros(matrix.shape[1], np.int16)
-        table[common] = _integers(found, WEIGHT_UNIT)
+        table[common] = _integers(coefficients, WEIGHT_UNIT)
         return table, bias
 
     def fit_linear(chosen: Array, appeals: Array) -> tuple[Linear, float]:
-        own = weights * chosen[block_pages]
-        of_names, _ = learn(names, name_pages, chosen, labels, own, recipe.names_penalty)
-        of_words, _ = learn(words, block_pages, chosen, labels, own, recipe.words_penalty)
+        chosen_weights = weights * chosen[block_pages]
+        of_names, _ = learn(names, name_pages, chosen, labels, chosen_weights, recipe.names_penalty)
+        of_words, _ = learn(words, block_pages, chosen, labels, chosen_weights, recipe.words_penalty)
         of_asides, _ = learn(words, block_pages, chosen, labels, amid * chosen[block_pages], recipe.asides_penalty)
         typed = chosen & (types != "")
         of_types, biases = zip(
@@ -253,8 +255,8 @@ def _holders(page: Features) -> sparse.coo_array:
 
 
 def _name_rows(page: Features) -> sparse.csr_array:
-    found = page.names
-    rows = _rows(page.name_scale[found.texts], found.texts, found.buckets, page.name_count)[page.name_numbers]
+    names = page.names
+    rows = _rows(page.name_scale[names.texts], names.texts, names.buckets, page.name_count)[page.name_numbers]
     spaces = np.repeat(np.append(page.reach, [REACHES] * page.count), np.diff(rows.indptr))
     shape = rows.shape[0], (REACHES + 1) * _BUCKETS
     return sparse.csr_array((rows.data, rows.indices + spaces * _BUCKETS, rows.indptr), shape)
@@ -286,11 +288,11 @@ def _common_columns(matrix: sparse.csr_array, sites: Array, fewest: int) -> Arra
 
 def _logistic(matrix: LinearOperator, labels: Array, weights: Array, penalty: float) -> tuple[Array, float]:
     def loss(parameters: Array) -> tuple[float, Array]:
-        own = parameters[:-1]
-        margins = matrix @ own.astype(np.float32) + np.float32(parameters[-1])
+        coefficients = parameters[:-1]
+        margins = matrix @ coefficients.astype(np.float32) + np.float32(parameters[-1])
         errors = (weights * (special.expit(margins) - labels)).astype(np.float32)
-        value = weights @ (np.logaddexp(0, margins) - labels * margins) + penalty * own @ own / 2
-        return value, np.append(matrix.rmatvec(errors) + penalty * own, errors.sum())
+        value = weights @ (np.logaddexp(0, margins) - labels * margins) + penalty * coefficients @ coefficients / 2
+        return value, np.append(matrix.rmatvec(errors) + penalty * coefficients, errors.sum())
 
     start = np.zeros(matrix.shape[1] + 1)
     best = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 50}).x

@@ -48,7 +48,7 @@ class Epoch(NamedTuple):
                 return len(PackedConversations(corpus.conversations["train"], length))
             if isinstance(corpus, TokenizedCorpus) and corpus.labels:
                 labels = (shard.labels for shard in corpus.shards_of("train", source))
-                return sum(int((own != PADDING).sum()) for own in labels if own is not None)
+                return sum(int((shard_labels != PADDING).sum()) for shard_labels in labels if shard_labels is not None)
             return max((sum(tokens.values()) if source is None else tokens[source]) - 1, 0) // length
 
         streams = [(count(source), share) for source, share in shares(data.weights).items()]
@@ -131,13 +131,13 @@ def fitted_to_corpus(defaults: TrainConfig, batch_size: int, epoch: Epoch, fine_
 
 def steps_for(budget: Budget, train: TrainConfig, epoch: Epoch | None, resumed: Checkpoint | None) -> int:
     """Return the first step that has spent the budget. Earlier steps may have had another batch size."""
-    step, position = (resumed.state.step, resumed.state.position) if resumed else (0, 0)
+    step, drawn = (resumed.state.step, resumed.state.position) if resumed else (0, 0)
     if budget.tokens:
-        spent = (resumed and resumed.state.tokens) or position * train.sequence_length
+        spent = (resumed and resumed.state.tokens) or drawn * train.sequence_length
         left = Fraction(budget.tokens - spent, train.sequence_length)
     elif epoch is None:
         raise UsageError("--epochs needs --data.")
     else:
         is_same = resumed and resumed.corpus_id == epoch.corpus_id  # the position starts anew with another corpus
-        left = Fraction(str(budget.epochs)) * epoch.sequences - (position if is_same else 0)
+        left = Fraction(str(budget.epochs)) * epoch.sequences - (drawn if is_same else 0)
     return max(1, step + math.ceil(left / train.batch_size))

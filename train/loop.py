@@ -313,8 +313,8 @@ class _Loop:
             raise Diverged("validation loss", step)
         if self.log:
             row = {f"validation_loss/{source}": value for source, value in by_source.items()}
-            own = {} if self.spec.settings.model.labels else {"validation_perplexity": perplexity(loss)}
-            self.log.write(step, {"validation_loss": loss} | own | row)
+            perplexity_field = {} if self.spec.settings.model.labels else {"validation_perplexity": perplexity(loss)}
+            self.log.write(step, {"validation_loss": loss} | perplexity_field | row)
         parts = "".join(f"; {source} {value:.4f}" for source, value in by_source.items())
         self.display.say(f"step {step:,}: validation {loss_text(loss, self.spec.settings.model)}{parts}")
         return loss

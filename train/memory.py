@@ -45,13 +45,13 @@ def rank_memory(settings: Settings, on_gpu: bool, pipeline_rank: int = 0, tensor
     passes = passes_in_flight(layout, pipeline_rank, settings.micro_batches)
     layer = _kept_by_layer(settings, share, on_gpu, settings.train.recompute)
     updated, hidden = (count.kept(layout, layout.zero > 0) for count in (share.held, share.hidden))
-    others, own = (len(RULES[rule_for(role, settings.train)].state) for role in ("vector", "hidden"))
+    per_vector, per_hidden = (len(RULES[rule_for(role, settings.train)].state) for role in ("vector", "hidden"))
     masks = hidden if settings.model.sparsity else 0
     activations = passes * share.stage_layers * layer
     return Memory(
         weights=value * (shard if layout.zero == 3 else share.parameters),
         gradients=wide * (shard if layout.zero >= 2 else share.parameters),
-        optimizer=wide * ((value < wide) * updated + others * (updated - hidden) + own * hidden) + masks,
+        optimizer=wide * ((value < wide) * updated + per_vector * (updated - hidden) + per_hidden * hidden) + masks,
         activations=activations,
         buffers=max(
             _buffers(settings, share, on_gpu, share.stage_layers * layer) + passes * _mask_bytes(settings, on_gpu),

@@ -26,8 +26,8 @@ class Preset(NamedTuple):
     train: Mapping[str, Any] = {}
 
 
-def _llama(**own: Any) -> dict[str, Any]:
-    return {"family": "llama", "tied_output": False} | own
+def _llama(**fields: Any) -> dict[str, Any]:
+    return {"family": "llama", "tied_output": False} | fields
 
 
 _LLAMA_3 = _llama(kv_heads=8, vocab_size=128_256, rope_theta=500_000.0)

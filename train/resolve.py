@@ -309,10 +309,10 @@ def size_problem(corpus: Counted, model: ModelConfig, train: TrainConfig) -> str
         if any(each.cut(train.sequence_length).has_target for each in corpus.conversations["train"]):
             return None
         return f"No answer begins within a train.sequence_length of {train.sequence_length:,} tokens."
-    needed, found = train.batch_size * lengths_of(model, train).text + 1, sum(training_tokens(corpus).values())
-    if found >= needed or model.labels:  # a document is a sequence, however short
+    needed, available = train.batch_size * lengths_of(model, train).text + 1, sum(training_tokens(corpus).values())
+    if available >= needed or model.labels:  # a document is a sequence, however short
         return None
     return (
-        f"The corpus is too small: it has {found:,} training tokens, and one batch of {train.batch_size:,} "
+        f"The corpus is too small: it has {available:,} training tokens, and one batch of {train.batch_size:,} "
         f"sequences takes {needed:,}. Add text, or lower train.batch_size or train.sequence_length."
     )

@@ -53,7 +53,7 @@ class RunRecord:
         return cls(run, list(stored.get("resumed_at", [])), dict(stored.get("tracker_runs", {})))
 
     def begin_at(self, step: int) -> None:
-        """Later marks belong to steps that were lost."""
+        """Later entries belong to steps that were lost."""
         self.resumed_at = [earlier for earlier in self.resumed_at if earlier < step]
         if step > 0:
             self.resumed_at.append(step)

@@ -142,8 +142,8 @@ class ModelConfig:
         )
 
     def dropout_at(self, site: Literal["embedding", "attention", "residual"]) -> float:
-        own = {"embedding": self.embedding_dropout, "attention": self.attention_dropout}.get(site)
-        return self.dropout if own is None else own
+        override = {"embedding": self.embedding_dropout, "attention": self.attention_dropout}.get(site)
+        return self.dropout if override is None else override
 
     @property
     def head_width(self) -> int:
@@ -408,7 +408,11 @@ class PretrainSettings:
             if key in values:
                 section, _, name = key.partition(".")
                 sections[section][name] = values[key]
-        return cls(**{section: Overrides[Any](own) for section, own in sections.items()})
+        return cls(**{section: Overrides[Any](given) for section, given in sections.items()})
 
     def by_key(self) -> dict[str, Any]:
-        return {f"{section}.{name}": value for section, own in vars(self).items() for name, value in own.values.items()}
+        return {
+            f"{section}.{name}": value
+            for section, overrides in vars(self).items()
+            for name, value in overrides.values.items()
+        }

@@ -49,8 +49,8 @@ class _MLflow:
         address = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{record.run}/mlflow.db"
         self._client, self._metric = mlflow.MlflowClient(address), mlflow.entities.Metric
         name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or _PROJECT
-        found = self._client.get_experiment_by_name(name)
-        experiment = found.experiment_id if found else self._client.create_experiment(name)
+        existing = self._client.get_experiment_by_name(name)
+        experiment = existing.experiment_id if existing else self._client.create_experiment(name)
         earlier = record.tracker_runs.get("mlflow") if step else None
         if earlier and self._client.search_runs([experiment], f"attributes.run_id = '{earlier}'"):
             self._id = earlier

@@ -51,18 +51,18 @@ def _tokenizer(inputs: Inputs, given: PretrainSettings, start: Start, say: Calla
                 can_read(start.weights, usual),
                 f"--tokenizer {usual.tokenizer.name} is not the tokenizer of {start.weights.folder}.",
             )
-        for own in (usual, *(part.corpus for part in inputs.parts)):
-            keeps_end = not start.checkpoint or start.checkpoint.end_of_text == own.tokenizer.end_of_text
-            if keeps_end and can_read(start.weights, own):
-                return own
+        for candidate in (usual, *(part.corpus for part in inputs.parts)):
+            keeps_end = not start.checkpoint or start.checkpoint.end_of_text == candidate.tokenizer.end_of_text
+            if keeps_end and can_read(start.weights, candidate):
+                return candidate
         return model_tokenizer(start.weights)
 
-    depth, found = depth_of(given.model.values.get("name")), usual.tokenizer.vocab_size
-    if not depth or inputs.is_fixed or (wanted := vocabulary_at(depth, found)) == found:
+    depth, corpus_size = depth_of(given.model.values.get("name")), usual.tokenizer.vocab_size
+    if not depth or inputs.is_fixed or (wanted := vocabulary_at(depth, corpus_size)) == corpus_size:
         return usual
     trained = trained_tokenizer(inputs.counted, wanted)
     say(
-        f"The corpus's vocabulary of {found:,} would take most of this model's weights, so it gets one of "
+        f"The corpus's vocabulary of {corpus_size:,} would take most of this model's weights, so it gets one of "
         f"{trained.tokenizer.vocab_size:,}, trained on the corpus. To keep the corpus's, give --tokenizer own."
     )
     return trained

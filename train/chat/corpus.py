@@ -56,8 +56,8 @@ def open_conversations(
         say("The chat template ends an answer with no special token, so the model will not learn to stop.")
     elif encoder.end_of_turn not in ends:
         ends = [encoder.end_of_turn, *ends]
-    conversations = {split: [_encoded(encoder, *each) for each in own] for split, own in splits.items()}
-    counts = {split: sum(len(each.tokens) for each in own) for split, own in conversations.items()}
+    conversations = {split: [_encoded(encoder, *each) for each in placed] for split, placed in splits.items()}
+    counts = {split: sum(len(each.tokens) for each in encoded) for split, encoded in conversations.items()}
     answers = sum(int(each.is_scored.sum()) for each in conversations["train"])
     say(
         f"{len(conversations['train']):,} conversations are for training, and {len(conversations['validation']):,} for "
@@ -66,7 +66,7 @@ def open_conversations(
     size = max(parse_tokenizer(definition, TOKENIZER).get_vocab().values()) + 1
     return ChatCorpus(
         # Of the messages and not their tokens, since a template may state today's date.
-        _digest([template, {split: [_digest(messages) for _, messages in own] for split, own in splits.items()}]),
+        _digest([template, {split: [_digest(messages) for _, messages in placed] for split, placed in splits.items()}]),
         TokenizerInfo(str(model.folder / TOKENIZER), size, vocabulary.end_of_text),
         definition,
         [TokenShard(split, "main", Path(), count, "") for split, count in counts.items()],
@@ -81,10 +81,10 @@ def _read(files: Sequence[str], say: Callable[[str], None]) -> dict[str, _Placed
     splits: dict[str, _Placed] = {"train": [], "validation": []}
     unanswered = []
     for path in dict.fromkeys(Path(file).expanduser() for file in files):
-        own = splits["validation" if split_by_name(path) == "validation" else "train"]
+        destination = splits["validation" if split_by_name(path) == "validation" else "train"]
         for place, messages in read_conversations(path):
             if any(message["role"] == "assistant" and message["content"].strip() for message in messages):
-                own.append((place, messages))
+                destination.append((place, messages))
             else:
                 unanswered.append(place)
     if unanswered:
@@ -97,7 +97,7 @@ def _read(files: Sequence[str], say: Callable[[str], None]) -> dict[str, _Placed
         held_out = set(keys[: min(len(keys) // _HELD_OUT, _MOST_HELD_OUT)])
         splits["train"] = [each for key, each in keyed if key not in held_out]
         splits["validation"] = [each for key, each in keyed if key in held_out]
-    return {split: sorted(own, key=lambda each: _digest(each[1])) for split, own in splits.items()}
+    return {split: sorted(placed, key=lambda each: _digest(each[1])) for split, placed in splits.items()}
 
 
 def _prompt_key(messages: Messages) -> str:

@@ -87,11 +87,11 @@ class ChatEncoder:
 
     def _tokens(self, text: str, defused: str) -> list[_Token]:
         (encoding,) = self._library.encode_batch([defused])  # unlike `encode`, this frees the GIL
-        found = [(token, *span) for token, span in zip(encoding.ids, encoding.offsets, strict=True)]
+        encoded = [(token, *span) for token, span in zip(encoding.ids, encoding.offsets, strict=True)]
         if text == defused:
-            return found
+            return encoded
         tokens: list[_Token] = []
-        for is_special, group in itertools.groupby(found, lambda token: token[0] in self._special):
+        for is_special, group in itertools.groupby(encoded, lambda token: token[0] in self._special):
             run = list(group)
             start, end = run[0][1], run[-1][2]
             if not is_special and text[start:end] != defused[start:end]:

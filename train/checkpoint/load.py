@@ -91,10 +91,12 @@ def open_weights(model: Checkpoint | HuggingFaceModel, world: Group) -> WeightSo
 def check_files(checkpoint: Checkpoint, world: Group, kinds: Container[str] | None = None) -> None:
     """Share the hashing among the ranks. If any file is damaged, all of them raise CorruptCheckpoint."""
     names = [name for name, stored in checkpoint.files.items() if kinds is None or stored.kind in kinds]
-    own = ((name, checkpoint.files[name].damage(checkpoint.folder / name)) for name in names[world.rank :: world.size])
-    for found in world.gather_values(next(((name, cause) for name, cause in own if cause), None)):
-        if found:
-            raise CorruptCheckpoint(checkpoint.folder / found[0], found[1])
+    checks = (
+        (name, checkpoint.files[name].damage(checkpoint.folder / name)) for name in names[world.rank :: world.size]
+    )
+    for damaged in world.gather_values(next(((name, cause) for name, cause in checks if cause), None)):
+        if damaged:
+            raise CorruptCheckpoint(checkpoint.folder / damaged[0], damaged[1])
 
 
 def newest_intact(run: Path, world: Group, say: Callable[[str], None]) -> Checkpoint | None:

@@ -53,12 +53,12 @@ def locate_trunk(name: str, say: Callable[[str], None]) -> Checkpoint:
     """Take a checkpoint to branch from. A run stands for its newest or, once finished, the last before its decay."""
     folder = Path(name).expanduser().absolute()
     is_run = not (folder / DESCRIPTION).exists()
-    found = newest_checkpoint(folder, say) if is_run else Checkpoint.read(folder)
-    if found is None:
+    checkpoint = newest_checkpoint(folder, say) if is_run else Checkpoint.read(folder)
+    if checkpoint is None:
         raise UsageError(f"{name} is neither a checkpoint nor a run that has one. For weights alone, use --init-from.")
-    train, state, run = found.settings.train, found.state, found.folder.parent.parent
+    train, state, run = checkpoint.settings.train, checkpoint.state, checkpoint.folder.parent.parent
     if state.step < train.steps or state.stable_step == state.step:
-        return found
+        return checkpoint
     remedy = "To train on, give that run more --steps, or take its weights with --init-from."
     if state.stable_step and state.stable_step in saved_steps(run):
         stable = checkpoint_folder(run, state.stable_step)
@@ -67,8 +67,10 @@ def locate_trunk(name: str, say: Callable[[str], None]) -> Checkpoint:
             return Checkpoint.read(stable)
         remedy = f"Branch from {stable}, the last checkpoint at the full rate."
     is_cold = train.final_rate_share == 0 and current_rate(train, state) < train.learning_rate
-    require(not is_cold, f"{found.folder} has cooled down to a rate of 0, so a branch would learn nothing. {remedy}")
-    return found
+    require(
+        not is_cold, f"{checkpoint.folder} has cooled down to a rate of 0, so a branch would learn nothing. {remedy}"
+    )
+    return checkpoint
 
 
 def config_of(model: StoredModel) -> ModelConfig:

@@ -45,14 +45,14 @@ class Saver:
         trainer, corpus, state = self._trainer, self._corpus, copy.deepcopy(self._trainer.state)
         runs = {kind: list(trainer.optimizer.counted(kind)) for kind in trainer.optimizer.kinds}
         is_finite = all(torch.stack(values.aminmax()).isfinite().all() for _, _, values in runs["weights"])
-        size = sum(values.nbytes for own in runs.values() for _, _, values in own)
+        size = sum(values.nbytes for slices in runs.values() for _, _, values in slices)
         neighbours = min(self._world.size, torch.cuda.device_count() or self._world.size)
         votes = self._world.gather_values((is_finite, size * neighbours <= _MOST_COPIED * host_memory()))
         are_finite, fit = map(all, zip(*votes, strict=True))
         if not are_finite:
             raise Diverged("model", state.step)
         if goes_on and fit:
-            runs = {kind: [(*run[:2], run[2].to("cpu", copy=True)) for run in own] for kind, own in runs.items()}
+            runs = {kind: [(*run[:2], run[2].to("cpu", copy=True)) for run in slices] for kind, slices in runs.items()}
 
         draft = draft_of(checkpoint_folder(self._run, state.step))
         shapes = {name: list(placement.shape) for name, placement in trainer.placements.items()}
@@ -101,8 +101,8 @@ class Saver:
 
 def _write_part(part: Checkpoint, by_kind: dict[str, list[_Slice]], rank: int) -> Checkpoint:
     files = {}
-    for kind, own in by_kind.items():
-        for index, runs in enumerate(_fill_files(own)):
+    for kind, slices in by_kind.items():
+        for index, runs in enumerate(_fill_files(slices)):
             bounds = {name: [elements.start, elements.stop] for name, elements, _ in runs}
             name = f"{kind}-{rank:05}-{index:03}.safetensors"
             files[name] = StoredFile(_write(part.folder / name, _as_safetensors(runs)), kind, bounds)

@@ -39,7 +39,7 @@ def published_config(model: HuggingFaceModel, library: tokenizers.Tokenizer) -> 
     bos = framed.ids[0] if framed.special_tokens_mask[:1] == [1] and len(framed.ids) > 1 else None
     stored = model.side_file(SPECIAL_TOKENS) | model.side_file(TOKENIZER_CONFIG)
     named = {key: each.get("content") if isinstance(each, dict) else each for key, each in stored.items()}
-    roles = {key: own or "" for key, own in named.items() if key.endswith("_token") and isinstance(own, str | None)}
+    roles = {key: text or "" for key, text in named.items() if key.endswith("_token") and isinstance(text, str | None)}
     ends = ends or [Tokenizer(library.to_str().encode(), "", lambda: roles.get("eos_token", "")).end_of_text]
     return TokenizerConfig(_published_template(model), roles, list(dict.fromkeys(ends)), bos)
 
@@ -47,11 +47,11 @@ def published_config(model: HuggingFaceModel, library: tokenizers.Tokenizer) -> 
 def _published_template(model: HuggingFaceModel) -> str | None:
     if (model.folder / CHAT_TEMPLATE).is_file():
         return read_template(model.folder / CHAT_TEMPLATE)
-    found = model.side_file(TOKENIZER_CONFIG).get("chat_template")
-    if isinstance(found, list):  # of named ones
-        named = (each for each in found if isinstance(each, dict) and each.get("name") == "default")
-        found = next(named, {}).get("template")
-    return found if isinstance(found, str) else None
+    template = model.side_file(TOKENIZER_CONFIG).get("chat_template")
+    if isinstance(template, list):  # of named ones
+        named = (each for each in template if isinstance(each, dict) and each.get("name") == "default")
+        template = next(named, {}).get("template")
+    return template if isinstance(template, str) else None
 
 
 def read_template(file: Path) -> str:
@@ -98,13 +98,13 @@ def with_model_tokens(corpus: TokenizedCorpus, config: ModelConfig, start: Store
     return dataclasses.replace(corpus, definition=_joined(definition, corpus.definition), tokenizer_config=inherited)
 
 
-def _joined(own: bytes, other: bytes) -> bytes:
+def _joined(of_model: bytes, of_corpus: bytes) -> bytes:
     """Return the model's tokenizer, with any tokens that the corpus's has added in the model's spare rows."""
-    stored = json.loads(own)
+    stored = json.loads(of_model)
     added = stored.get("added_tokens") or []
     taken = {token["id"] for token in added}
-    more = [token for token in json.loads(other).get("added_tokens") or [] if token["id"] not in taken]
+    more = [token for token in json.loads(of_corpus).get("added_tokens") or [] if token["id"] not in taken]
     if not more:
-        return own
+        return of_model
     added = sorted(added + more, key=lambda token: token["id"])
     return json.dumps(stored | {"added_tokens": added}, ensure_ascii=False).encode()

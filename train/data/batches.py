@@ -17,21 +17,21 @@ from webtext.train.settings import TrainConfig
 
 
 class Draw(NamedTuple):
-    """One sequence of a run: that at a position in a stream's epochs."""
+    """One sequence of a run: a stream's draw with this index, counted over all epochs."""
 
     stream: Stream
-    position: int
+    draw_index: int
     seed: int
 
     def read(self) -> NDArray[np.int64]:
-        return self.stream.draw(self.position, self.seed)
+        return self.stream.draw(self.draw_index, self.seed)
 
 
 def training_batches(draws: Iterator[Draw], batch_size: int, mesh: Mesh) -> Iterator[Tensor]:
     """Cut endless draws into batches, and read this replica's share of each. A batch may span two epochs."""
-    own = even_share(batch_size, mesh.data.size, mesh.data.rank)
+    local_rows = even_share(batch_size, mesh.data.size, mesh.data.rank)
     batches = (list(itertools.islice(draws, batch_size)) for _ in itertools.count())
-    return _prefetch((np.concatenate([batch[index].read() for index in own]) for batch in batches), mesh.device)
+    return _prefetch((np.concatenate([batch[index].read() for index in local_rows]) for batch in batches), mesh.device)
 
 
 class ValidationSet:
@@ -50,8 +50,8 @@ class ValidationSet:
         """Yield as many on every replica, all of one shape: sequences of padding fill up the last ones."""
         size, beyond_the_end = self._micro_batch_size, len(self._sequences)
         indices = self._indices + [beyond_the_end] * (-len(self._indices) % (size * mesh.data.size))
-        own = indices[mesh.data.rank :: mesh.data.size]
-        return _prefetch((self._sequences.read(own[at : at + size]) for at in range(0, len(own), size)), mesh.device)
+        rows = indices[mesh.data.rank :: mesh.data.size]
+        return _prefetch((self._sequences.read(rows[at : at + size]) for at in range(0, len(rows), size)), mesh.device)
 
 
 def _prefetch(batches: Iterator[NDArray[np.int64]], device: torch.device) -> Iterator[Tensor]:

@@ -40,15 +40,15 @@ def turns(shares: Mapping[str, Fraction], drawn: Mapping[str, int]) -> Iterator[
     the one that is due first is taken. Taking the source furthest behind instead can miss by more, given many.
     """
     counts = {name: drawn.get(name, 0) for name in shares}
-    position = sum(counts.values())
+    total_drawn = sum(counts.values())
     waiting = sorted((counts[name] // share, name) for name, share in shares.items())
     ready: list[tuple[int, str]] = []
     while True:
-        while waiting and waiting[0][0] <= position:
+        while waiting and waiting[0][0] <= total_drawn:
             name = heapq.heappop(waiting)[1]
             heapq.heappush(ready, (math.ceil((counts[name] + 1) / shares[name]), name))
         name = heapq.heappop(ready)[1]
         counts[name] += 1
-        position += 1
+        total_drawn += 1
         heapq.heappush(waiting, (counts[name] // shares[name], name))
         yield name

@@ -76,5 +76,5 @@ class PackedConversations:
             begins[start : start + 1] = 1
         return rows.reshape(len(indices), -1)
 
-    def draw(self, position: int, seed: int) -> Ids:
-        return self.read([sequence_at(position, self.whole, seed)])
+    def draw(self, draw_index: int, seed: int) -> Ids:
+        return self.read([sequence_at(draw_index, self.whole, seed)])

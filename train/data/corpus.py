@@ -67,10 +67,10 @@ class TokenizedCorpus:
         for shard in manifest.shards:
             name, text = f"{shard.prefix}.bin", (str(location / shard.text), manifest.files[shard.text])
             path, digest = Path(folder.path, name), manifest.files[name]
-            own = TokenShard(
+            token_shard = TokenShard(
                 shard.split, shard.source, path, shard.tokens, digest, text=text, documents=shard.documents
             )
-            shards.append(own)
+            shards.append(token_shard)
         return cls(manifest.corpus_id, manifest.tokenizer, definition, shards)
 
     @classmethod
@@ -133,9 +133,9 @@ class Sequences:
             self._fill(row, index * self.length)
         return rows
 
-    def draw(self, position: int, seed: int) -> NDArray[np.int64]:
-        """Return the sequence that a run trains on at this position, as [1, length + 1] token ids."""
-        return self.read([sequence_at(position, self.whole, seed)])
+    def draw(self, draw_index: int, seed: int) -> NDArray[np.int64]:
+        """Return the sequence that a run trains on at this draw, as [1, length + 1] token ids."""
+        return self.read([sequence_at(draw_index, self.whole, seed)])
 
     def _fill(self, row: NDArray[np.int64], start: int) -> None:
         while len(row) and start < self._starts[-1]:
@@ -154,7 +154,7 @@ class Arranged(Sequences):
         super().__init__(files, length, vocab_size)
         self.whole = self._starts[-1] // (length + 1)
 
-    def draw(self, position: int, seed: int) -> NDArray[np.int64]:
+    def draw(self, draw_index: int, seed: int) -> NDArray[np.int64]:
         rows = np.empty((1, self.length + 1), np.int64)
-        self._fill(rows[0], position % self.whole * (self.length + 1))
+        self._fill(rows[0], draw_index % self.whole * (self.length + 1))
         return rows

@@ -74,11 +74,11 @@ def open_inputs(arguments: RunArguments, say: Callable[[str], None]) -> Inputs:
     )
     parts = [Part(name or "", path, TokenizedCorpus.open(path, False)) for name, path, files in inputs if not files]
     for name in dict.fromkeys(name or _UNNAMED for name, _, files in inputs if files):
-        files = [file for own, _, files in inputs if (own or _UNNAMED) == name for file in files]
+        files = [file for source, _, files in inputs if (source or _UNNAMED) == name for file in files]
         if given is None:
             raise UsageError(f"{files[0]} does not say which tokenizer made it. Name that with --tokenizer.")
         parts += [
-            Part(name, str(file), own, True) for file, own in zip(files, _foreign(files, given, say), strict=True)
+            Part(name, str(file), opened, True) for file, opened in zip(files, _foreign(files, given, say), strict=True)
         ]
     parts.sort(key=lambda part: (part.name, part.corpus.corpus_id))
 
@@ -126,8 +126,8 @@ def _token_files(data: str, say: Callable[[str], None]) -> list[Path]:
         return [Path(f"{path}.bin").absolute()]
     if not data or (path / MANIFEST).exists():
         return []
-    found = path.glob("*.bin") if path.is_dir() else map(Path, glob.glob(str(path)))
-    files = sorted(file.absolute() for file in found if file.suffix == ".bin")
+    candidates = path.glob("*.bin") if path.is_dir() else map(Path, glob.glob(str(path)))
+    files = sorted(file.absolute() for file in candidates if file.suffix == ".bin")
     for file in (tests := [file for file in files if split_by_name(file) == "test"]):
         say(f"{file} is left out, since its name says that it is for testing.")
     return [file for file in files if file not in tests]
@@ -147,7 +147,7 @@ def _foreign(files: Sequence[Path], given: TokenizedCorpus, say: Callable[[str],
     """Return each of one source's files as a corpus."""
     splits = ["validation" if split_by_name(file) == "validation" else "train" for file in files]
     examined, parts = [examine(file, given.tokenizer) for file in files], []
-    if not any(found.has_end_of_text for found in examined):
+    if not any(token_file.has_end_of_text for token_file in examined):
         say(
             f"No end-of-text token ({given.tokenizer.end_of_text}) was found in samples of {files[0]}. Unless it is "
             "one long text, check --tokenizer and --end-of-text."

@@ -15,13 +15,13 @@ class IntegrityCheck:
         distinct = list({file.path: file for file in files}.values())
         views = world.gather_values(hash(tuple(file.version() for file in distinct)))
         alike = [rank for rank, view in enumerate(views) if view == views[world.rank]]
-        self._own = distinct[alike.index(world.rank) :: len(alike)]
+        self._local_files = distinct[alike.index(world.rank) :: len(alike)]
         self._verified: dict[TokenFile, object] = {}  # with the version that each had
         self._cancelled, self._thread = threading.Event(), ThreadPoolExecutor(1, "integrity")
         self._pass: Future[None] = self._thread.submit(self._verify)
 
     def _verify(self) -> None:
-        for file in self._own:
+        for file in self._local_files:
             if self._verified.get(file) != (version := file.version()):
                 file.verify(self._cancelled.is_set)
                 self._verified[file] = version

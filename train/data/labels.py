@@ -26,22 +26,22 @@ def with_labels(
 ) -> TokenizedCorpus:
     """Numbers make a regressor, and all else classes. `known` are the labels of a model that is only to be scored."""
     values = [_read(shard, field) for shard in corpus.shards]
-    found = [value for value in itertools.chain(*values) if value is not None]
-    require(bool(found), f"No document has a label {field}. Name source, a score's column or a key of the metadata.")
-    if unlabelled := sum(map(len, values)) - len(found):
+    present = [value for value in itertools.chain(*values) if value is not None]
+    require(bool(present), f"No document has a label {field}. Name source, a score's column or a key of the metadata.")
+    if unlabelled := sum(map(len, values)) - len(present):
         say(f"{unlabelled:,} documents have no {field}, and are left out.")
-    numbers = [value for value in found if type(value) in (int, float)]
+    numbers = [value for value in present if type(value) in (int, float)]
     if len(known) == 1 or (numbers and not known):
-        if odd := [value for value in found if type(value) not in (int, float) or not abs(value) <= _LARGEST]:
+        if odd := [value for value in present if type(value) not in (int, float) or not abs(value) <= _LARGEST]:
             raise UsageError(f"A regressor needs a finite number as each {field}, and one is {odd[0]!r:.60}.")
         labels, encode = tuple(known) or (field,), lambda value: int(np.float32(value).view(np.uint32))
     else:
-        labels = _classes(set(map(_name, found)), field, known)
+        labels = _classes(set(map(_name, present)), field, known)
         places = {label: index for index, label in enumerate(labels)}
         encode = lambda value: places[_name(value)]  # noqa: E731
     shards = [
-        shard._replace(labels=np.array([PADDING if value is None else encode(value) for value in own], np.int64))
-        for shard, own in zip(corpus.shards, values, strict=True)
+        shard._replace(labels=np.array([PADDING if value is None else encode(value) for value in column], np.int64))
+        for shard, column in zip(corpus.shards, values, strict=True)
     ]
     return dataclasses.replace(corpus, shards=shards, labels=labels)
 
@@ -68,10 +68,10 @@ def _read(shard: TokenShard, field: str) -> list[Any]:
         raise UsageError(f"{shard.path} has tokens alone, and no labels. Make a corpus with `webtext dataset`.")
     file, values = Location.parse(shard.text[0]), []
     for _, group in read_groups(file, [*dict.fromkeys([field, "metadata"])]):
-        for own, metadata in zip(group[field].to_pylist(), group["metadata"].to_pylist(), strict=True):
+        for cell, metadata in zip(group[field].to_pylist(), group["metadata"].to_pylist(), strict=True):
             # The inputs' own fields of these names were labels before there were such columns.
-            stated = json.loads(metadata).get(field) if own is None or field in DERIVED.names else None
-            values.append(own if stated is None else stated)
+            stated = json.loads(metadata).get(field) if cell is None or field in DERIVED.names else None
+            values.append(cell if stated is None else stated)
     if file.sha256() != shard.text[1]:
         raise WebtextError(f"{file} is damaged: it does not match its hash in the manifest. {REBUILD}")
     if field == "source":  # which --data can rename

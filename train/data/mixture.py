@@ -25,11 +25,11 @@ class Mixture:
         self.sequences = sum(stream.whole for stream in self._streams.values())
         scored = dict.fromkeys([*self._streams, *sources] if len(sources) > 1 else self._streams)
         sets = {source: ValidationSet(streams.open("validation", source), self._train) for source in scored}
-        self._validation = {source: found for source, found in sets.items() if len(found)}
+        self._validation = {source: held_out for source, held_out in sets.items() if len(held_out)}
         self.unvalidated = [source for source in self.shares if source not in self._validation]
         self.has_validation = any(source in self._validation for source in self._streams)
         self.files = [file for stream in self._streams.values() for file in stream.files]
-        self.files += [file for found in sets.values() for file in found.files]
+        self.files += [file for held_out in sets.values() for file in held_out.files]
 
     def batches(self, state: RunState) -> Generator[Tensor, None, None]:
         """Yield this replica's share of each batch from where `state` stands, and count a blend's draws there."""
@@ -71,7 +71,7 @@ class Mixture:
 
     def validate(self, evaluate: Callable[[Iterable[Tensor]], float]) -> tuple[float, dict[str, float]]:
         """Return the loss of what the run trains on, and that of each source. Every rank must call this."""
-        losses = {source: evaluate(found.micro_batches(self._mesh)) for source, found in self._validation.items()}
+        losses = {source: evaluate(held_out.micro_batches(self._mesh)) for source, held_out in self._validation.items()}
         by_source = {source: loss for source, loss in losses.items() if source is not None}
         if not self.shares:
             return losses[None], by_source

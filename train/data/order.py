@@ -5,9 +5,9 @@ import hashlib
 _ROUNDS = 4
 
 
-def sequence_at(position: int, count: int, seed: int) -> int:
-    """Return which of `count` sequences a run draws at a position. Each epoch draws every one exactly once."""
-    epoch, index = divmod(position, count)
+def sequence_at(draw_index: int, count: int, seed: int) -> int:
+    """Return which of `count` sequences a run takes at a draw. Each epoch draws every one exactly once."""
+    epoch, index = divmod(draw_index, count)
     # A Feistel network permutes the numbers of 2 * half bits. Repeating it until the result is in range permutes
     # range(count), and takes under four tries on average (Black and Rogaway, 2002).
     half = (count.bit_length() + 1) // 2

@@ -14,7 +14,7 @@ from webtext.train.settings import ModelConfig, TrainConfig
 
 
 class Samples:
-    """What is random in a sample follows from the seed and its position in the run, so no layout changes it."""
+    """What is random in a sample follows from the seed and its index in the run, so no layout changes it."""
 
     def __init__(self, text: Sequences, objective: Objective, specials: SpecialTokens, train: TrainConfig) -> None:
         self.files, self.whole, self._lengths = text.files, text.whole, objective.lengths(train)
@@ -32,8 +32,8 @@ class Samples:
         empty = np.full(sum(self._lengths.parts), PADDING)
         return np.stack([self._lengths.row(self[index]) if index < len(self) else empty for index in indices])
 
-    def draw(self, position: int, seed: int) -> Ids:
-        return self._lengths.row(self._sample(self._text.draw(position, seed)[0], [position, seed, 1]))[None]
+    def draw(self, draw_index: int, seed: int) -> Ids:
+        return self._lengths.row(self._sample(self._text.draw(draw_index, seed)[0], [draw_index, seed, 1]))[None]
 
     def _sample(self, row: Ids, seeds: Sequence[int]) -> Sample:
         return self._objective.sample(row[row != PADDING], self._specials, self._train, np.random.default_rng(seeds))

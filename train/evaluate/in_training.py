@@ -43,7 +43,7 @@ def read_tasks(arguments: RunArguments, corpus: TokenizedCorpus, train: TrainCon
 def score_tasks(tasks: Mapping[str, Task], trainer: Trainer) -> dict[str, float]:
     """Return the fields of a row in metrics.jsonl. Every rank must call this."""
     figures = {name: task.figures(_scores(task.queries(), trainer)) for name, task in tasks.items()}
-    return {f"{key}/{name}": own[key] for name, own in figures.items() for key in _LOGGED if key in own}
+    return {f"{key}/{name}": measures[key] for name, measures in figures.items() for key in _LOGGED if key in measures}
 
 
 def _scores(queries: list[Query], trainer: Trainer) -> Iterator[Score]:
@@ -51,7 +51,7 @@ def _scores(queries: list[Query], trainer: Trainer) -> Iterator[Score]:
     train, mesh = trainer.settings.train, trainer.mesh
     rows = _packed(queries, train.sequence_length)
     rows += [[]] * (-len(rows) % (train.micro_batch_size * mesh.data.size))  # replicas may share experts
-    own = [_padded(row, train.sequence_length) for row in rows[mesh.data.rank :: mesh.data.size]]
+    local_rows = [_padded(row, train.sequence_length) for row in rows[mesh.data.rank :: mesh.data.size]]
     sizes = [len(continuation) for query in queries for continuation in query.continuations]
     results = torch.zeros(sum(sizes), 2, dtype=torch.float64, device=mesh.device)
 
@@ -61,11 +61,11 @@ def _scores(queries: list[Query], trainer: Trainer) -> Iterator[Score]:
         x, _ = model(tokens.flatten() if model.stage.is_first else x, packing)
         if model.stage.is_last:
             for scored in (places.flatten() >= 0).nonzero()[:, 0].split(LOGIT_ROWS):
-                found = _loss_and_hit(model, x[scored], targets.flatten()[scored])
-                results[places.flatten()[scored]] = found.double() * (mesh.tensor.rank == 0)
+                loss_and_hit = _loss_and_hit(model, x[scored], targets.flatten()[scored])
+                results[places.flatten()[scored]] = loss_and_hit.double() * (mesh.tensor.rank == 0)
         return x
 
-    trainer.infer(torch.tensor(own, device=mesh.device).split(train.micro_batch_size), forward)
+    trainer.infer(torch.tensor(local_rows, device=mesh.device).split(train.micro_batch_size), forward)
     return (Score(part[:, 0], bool(part[:, 1].all())) for part in mesh.world.all_reduce(results).cpu().split(sizes))
 
 
@@ -92,6 +92,6 @@ def _loss_and_hit(model: Transformer, x: Tensor, targets: Tensor) -> Tensor:
     output = model.output_layer
     logits = (x @ output.weight.t()).to(sum_type(x.dtype))
     is_target = torch.arange(logits.shape[1], device=x.device) + output.first_row == targets[:, None]
-    own = torch.stack([logits.logsumexp(1), logits.amax(1), logits.where(is_target, 0).sum(1)])
-    log_sums, peaks, wanted = model.mesh.tensor.all_gather(own[None]).unbind(1)
+    local_stats = torch.stack([logits.logsumexp(1), logits.amax(1), logits.where(is_target, 0).sum(1)])
+    log_sums, peaks, wanted = model.mesh.tensor.all_gather(local_stats[None]).unbind(1)
     return torch.stack([log_sums.logsumexp(0) - wanted.sum(0), wanted.sum(0) == peaks.amax(0)], 1)

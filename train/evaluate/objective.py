@@ -59,7 +59,7 @@ class ObjectiveValidation:
         for source, score in zip(owners, scores, strict=True):
             results[source].append(_Result(score.loss, len(score.losses), score.judgement))
         whole = self._figures(list(itertools.chain(*results.values())))
-        return whole | {"sources": {source: self._figures(own) for source, own in results.items()}}
+        return whole | {"sources": {source: self._figures(of_source) for source, of_source in results.items()}}
 
     def _figures(self, results: Sequence[_Result]) -> Figures:
         count = sum(result.targets for result in results)

@@ -94,20 +94,20 @@ class Scorer:
     def _judged(self, rows: list[int], wanted: list[list[int]]) -> Iterator[Score]:
         outputs = self._network.logits(rows).cpu()
         losses = label_losses(outputs, torch.tensor(wanted)[:, 0]).double()
-        for loss, own, (target,) in zip(losses, outputs.tolist(), wanted, strict=True):
-            yield Score(loss[None], False, Judgement(target, own))
+        for loss, logits, (target,) in zip(losses, outputs.tolist(), wanted, strict=True):
+            yield Score(loss[None], False, Judgement(target, logits))
 
     def _predicted(self, rows: list[int], wanted: list[list[int]]) -> Iterator[Score]:
         targets = torch.tensor(list(itertools.chain(*wanted)))
         losses, likeliest = [torch.empty(0)], [torch.empty(0)]
         for at in range(0, len(rows), LOGIT_ROWS):
             logprobs = self._network.logits(rows[at : at + LOGIT_ROWS]).log_softmax(1)
-            found = logprobs.gather(1, targets[at : at + LOGIT_ROWS, None].to(logprobs.device))[:, 0]
-            losses.append(-found.cpu().double())
-            likeliest.append((found == logprobs.amax(1)).cpu())
+            target_logprobs = logprobs.gather(1, targets[at : at + LOGIT_ROWS, None].to(logprobs.device))[:, 0]
+            losses.append(-target_logprobs.cpu().double())
+            likeliest.append((target_logprobs == logprobs.amax(1)).cpu())
         sizes = list(map(len, wanted))
-        for own, hits in zip(torch.cat(losses).split(sizes), torch.cat(likeliest).split(sizes), strict=True):
-            yield Score(own, bool(hits.all()))
+        for token_losses, hits in zip(torch.cat(losses).split(sizes), torch.cat(likeliest).split(sizes), strict=True):
+            yield Score(token_losses, bool(hits.all()))
 
 
 def windows(tokens: list[int], length: int, stride: int) -> Iterator[Query]:

@@ -32,4 +32,4 @@ class _Texts:
 
     def figures(self, scores: Iterator[Score]) -> Figures:
         losses = (score.loss / math.log(2) for score in scores)
-        return {"bits": [sum(itertools.islice(losses, len(own))) for own in self._queries]}
+        return {"bits": [sum(itertools.islice(losses, len(text_queries))) for text_queries in self._queries]}

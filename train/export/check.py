@@ -27,14 +27,14 @@ def check_graph(file: Path, source: Source, precision: str) -> str:
     tokens = np.random.default_rng(0).integers(config.vocab_size, size=(2, length))
     is_real = np.arange(length) >= np.array([[0], [length // 4]])
 
-    found = _run(file, tokens, is_real, cuts=sorted({length // 2, length - 1} - {0}))[is_real]
+    actual = _run(file, tokens, is_real, cuts=sorted({length // 2, length - 1} - {0}))[is_real]
     network = Network(config, source.weights, Mesh())
     network.forward([Span(row[real].tolist()) for row, real in zip(tokens, is_real, strict=True)])
-    expected = network.logits(list(range(len(found)))).numpy()
+    expected = network.logits(list(range(len(actual)))).numpy()
 
     # A shift of all of a token's logits changes no probability.
-    error = float(np.sqrt((found - expected).var(1).mean() / max(expected.var(1).mean(), 1e-12)))
-    finding = f"its logits are off by {error:.1e} of their spread, and by at most {abs(found - expected).max():.1e}"
+    error = float(np.sqrt((actual - expected).var(1).mean() / max(expected.var(1).mean(), 1e-12)))
+    finding = f"its logits are off by {error:.1e} of their spread, and by at most {abs(actual - expected).max():.1e}"
     if not error <= _TOLERANCE[precision]:
         advice = "" if precision == "fp32" else " Export it with a higher --precision."
         raise WebtextError(f"The {precision} graph does not match the model, so it was not kept: {finding}.{advice}")
@@ -50,7 +50,7 @@ def _run(file: Path, tokens: NDArray[Any], is_real: NDArray[Any], cuts: list[int
     positions, logits = (is_real.cumsum(1) - 1).clip(0), []
     for start, end in zip([0, *cuts], [*cuts, None], strict=True):
         ids = {"input_ids": tokens[:, start:end], "position_ids": positions[:, start:end]}
-        own, *present = session.run(None, ids | {"attention_mask": is_real[:, :end].astype(np.int64)} | cache)
-        logits.append(own)
+        step_logits, *present = session.run(None, ids | {"attention_mask": is_real[:, :end].astype(np.int64)} | cache)
+        logits.append(step_logits)
         cache = dict(zip(cache, present, strict=True))
     return np.concatenate(logits, 1)

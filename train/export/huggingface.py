@@ -29,12 +29,12 @@ def write_weights(source: Source, precision: str, folder: Path) -> None:
     files: list[list[str]] = [[]]
     total = size = 0
     for name, parameter in source.parameters.items():
-        own = parameter.size * DTYPES[precision].itemsize
-        if size and size + own > _FILE_BYTES:
+        tensor_bytes = parameter.size * DTYPES[precision].itemsize
+        if size and size + tensor_bytes > _FILE_BYTES:
             files.append([])
             size = 0
         files[-1].append(name)
-        total, size = total + own, size + own
+        total, size = total + tensor_bytes, size + tensor_bytes
 
     homes: dict[str, str] = {}
     for number, names in enumerate(files, 1):
@@ -80,14 +80,14 @@ _Tokens = tuple[dict[str, int], dict[str, object], dict[str, object]]
 def _causal(source: Source) -> _Tokens:
     vocabulary = source.vocabulary
     # transformers would add a token that the tokenizer lacks, for which the model has no row.
-    tokens = {role: own for role, own in vocabulary.special_tokens.items() if vocabulary.token_for(role) is not None}
+    tokens = {role: text for role, text in vocabulary.special_tokens.items() if vocabulary.token_for(role) is not None}
     tokens.setdefault("pad_token", vocabulary.spelling(vocabulary.end_of_text))
     if vocabulary.chat_template:
         tokens["chat_template"] = vocabulary.chat_template
     ids = {"bos_token_id": vocabulary.published_start, "eos_token_id": vocabulary.ends[0]}
     # Nor was a corpus's text framed by special tokens.
-    own = json.loads(vocabulary.definition).get("post_processor") or {}
-    is_kept = vocabulary.bos is not None or own.get("type") == "ByteLevel"
+    post_processor = json.loads(vocabulary.definition).get("post_processor") or {}
+    is_kept = vocabulary.bos is not None or post_processor.get("type") == "ByteLevel"
     return ids, {"padding_side": "left", **tokens}, {} if is_kept else {"post_processor": None}
 
 

@@ -131,11 +131,11 @@ class PackedSpans:
             self._made[window] = [span.attention(window, self._is_causal, query) for span in self._beginnings]
         going_on, *beginnings = zip(query.split(self._sizes), pairs.split(self._sizes), strict=True)
         mixed = [self._go_on(*going_on, layer, window)] if self._sizes[0] else []
-        for (queries, own), span, among in zip(beginnings, self._beginnings, self._made[window], strict=True):
+        for (queries, span_pairs), span, among in zip(beginnings, self._beginnings, self._made[window], strict=True):
             if span.slot is not None:
-                kept = own[-window:].roll(len(own), 0) if 0 < window < len(own) else own
+                kept = span_pairs[-window:].roll(len(span_pairs), 0) if 0 < window < len(span_pairs) else span_pairs
                 self._cache[layer][span.slot, :, :, : len(kept)] = kept.permute(1, 2, 0, 3)
-            mixed.append(among(queries, own[:, 0], own[:, 1], 0.0))
+            mixed.append(among(queries, span_pairs[:, 0], span_pairs[:, 1], 0.0))
         return mixed[0] if len(mixed) == 1 else torch.cat(mixed)
 
     def _go_on(self, queries: Tensor, pairs: Tensor, layer: int, window: int) -> Tensor:
@@ -144,8 +144,8 @@ class PackedSpans:
         cache = self._cache[layer]
         _store(cache, self._slots, self._places, window, pairs)
         queries = queries.unsqueeze(2)  # [tokens, heads, 1, head_size]
-        own = [cache[slot, :, :, :length].chunk(2) for slot, length in self._lengths.items()]
-        if len(own) == 1:
-            key, value = own[0]
+        cached = [cache[slot, :, :, :length].chunk(2) for slot, length in self._lengths.items()]
+        if len(cached) == 1:
+            key, value = cached[0]
             return attend(queries, key, value).flatten(1)
-        return torch.cat([attend(q, k, v) for q, (k, v) in zip(queries.split(1), own, strict=True)]).flatten(1)
+        return torch.cat([attend(q, k, v) for q, (k, v) in zip(queries.split(1), cached, strict=True)]).flatten(1)

@@ -67,11 +67,11 @@ class Completion:
             return Span(prompt, slot, decoded=(start,))
         return Span([], slot, len(tokens), decoded=(tokens[-1],), encoded=len(prompt))
 
-    def echoed(self, found: Sequence[Likelihood]) -> Delta:
+    def echoed(self, prompt_likelihoods: Sequence[Likelihood]) -> Delta:
         """Return the prompt, with the likelihoods of all its tokens but the first, if they were asked for."""
         decoder, offset, tokens = Decoder(self._vocabulary), 0, []
         if self.logprobs is not None:
-            for token, likelihood in zip(self.prompt, [None, *found], strict=True):
+            for token, likelihood in zip(self.prompt, [None, *prompt_likelihoods], strict=True):
                 tokens.append(Token(token, offset, likelihood))
                 offset += len(decoder.add(token))
         return Delta(self._vocabulary.decode(self.prompt), tokens, None)
@@ -100,6 +100,6 @@ def seed_for(seed: int | None, index: int) -> str | None:
 
 def likelihoods(logits: Tensor, tokens: Sequence[int], alternatives: int) -> list[Likelihood]:
     logprobs = logits.log_softmax(1)
-    own = logprobs[range(len(tokens)), tokens].tolist()
+    taken = logprobs[range(len(tokens)), tokens].tolist()
     values, ids = (part.tolist() for part in logprobs.topk(min(alternatives, logprobs.shape[1])))
-    return [Likelihood(found, dict(zip(*top, strict=True))) for found, *top in zip(own, ids, values, strict=True)]
+    return [Likelihood(logprob, dict(zip(*top, strict=True))) for logprob, *top in zip(taken, ids, values, strict=True)]

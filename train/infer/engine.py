@@ -32,10 +32,10 @@ class Engine:
         logits = self._network.logits([end - 1 for end in ends]).cpu()
 
         deltas = []
-        for (slot, completion), end, own in zip(list(self.running.items()), ends, logits, strict=True):
+        for (slot, completion), end, next_logits in zip(list(self.running.items()), ends, logits, strict=True):
             if completion.echo and not completion.tokens:
                 deltas.append((completion, completion.echoed(self._score_prompt(completion, end))))
-            delta = completion.advance(own)
+            delta = completion.advance(next_logits)
             deltas.append((completion, delta))
             if delta.finish:
                 del self.running[slot]
@@ -52,10 +52,10 @@ class Engine:
         return spans
 
     def _score_prompt(self, completion: Completion, end: int) -> list[Likelihood]:
-        found: list[Likelihood] = []
+        prompt_likelihoods: list[Likelihood] = []
         if completion.logprobs is not None:
             rows, targets = range(end - len(completion.prompt), end - 1), completion.prompt[1:]
             for at in range(0, len(rows), LOGIT_ROWS):
                 logits = self._network.logits(list(rows[at : at + LOGIT_ROWS]))
-                found += likelihoods(logits, targets[at : at + LOGIT_ROWS], completion.logprobs)
-        return found
+                prompt_likelihoods += likelihoods(logits, targets[at : at + LOGIT_ROWS], completion.logprobs)
+        return prompt_likelihoods

@@ -52,20 +52,20 @@ def generate(
     engine.waiting.extend(completions)
     deltas: dict[Completion, list[Delta]] = {completion: [] for completion in completions}
 
-    def stream(own: list[Delta]) -> Iterator[Delta]:
+    def stream(produced: list[Delta]) -> Iterator[Delta]:
         shown = 0
-        while not (shown and own[shown - 1].finish):
-            while shown == len(own):
+        while not (shown and produced[shown - 1].finish):
+            while shown == len(produced):
                 for completion, delta in engine.step():
                     deltas[completion].append(delta)
-            yield own[shown]
+            yield produced[shown]
             shown += 1
 
     results = []
-    for index, (completion, own) in enumerate(deltas.items()):
-        for delta in stream(own):
+    for index, (completion, produced) in enumerate(deltas.items()):
+        for delta in stream(produced):
             if show:
                 show(index, delta)
             if delta.finish:
-                results.append(Generated("".join(each.text for each in own), completion.tokens, delta.finish))
+                results.append(Generated("".join(each.text for each in produced), completion.tokens, delta.finish))
     return results

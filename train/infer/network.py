@@ -101,23 +101,23 @@ class Network:
     def logits(self, rows: list[int]) -> Tensor:
         """Return [rows, vocabulary or labels] in fp32, for some of the last pass's tokens, counted across its spans."""
         self._share("logits", rows)
-        mesh, found = self._mesh, self._nothing
+        mesh, logits = self._mesh, self._nothing
         if self._model.stage.is_last:
-            found = self._joined(self._output(self._hidden[rows]))
+            logits = self._joined(self._output(self._hidden[rows]))
             if mesh.pipeline.rank and mesh.tensor.rank == 0:
-                mesh.pipeline.send(found, 0)
+                mesh.pipeline.send(logits, 0)
         elif mesh.world.rank == 0:
             width = len(self.config.labels) or self.config.vocab_size
-            found = mesh.pipeline.receive(self._empty(len(rows), width), mesh.pipeline.size - 1)
-        return found.float()
+            logits = mesh.pipeline.receive(self._empty(len(rows), width), mesh.pipeline.size - 1)
+        return logits.float()
 
-    def _joined(self, own: Tensor) -> Tensor:
+    def _joined(self, local_logits: Tensor) -> Tensor:
         """Put the tensor ranks' parts of the vocabulary side by side."""
         group = self._mesh.tensor
         if group.size == 1 or self.config.labels:
-            return own
+            return local_logits
         widths = list(map(len, split_among(self.config, "vocabulary", group.size)))
-        parts = group.all_gather(F.pad(own, (0, widths[0] - own.shape[1]))).split(len(own))
+        parts = group.all_gather(F.pad(local_logits, (0, widths[0] - local_logits.shape[1]))).split(len(local_logits))
         return torch.cat([part[:, :width] for part, width in zip(parts, widths, strict=True)], 1)
 
     def keep_alive(self) -> None:

@@ -38,9 +38,9 @@ class PackedPairs:
         """Store new pairs after the `held` ones that begin at a position, and return them all."""
         if span.slot is None:
             return pairs
-        own = self._cache[layer][span.slot, :, :, first : first + held + pairs.shape[2]]
-        own[:, :, held:] = pairs
-        return own
+        cached = self._cache[layer][span.slot, :, :, first : first + held + pairs.shape[2]]
+        cached[:, :, held:] = pairs
+        return cached
 
     def _attend(
         self,
@@ -54,9 +54,9 @@ class PackedPairs:
         dropout: float,
     ) -> Tensor:
         pairs, mixed = torch.stack([key, value]).transpose(1, 2), []  # [2, heads, tokens, head_size]
-        for span, own, new in zip(self._spans, query.split(queries), pairs.split(keys, 2), strict=True):
-            if len(own):
+        for span, q, new in zip(self._spans, query.split(queries), pairs.split(keys, 2), strict=True):
+            if len(q):
                 seen = complete(span, new)
-                mask = bias(len(own), seen.shape[2]) if bias else None
-                mixed.append(attend(own.transpose(0, 1)[None], seen[:1], seen[1:], mask)[0].transpose(0, 1).flatten(1))
+                mask = bias(len(q), seen.shape[2]) if bias else None
+                mixed.append(attend(q.transpose(0, 1)[None], seen[:1], seen[1:], mask)[0].transpose(0, 1).flatten(1))
         return torch.cat(mixed)

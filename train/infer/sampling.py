@@ -41,8 +41,8 @@ class Sampling:
         if self.logit_bias:
             logits = added(self.logit_bias)
         if (factor := self.repetition_penalty) != 1:
-            own = logits[seen := torch.tensor(list({*prompt, *written}))]
-            logits = logits.index_copy(0, seen, torch.where(own > 0, own / factor, own * factor))
+            repeated = logits[seen := torch.tensor(list({*prompt, *written}))]
+            logits = logits.index_copy(0, seen, torch.where(repeated > 0, repeated / factor, repeated * factor))
         if written and (self.frequency_penalty or self.presence_penalty):
             counts = Counter(written).items()
             logits = added({token: -self.presence_penalty - count * self.frequency_penalty for token, count in counts})

@@ -29,7 +29,7 @@ def _compiled(source: str) -> Template:
     environment = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
     )
-    environment.filters |= {"tojson": _to_json, "marked": lambda text, marks: text.join(marks) if marks else text}
+    environment.filters |= {"tojson": _to_json, "marked": lambda text, markers: text.join(markers) if markers else text}
     environment.globals |= {"raise_exception": _refuse, "strftime_now": lambda form: datetime.now().strftime(form)}
     opening = f"filter marked({MARKS})"
     source = GENERATION.sub(lambda tag: tag[1] + ("endfilter" if tag[2] else opening) + tag[3], source)

@@ -34,9 +34,9 @@ class Stopper:
 
     def add(self, more: str, is_last: bool) -> str:
         text = self._held + more
-        if found := [text.index(stop) for stop in self._stops if stop in text]:
+        if stop_offsets := [text.index(stop) for stop in self._stops if stop in text]:
             self.stopped = True
-            return text[: min(found)]
+            return text[: min(stop_offsets)]
         starts = () if is_last else range(len(text))
         cut = next((at for at in starts if any(stop.startswith(text[at:]) for stop in self._stops)), len(text))
         self._held = text[cut:]

@@ -47,11 +47,11 @@ class Vocabulary:
         self.special_tokens = usual | config.special_tokens  # as a chat template knows them
         self.decoder_start: int | None = None  # the first token that a decoder takes, if an encoder has the prompt
         if not isinstance(model, TokenizedCorpus) and spec_of(config_of(model)).encoder:
-            own = SpecialTokens(definition, self.end_of_text, ["pad_token"])["pad_token"]
+            pad = SpecialTokens(definition, self.end_of_text, ["pad_token"])["pad_token"]
             self.decoder_start = (
-                own if isinstance(model, Checkpoint) else model.side_file(CONFIG).get("pad_token_id", 0)
+                pad if isinstance(model, Checkpoint) else model.side_file(CONFIG).get("pad_token_id", 0)
             )
-            require(self.decoder_start == own, f"{file} and {CONFIG} differ in the padding token, which starts a text.")
+            require(self.decoder_start == pad, f"{file} and {CONFIG} differ in the padding token, which starts a text.")
 
     def encode(self, text: str) -> list[int]:
         """Encode text as a corpus does: one that spells out the end-of-text token does not get that token."""
@@ -97,8 +97,8 @@ class Vocabulary:
         """Return a token's text or, in OpenAI's form, the bytes of one that is only part of a character."""
         if BROKEN not in (text := self._text(token)):
             return text
-        own = self.bytes_of(token)
-        return self.spelling(token) if own is None else "bytes:" + "".join(f"\\x{byte:02x}" for byte in own)
+        raw = self.bytes_of(token)
+        return self.spelling(token) if raw is None else "bytes:" + "".join(f"\\x{byte:02x}" for byte in raw)
 
     def bytes_of(self, token: int) -> list[int] | None:
         if BROKEN not in (text := self._text(token)):

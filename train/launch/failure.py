@@ -26,5 +26,5 @@ def is_out_of_memory(error: BaseException | None) -> bool:
     """Look at the causes too, since a pipeline stage wraps what it catches."""
     if error is None:
         return False
-    found = isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
-    return found or is_out_of_memory(error.__cause__)
+    is_exhausted = isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)
+    return is_exhausted or is_out_of_memory(error.__cause__)

@@ -39,15 +39,15 @@ class EncoderDecoder(Transformer):
         encoder_bias, decoder_bias = self._biases(tables)
 
         depth, layers = config.layers - config.decoder_depth, self.stage.layers(config)
-        if pairs.encoded and (own := range(layers.start, min(layers.stop, depth))):
+        if pairs.encoded and (local_layers := range(layers.start, min(layers.stop, depth))):
             attend = pairs.encoding(encoder_bias)
-            for index in own:
+            for index in local_layers:
                 encoded, _ = self._run(index, encoded, attend, None, 0, key)
-            if own.stop == depth:
+            if local_layers.stop == depth:
                 encoded = self.compute(str(depth - 1), self.encoder_norm, encoded)
-        if own := range(max(layers.start, depth), layers.stop):
+        if local_layers := range(max(layers.start, depth), layers.stop):
             states = f(encoded, mesh)
-            for index in own:
+            for index in local_layers:
                 memory = Memory(states, pairs.reading(index))
                 decoded, _ = self._run(index, decoded, pairs.decoding(index, decoder_bias), None, 0, key, memory)
         return self._finish(decoded) if self.stage.is_last else torch.cat([encoded, decoded, tables]), 0.0
@@ -56,8 +56,8 @@ class EncoderDecoder(Transformer):
         """Each tensor rank takes its heads' part. With sequence parallelism, the parts' gradients are summed later."""
         config, group = self.config, self.mesh.tensor
         heads = split_among(config, "heads", group.size)[group.rank]
-        own = (tables if self.mesh.layout.sequence else f(tables, self.mesh))[:, heads.start : heads.stop]
-        return [DistanceBias(table, config.longest_distance, half > 0) for half, table in enumerate(own.chunk(2))]
+        local = (tables if self.mesh.layout.sequence else f(tables, self.mesh))[:, heads.start : heads.stop]
+        return [DistanceBias(table, config.longest_distance, half > 0) for half, table in enumerate(local.chunk(2))]
 
 
 def build_stage(config: ModelConfig, mesh: Mesh, stage: Stage = WHOLE, recompute: str = "none") -> Transformer:

@@ -80,7 +80,7 @@ class Attention(nn.ModuleDict):
             parts = self["qkv"](x).unflatten(1, (-1, 3, self.head_size)).unbind(2)
         else:
             inputs = {"query": x} | dict.fromkeys(("key", "value"), x if memory is None else memory)
-            parts = [self[name](own).unflatten(1, (-1, self.head_size)) for name, own in inputs.items()]
+            parts = [self[name](source).unflatten(1, (-1, self.head_size)) for name, source in inputs.items()]
         return self["out"](_run(self._mix, *parts, attend, rotation, recompute=self.recompute and self.training))
 
     def _mix(self, query: Tensor, key: Tensor, value: Tensor, attend: Attend, rotation: Rotation | None) -> Tensor:
@@ -115,8 +115,8 @@ class MixtureOfExperts(PlacedModule):
         super().__init__(router=build.place(layer.router))
         config, mesh = build.config, build.mesh
         self.top_k, self.mesh = config.top_k, mesh
-        own = even_share(config.experts, mesh.experts.size, mesh.experts.rank)
-        self.experts = nn.ModuleDict({str(index): MLP(layer.each, build) for index in own})
+        local_experts = even_share(config.experts, mesh.experts.size, mesh.experts.rank)
+        self.experts = nn.ModuleDict({str(index): MLP(layer.each, build) for index in local_experts})
 
     def forward(self, x: Tensor, length: int) -> tuple[Tensor, Tensor]:
         """Return this rank's partial sums of the output and of the balancing loss, which is summed over sequences."""

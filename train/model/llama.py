@@ -115,7 +115,7 @@ def read_config(hf: HFConfig, name: str) -> ModelConfig:
     attention = kind in ("llama", "qwen3") and hf.get("attention_bias", False)
     mlp = kind == "llama" and hf.get("mlp_bias", False)
     wanted = (True, False, False) if kind == "qwen2" else (attention, attention, mlp)
-    values: dict[str, Any] = {"biases": next(name for name, own in _BIASES.items() if own == wanted)}
+    values: dict[str, Any] = {"biases": next(name for name, has_bias in _BIASES.items() if has_bias == wanted)}
     values |= hf.take(_FIELDS) | rope_scaling.read_config(hf)
     values |= window.read_config(hf, values["layers"])
     values["attention_dropout"] = values["attention_dropout"] or None

@@ -63,9 +63,9 @@ def share_of(model: ModelConfig, layout: Layout, pipeline_rank: int = 0, tensor_
     part, kinds, ends = _placed(model, tensor_rank, layout.tp, layout.sequence, first, last)
     by_stage = ([count for _, count in spec_of(model).between_ends(stage.layers(model))] for stage in stages)
     counts = map(sum, zip(*by_stage, strict=True))
-    own = ends + [(place, size * count) for kind, count in zip(kinds, counts, strict=True) for place, size in kind]
+    sized = ends + [(place, size * count) for kind, count in zip(kinds, counts, strict=True) for place, size in kind]
 
-    def count(is_counted: Callable[[Placement], bool], among: _Sized = own) -> Count:
+    def count(is_counted: Callable[[Placement], bool], among: _Sized = sized) -> Count:
         dense = sum(size for place, size in among if is_counted(place) and not place.expert)
         expert = sum(size for place, size in among if is_counted(place) and place.expert) // layout.ep
         return Count(dense, expert)

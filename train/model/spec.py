@@ -49,7 +49,7 @@ class Parameter:
         if self.split:
             units = split_among(config, self.split, ranks)
             rows = self.shape[0] // units[-1].stop
-            runs = tuple(range(own.start * rows, own.stop * rows) for own in units)
+            runs = tuple(range(share.start * rows, share.stop * rows) for share in units)
             # Where several ranks need the same rows, each holds all.
             parts, used = (None, runs[rank]) if ranks > units[-1].stop else (runs, None)
         # Inside a split region each rank sees other features, and with sequence parallelism other tokens outside it.
@@ -262,7 +262,7 @@ class ModelSpec:
     def cached(self, length: int) -> list[int]:
         """Count the keys that each layer keeps of a sequence in generation."""
         windows = (window_at(self.config, index) or length for index in range(self.config.layers))
-        return [0 if index in self.encoder_layers else min(length, own) for index, own in enumerate(windows)]
+        return [0 if index in self.encoder_layers else min(length, window) for index, window in enumerate(windows)]
 
     def between_ends(self, layers: range) -> list[tuple[Layer, int]]:
         """Return the kinds of part between the ends, and how many of each a stage with these layers holds."""
@@ -274,15 +274,15 @@ class ModelSpec:
     @functools.cached_property
     def by_name(self) -> dict[str, Parameter]:
         """Every parameter, under the name that it has in the modules and in a checkpoint."""
-        found = self.ends(True, False)
+        parameters = self.ends(True, False)
         for index in range(self.config.layers):
             number = index if index in self.encoder_layers else index - len(self.encoder_layers)  # they count anew
             for name, part in self.block_at(index).parameters():
                 hf = part.hf._replace(name=part.hf.name.format(number))
-                found[f"blocks.{index}.{name}"] = dataclasses.replace(part, hf=hf)
+                parameters[f"blocks.{index}.{name}"] = dataclasses.replace(part, hf=hf)
         if self.encoder:
-            found |= {f"encoder_norm.{name}": part for name, part in self.encoder.norm.parameters()}
-        return found | self.ends(False, True)
+            parameters |= {f"encoder_norm.{name}": part for name, part in self.encoder.norm.parameters()}
+        return parameters | self.ends(False, True)
 
     @functools.cached_property
     def parameters(self) -> int:

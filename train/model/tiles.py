@@ -66,9 +66,9 @@ def _results(query: Tensor, *_: Tensor) -> tuple[Tensor, Tensor]:
 def _attend(query: Tensor, key: Tensor, value: Tensor, reach: Tensor) -> tuple[Tensor, Tensor]:
     results = _results(query)
     for queries, keys, mask in _tiles(reach, query.dtype):
-        found = _forward(*_as_batch(queries, query), *_as_batch(keys, key, value), 0.0, mask is None, attn_mask=mask)
-        for result, own in zip(_as_batch(queries, *results), found, strict=True):
-            result.copy_(own)
+        outputs = _forward(*_as_batch(queries, query), *_as_batch(keys, key, value), 0.0, mask is None, attn_mask=mask)
+        for result, output in zip(_as_batch(queries, *results), outputs, strict=True):
+            result.copy_(output)
     return results
 
 
@@ -82,9 +82,9 @@ def _attend_backward(
     gradients = _zero_gradients(query, key, value)
     for queries, keys, mask in _tiles(reach, query.dtype):
         inputs = [*_as_batch(queries, outer, query), *_as_batch(keys, key, value), *_as_batch(queries, mixed, log_sums)]
-        found = _backward(*inputs, 0.0, mask is None, attn_mask=mask)
-        for gradient, tokens, own in zip(gradients, (queries, keys, keys), found, strict=True):
-            gradient[tokens] += own[0].transpose(0, 1)
+        tile_gradients = _backward(*inputs, 0.0, mask is None, attn_mask=mask)
+        for gradient, tokens, tile_gradient in zip(gradients, (queries, keys, keys), tile_gradients, strict=True):
+            gradient[tokens] += tile_gradient[0].transpose(0, 1)
     return gradients
 
 

@@ -114,7 +114,9 @@ class Transformer(StageModule):
                 for table in (model.positions, model.segments)
             )
             if model.distances:
-                self.distances = PlacedModule(**{name: build.place(own) for name, own in model.distances.parameters()})
+                self.distances = PlacedModule(
+                    **{name: build.place(part) for name, part in model.distances.parameters()}
+                )
             self.embedding_norm = Norm(model.embedding_norm, build) if model.embedding_norm else nn.Identity()
             self.dropout = Dropout(config, mesh, "embedding")
         layers = stage.layers(config)
@@ -144,7 +146,7 @@ class Transformer(StageModule):
         if self.stage.is_last:
             modules["output"] = ("final_norm.", "head.", "embedding." if self._is_tied else "output.")
         names = self.placements()
-        return {unit: [name for name in names if name.startswith(own)] for unit, own in modules.items()}
+        return {unit: [name for name in names if name.startswith(prefixes)] for unit, prefixes in modules.items()}
 
     def stream_rows(self, tokens: int) -> int:
         """Count this rank's rows of what passes between stages."""
@@ -188,8 +190,8 @@ class Transformer(StageModule):
         x = g(self.embedding(tokens), self.mesh)
         if self.positions and positions is not None:
             if self.mesh.layout.sequence:
-                own = own_tokens(len(tokens), self.mesh)
-                positions = positions[own.start : own.stop]
+                local_tokens = own_tokens(len(tokens), self.mesh)
+                positions = positions[local_tokens.start : local_tokens.stop]
             x = x + F.embedding(positions, self.positions.weight)
         if self.segments:
             x = x + self.segments.weight[0]

@@ -41,13 +41,13 @@ def read_config(hf: HFConfig, layers: int) -> dict[str, object]:
     if all(each == _TYPES[0] for each in types):
         return {}
     patterns = {"all": [_TYPES[1]] * layers, "alternate": [_TYPES[layer % 2] for layer in range(layers)]}
-    found = [name for name, pattern in patterns.items() if pattern == types and window]
+    matching = [name for name, pattern in patterns.items() if pattern == types and window]
     require(
-        bool(found),
+        bool(matching),
         f"{hf.file} has layer_types or max_window_layers that are not supported. A sliding_window must be in all "
         "layers, or in every second one after a full one.",
     )
-    return {"window": window, "window_layers": found[0]}
+    return {"window": window, "window_layers": matching[0]}
 
 
 def write_config(config: ModelConfig, kind: str) -> dict[str, object]:

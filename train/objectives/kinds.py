@@ -55,9 +55,9 @@ def check_options(model: ModelConfig, train: TrainConfig) -> None:
     chosen = train.objective or possible[0]
     require(chosen in possible, f"The objective of {model.name} can be {' or '.join(possible)}, but not {chosen}.")
     require(chosen != "chat" or train.document_mask, "Conversations never see each other, so keep train.document_mask.")
-    own = objective.OPTIONS if objective else ("document_mask",)
+    allowed = objective.OPTIONS if objective else ("document_mask",)
     for name in ("document_mask", *(name for other in OBJECTIVES.values() for name in other.OPTIONS)):
-        is_usual = name in own or getattr(train, name) == getattr(TrainConfig, name)
+        is_usual = name in allowed or getattr(train, name) == getattr(TrainConfig, name)
         require(is_usual, f"train.{name} is not for {model.name}, whose objective is {chosen}.")
     is_long = not objective or train.sequence_length >= _SHORTEST
     require(is_long, f"{model.name} needs a train.sequence_length of at least {_SHORTEST}.")

@@ -41,7 +41,7 @@ def sample(row: Ids, specials: SpecialTokens, train: TrainConfig, random: np.ran
     sentinels = [[specials[sentinel]] for sentinel in _SENTINELS[:spans]]
     kept = [part for pair in zip(parts[::2], sentinels, strict=True) for part in pair] or [text]
     removed = [part for pair in zip(sentinels, parts[1::2], strict=True) for part in pair]
-    inputs, targets = (np.concatenate([*own, [specials.end]]) for own in (kept, removed))
+    inputs, targets = (np.concatenate([*pieces, [specials.end]]) for pieces in (kept, removed))
     return Sample(inputs, np.arange(len(targets)), targets, np.append(specials["pad_token"], targets[:-1]))
 
 

@@ -25,11 +25,13 @@ class SpecialTokens:
             self._library = library = tokenizers.Tokenizer.from_str(definition.decode())
         except Exception as error:  # tokenizers raises the bare class
             raise WebtextError(f"The tokenizer.json is damaged: {error}.") from error
-        own = {token.content for token in library.get_added_tokens_decoder().values()}
+        present = {token.content for token in library.get_added_tokens_decoder().values()}
         choices = {special: SPELLINGS.get(special, (special,)) for special in wanted}
-        self.spellings = {special: next((s for s in usual if s in own), usual[0]) for special, usual in choices.items()}
+        self.spellings = {
+            special: next((s for s in usual if s in present), usual[0]) for special, usual in choices.items()
+        }
         self._stored = json.loads(definition)
-        if missing := [spelling for spelling in self.spellings.values() if spelling not in own]:
+        if missing := [spelling for spelling in self.spellings.values() if spelling not in present]:
             library.add_special_tokens(missing)
             added = json.loads(library.to_str())["added_tokens"]  # the rest stays as it was, to the last digit
             definition = json.dumps(self._stored | {"added_tokens": added}, ensure_ascii=False).encode()
@@ -42,10 +44,10 @@ class SpecialTokens:
     @functools.cached_property
     def is_text(self) -> NDArray[np.bool_]:
         """For each token."""
-        found = np.zeros(self.size, bool)
-        found[list(self._vocabulary.values())] = True
-        found[[self.end, *(at for at, token in self._library.get_added_tokens_decoder().items() if token.special)]] = 0
-        return found
+        mask = np.zeros(self.size, bool)
+        mask[list(self._vocabulary.values())] = True
+        mask[[self.end, *(at for at, token in self._library.get_added_tokens_decoder().items() if token.special)]] = 0
+        return mask
 
     @functools.cached_property
     def text_tokens(self) -> Ids:

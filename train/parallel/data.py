@@ -68,8 +68,8 @@ class Bucket:
             size += _round_up(len(placement.elements), _ALIGNMENT)
         shard = _round_up(size, _ALIGNMENT * self.replicas.size) // self.replicas.size
         self.weights = torch.zeros(shard * self.replicas.size, dtype=dtype, device=mesh.device)
-        own = slice(self.replicas.rank * shard, (self.replicas.rank + 1) * shard)
-        self.updated = own if self.zero else slice(0, len(self.weights))
+        local_shard = slice(self.replicas.rank * shard, (self.replicas.rank + 1) * shard)
+        self.updated = local_shard if self.zero else slice(0, len(self.weights))
         self.parameters = {name: self.view(self.weights, name) for name in placements}
         self.updated_weights = self.weights[self.updated]
         self._arriving: Pending | None = None
@@ -79,7 +79,7 @@ class Bucket:
 
         # Of all the ranks that hold an element, exactly one counts it in the gradient norm and saves it.
         is_copy = (not self.key.split and mesh.tensor.rank > 0) or (self.key.tied and mesh.tied.rank > 0)
-        self.counted = slice(0, 0) if is_copy else slice(0, shard) if self.zero else own  # within `updated`
+        self.counted = slice(0, 0) if is_copy else slice(0, shard) if self.zero else local_shard  # within `updated`
 
         self._unsummed = None if self.zero >= 2 else self._new_gradient(len(self.weights))
         self.gradient = self._new_gradient(shard) if self._unsummed is None else self._unsummed[self.updated]
@@ -130,11 +130,11 @@ class Bucket:
 
     def publish(self, master: Tensor) -> None:
         """Make new values of the updated part the weights of every replica."""
-        own = self.updated_weights
-        if master.dtype != own.dtype:  # otherwise they are the same memory
-            own.copy_(master)
+        weights = self.updated_weights
+        if master.dtype != weights.dtype:  # otherwise they are the same memory
+            weights.copy_(master)
         if self.zero in (1, 2):
-            self.replicas.all_gather(own, self.weights)
+            self.replicas.all_gather(weights, self.weights)
 
     def start_gather(self) -> None:
         if not (memory := self.weights.untyped_storage()).nbytes():

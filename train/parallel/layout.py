@@ -36,13 +36,13 @@ def _heads_among(heads: int, kv_heads: int, ranks: int) -> Iterator[tuple[range,
     """A rank takes whole key-value heads with their query heads or, among more ranks, part of one's query heads."""
     group = heads // kv_heads
     if ranks <= kv_heads:
-        for own in (even_share(kv_heads, ranks, rank) for rank in range(ranks)):
-            yield range(own.start * group, own.stop * group), own
+        for share in (even_share(kv_heads, ranks, rank) for rank in range(ranks)):
+            yield range(share.start * group, share.stop * group), share
         return
     for index in range(kv_heads):
         sharers = len(even_share(ranks, kv_heads, kv_heads - 1 - index))  # so that rank 0 has the most heads
-        for own in (even_share(group, sharers, sharer) for sharer in range(sharers)):
-            yield range(index * group + own.start, index * group + own.stop), range(index, index + 1)
+        for share in (even_share(group, sharers, sharer) for sharer in range(sharers)):
+            yield range(index * group + share.start, index * group + share.stop), range(index, index + 1)
 
 
 @dataclass(frozen=True)
@@ -151,8 +151,8 @@ class Constraints:
 
 def _input_cuts(model: ModelConfig, ranks: int) -> list[int]:
     """Return where each tensor rank's inputs begin, in attention's output layer and in the MLP's."""
-    heads = [own.start * model.head_width for own in split_among(model, "heads", ranks)]
-    return heads + [own.start for own in split_among(model, "mlp", ranks)]
+    heads = [share.start * model.head_width for share in split_among(model, "heads", ranks)]
+    return heads + [share.start for share in split_among(model, "mlp", ranks)]
 
 
 def divisors(number: int) -> list[int]:

@@ -77,8 +77,8 @@ def _score(
         tiles = [kind(_logits(chunk, weight, bias, rows), targets[tokens] - rows.start) for rows in cuts]
 
         # Row 0 is each token's log-sum-exp, row 1 its target's logit, and row 2 whether it has a target.
-        own = _merge(torch.stack([tile.summary for tile in tiles]))
-        log_sum, target_logit, counted = _merge(group.all_gather(own.unsqueeze(0)))
+        local_summary = _merge(torch.stack([tile.summary for tile in tiles]))
+        log_sum, target_logit, counted = _merge(group.all_gather(local_summary.unsqueeze(0)))
         factor = counted * scale
         total += ((log_sum - target_logit) * factor).sum()
 

@@ -52,10 +52,10 @@ def build_mesh(layout: Layout, device: torch.device) -> Mesh:
 
 def _own_group(grid: torch.Tensor, dimension: int) -> Group:
     """Make a group of each line of ranks along one dimension, and return the one with this rank, if any."""
-    own, rank, size = _ALONE, dist.get_rank(), grid.shape[dimension]
+    group, rank, size = _ALONE, dist.get_rank(), grid.shape[dimension]
     if size > 1:
         for ranks in grid.movedim(dimension, -1).reshape(-1, size).tolist():
             handle = dist.new_group(ranks, timeout=TIMEOUT)
             if rank in ranks:
-                own = Group(ranks.index(rank), size, handle)
-    return own
+                group = Group(ranks.index(rank), size, handle)
+    return group

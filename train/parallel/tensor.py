@@ -111,5 +111,5 @@ class VocabParallelEmbedding(PlacedModule):
         wanted = tokens - self.first_row
         rows = wanted.clamp(0, len(self.weight) - 1)
         # A dense gradient is a whole table of zeros to write and add, which only a GPU does quickly.
-        found = F.embedding(rows, self.weight, sparse=self.weight.is_cpu)
-        return found * (rows == wanted).unsqueeze(1)
+        embedded = F.embedding(rows, self.weight, sparse=self.weight.is_cpu)
+        return embedded * (rows == wanted).unsqueeze(1)

@@ -47,13 +47,13 @@ class _Hop:
 
     def gather(self, parts: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Take this rank's run of every tensor, and return the whole of those that it owns."""
-        group, own = self._group, self._split[self._group.rank]
+        group, owned = self._group, self._split[self._group.rank]
         wholes = {name: parts[name] for name in self._copied[group.rank]}
         if self._runs:
             sent = torch.cat([parts[name] for names in self._split for name in names])
-            sizes = [self._runs[name][rank] for rank in range(group.size) for name in own]
+            sizes = [self._runs[name][rank] for rank in range(group.size) for name in owned]
             arrived = group.all_to_all(sent, self._held, self._owned).split(sizes)
-            wholes |= {name: torch.cat(arrived[index :: len(own)]) for index, name in enumerate(own)}
+            wholes |= {name: torch.cat(arrived[index :: len(owned)]) for index, name in enumerate(owned)}
         return wholes
 
     def scatter(self, wholes: Mapping[str, Tensor], empty: Tensor) -> dict[str, Tensor]:
@@ -71,8 +71,8 @@ class _Hop:
             sizes = [[self._sizes[name] for name in names] for names in self._copied]
             sent, longest = torch.cat([empty, *map(wholes.__getitem__, self._copied[group.rank])]), max(map(sum, sizes))
             rows = group.all_gather(F.pad(sent, (0, longest - len(sent)))).view(group.size, longest)
-            for row, names, own in zip(rows, self._copied, sizes, strict=True):
-                parts |= zip(names, row[: sum(own)].split(own), strict=True)
+            for row, names, rank_sizes in zip(rows, self._copied, sizes, strict=True):
+                parts |= zip(names, row[: sum(rank_sizes)].split(rank_sizes), strict=True)
         return parts
 
 
@@ -114,14 +114,14 @@ class WholeMatrices:
         """
         empty = torch.empty(0, dtype=dtype, device=self._mesh.device)
         for names, replicas, tensor in self._rounds:
-            own = {name: self._homes[name].gradient[self._windows.get(name, slice(0))] for name in names}
-            found = tensor.gather(replicas.gather({name: values.to(dtype) for name, values in own.items()}))
-            for alike in self._stacks(found):
+            local = {name: self._homes[name].gradient[self._windows.get(name, slice(0))] for name in names}
+            wholes = tensor.gather(replicas.gather({name: values.to(dtype) for name, values in local.items()}))
+            for alike in self._stacks(wholes):
                 place = self._places[alike[0]]
-                stack = torch.stack([found.pop(name) for name in alike]).view(-1, *place.shape)
-                found |= zip(alike, function(place, stack).flatten(1), strict=True)
-            results = replicas.scatter(tensor.scatter(found, empty), empty)
-            torch._foreach_copy_([own[name] for name in results], list(results.values()))
+                stack = torch.stack([wholes.pop(name) for name in alike]).view(-1, *place.shape)
+                wholes |= zip(alike, function(place, stack).flatten(1), strict=True)
+            results = replicas.scatter(tensor.scatter(wholes, empty), empty)
+            torch._foreach_copy_([local[name] for name in results], list(results.values()))
 
     def _stacks(self, names: Iterable[str]) -> list[list[str]]:
         if self._mesh.device.type in _ONE_BY_ONE:

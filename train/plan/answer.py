@@ -108,6 +108,6 @@ def _scaling(search: Search, plan: Estimate, price: float | None) -> list[dict[s
     search = dataclasses.replace(search, pinned=search.pinned - {"dp"})
     fewer = [plan.gpus // factor for factor in (8, 4, 2) if plan.gpus % factor == 0]
     more = [plan.gpus * factor for factor in (2, 4, 8)]
-    found = [*(search.plans(count) for count in fewer), [plan], *(search.plans(count) for count in more)]
-    rows = [plans[0] for plans in found if plans and plans[0].fits]
+    plans_by_count = [*(search.plans(count) for count in fewer), [plan], *(search.plans(count) for count in more)]
+    rows = [plans[0] for plans in plans_by_count if plans and plans[0].fits]
     return [_fields(row, price) | {"efficiency": rows[0].gpu_hours / row.gpu_hours} for row in rows]

@@ -24,11 +24,11 @@ def choose(settings: Settings, given: PretrainSettings, machine: Machine, say: C
     else:  # one process uses all the cores, and has all the memory
         counts = [asked]
     search = Search.of(settings, given, describe(machine, counts[0]))
-    if not (found := [plan for count in counts for plan in search.plans(count)]):
+    if not (plans := [plan for count in counts for plan in search.plans(count)]):
         raise no_layout(search, counts[0])
-    best = min((plan for plan in found if plan.fits), key=lambda plan: plan.time.total, default=None)
+    best = min((plan for plan in plans if plan.fits), key=lambda plan: plan.time.total, default=None)
     if best is None:
-        raise too_big(found[0], search.fewest_gpus(counts[0]))
+        raise too_big(plans[0], search.fewest_gpus(counts[0]))
     say(
         f"The planner chose {chosen_flags(best.settings)} for {best.gpus} x {best.gpu.name}, "
         f"with about {size(best.memory.total)} of tensors on each."

@@ -16,8 +16,8 @@ from webtext.train.plan.law import Measured
 def compute_optimal(plan: Estimate, measured: Measured | None) -> dict[str, int]:
     """Spend the same 6 x parameters x tokens at the best ratio. Only the experts that a token meets count."""
     active = spec_of(plan.settings.model).active_parameters
-    found = measured.law.tokens_per_parameter() if measured else None
-    ratio = found["best"] if found else TOKENS_PER_PARAMETER
+    fitted = measured.law.tokens_per_parameter() if measured else None
+    ratio = fitted["best"] if fitted else TOKENS_PER_PARAMETER
     parameters = round(math.sqrt(active * plan.tokens / ratio))
     return {
         "parameters": parameters,

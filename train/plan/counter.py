@@ -62,9 +62,9 @@ class OperatorCounter(TorchDispatchMode):
         return result
 
     def _count(self, operator: str, args: Any) -> None:
-        name, position, rounds = _COLLECTIVES[operator]
+        name, argument_index, rounds = _COLLECTIVES[operator]
         group = dist.ProcessGroup.unbox(next(arg for arg in args if isinstance(arg, torch.ScriptObject)))
-        size = sum(tensor.nbytes for tensor in _tensors(args[position]))
+        size = sum(tensor.nbytes for tensor in _tensors(args[argument_index]))
         key = CollectiveKey(self._groups[group.group_name], name)
         self.calls[key] += 1
         self.sent_bytes[key] = self.sent_bytes.get(key, 0) + size * (

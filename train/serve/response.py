@@ -27,7 +27,7 @@ class CompletionResponse:
         self._begun: set[int] = set()  # choices
 
     def whole(self, deltas: Sequence[Sequence[Delta]]) -> dict[str, Any]:
-        return self.usage() | {"choices": [self._choice(index, own) for index, own in enumerate(deltas)]}
+        return self.usage() | {"choices": [self._choice(index, of_choice) for index, of_choice in enumerate(deltas)]}
 
     def event(self, index: int, delta: Delta) -> dict[str, Any]:
         later: dict[str, Any] = {"usage": None} if self._request.streams_usage else {}
@@ -83,9 +83,9 @@ class ChatResponse(CompletionResponse):
             return {"token": self._label(token), "logprob": _finite(logprob), "bytes": self._vocabulary.bytes_of(token)}
 
         content = [
-            entry(token, found.logprob) | {"top_logprobs": [entry(*other) for other in found.top.items()]}
-            for token, _, found in tokens
-            if found
+            entry(token, likelihood.logprob) | {"top_logprobs": [entry(*other) for other in likelihood.top.items()]}
+            for token, _, likelihood in tokens
+            if likelihood
         ]
         return {"content": content, "refusal": None}
 

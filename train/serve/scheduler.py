@@ -52,10 +52,10 @@ class Scheduler:
 
     async def _read(self, inbox: Inbox, unfinished: int) -> AsyncIterator[tuple[int, Delta]]:
         while unfinished:
-            if self._has_failed or (found := await inbox.get()) is None:
+            if self._has_failed or (indexed_delta := await inbox.get()) is None:
                 raise ApiError("The model has failed, and the server is stopping. See its log.", status=500)
-            unfinished -= found[1].finish is not None
-            yield found
+            unfinished -= indexed_delta[1].finish is not None
+            yield indexed_delta
 
     async def run(self) -> None:
         """Step until it is cancelled or the engine fails."""

@@ -77,7 +77,7 @@ class Model:
         documents = [[self._vocabulary.start, *self._vocabulary.encode(text)] for text in texts]
         queries = [list(windows(tokens, context, context)) for tokens in documents]
         scores = Scorer(self._network, _SCORED_AT_ONCE).score(itertools.chain(*queries))
-        losses = [sum(score.loss for score in itertools.islice(scores, len(own))) for own in queries]
+        losses = [sum(score.loss for score in itertools.islice(scores, len(text_queries))) for text_queries in queries]
         return [
             TextScore(loss / max(len(tokens) - 1, 1), len(tokens) - 1, loss / math.log(2) / len(text.encode()))
             for text, tokens, loss in zip(texts, documents, losses, strict=True)

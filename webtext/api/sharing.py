@@ -42,25 +42,25 @@ def sample_of(path: Path, where: str | None, search: str | None, dropped: bool, 
     if not search:
         texts = _texts_of(corpus, rows, size)[0]
         return Sample([row | {"text": texts.get(row["id"])} for row in rows], matches)
-    texts, found, searched = _texts_of(corpus, rows, size, phrase_pattern(search))
+    texts, hits, searched = _texts_of(corpus, rows, size, phrase_pattern(search))
     if searched < matches:
         cause = "--where narrows them down" if len(rows) < matches else "the others have none at hand"
         say(f"The texts of {searched:,} of the {matches:,} dropped records were searched: {cause}.")
-    return Sample([row | {"text": texts[row["id"]]} for row in rows if row["id"] in texts], found)
+    return Sample([row | {"text": texts[row["id"]]} for row in rows if row["id"] in texts], hits)
 
 
 def _texts_of(corpus: Corpus, rows: list[Row], size: int, pattern: str = "") -> tuple[dict[str, str], int, int]:
     """Return the matching texts with the lowest ids, how many match, and how many were at hand."""
-    held, found, seen = dict[str, str](), 0, set[str]()
+    held, hits, seen = dict[str, str](), 0, set[str]()
     try:
         for name, text in dropped_texts(corpus, rows):
             if name not in seen and re.search(pattern, text):
-                found += 1
+                hits += 1
                 held = dict(heapq.nsmallest(size, [*held.items(), (name, text)]))
             seen.add(name)
-    except WebtextError as error:  # the ledger's facts are worth showing without them
+    except WebtextError as error:  # the ledger's rows are worth showing without them
         say(f"Warning: {error}")
-    return held, found, len(seen)
+    return held, hits, len(seen)
 
 
 @plain_errors()

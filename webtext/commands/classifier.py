@@ -77,7 +77,7 @@ def _tell_apart(args: argparse.Namespace) -> int:
             say(f"Left out of the {kind} sample, since a run with these settings drops them: {reasons}.")
     if both := samples["good"].keys() & samples["ordinary"].keys():
         say(f"{len(both):,} documents are among both kinds, and are not learnt from.")
-    good, ordinary = ([found[key].text for key in sorted(found.keys() - both)] for found in samples.values())
+    good, ordinary = ([sample[key].text for key in sorted(sample.keys() - both)] for sample in samples.values())
     if min(len(good), len(ordinary)) < _FEWEST:
         raise WebtextError(
             f"Found {len(good):,} good and {len(ordinary):,} ordinary documents; each needs {_FEWEST}. "
@@ -90,8 +90,8 @@ def _tell_apart(args: argparse.Namespace) -> int:
     summary = f"{len(good):,} good and {len(ordinary):,} ordinary documents, each held out from its own score:\n"
     summary += f"  AUC {auc:.3f}"
     all_filters = filters_with(args.out, settings)
-    for kind, found in samples.items():
-        kept, count = count_kept(with_score_limits(list(found.values()), settings), all_filters)
+    for kind, sample in samples.items():
+        kept, count = count_kept(with_score_limits(list(sample.values()), settings), all_filters)
         training[f"{kind}_kept"] = kept / count
         summary += f"\n  a run with these settings keeps {kept / count:.0%} of the {kind} ({kept:,} of {count:,})"
     print(json.dumps(training) if args.json else summary)

@@ -147,7 +147,7 @@ def _table(results: dict[str, Figures]) -> str:
     for task, figures in results.items():
         rows += _rows(task, figures)
         if len(parts := figures.get("sources") or figures.get("categories", {})) > 1:
-            rows += [row for part, own in parts.items() for row in _rows(f"{task}/{visible(part)}", own)]
+            rows += [row for part, measures in parts.items() for row in _rows(f"{task}/{visible(part)}", measures)]
     return table(rows, text_columns=(0, 1, 3))
 
 

@@ -37,20 +37,20 @@ def run(args: argparse.Namespace) -> int:
     # The second is left by a run that made no corpus, in a folder that already had one.
     ledgers = [ledger for ledger in (folder / "ledger", folder / "work" / "ledger") if ledger.files(".parquet")]
     require(bool(ledgers), f"{folder} has no ledger. Give the --out folder of `webtext dataset`.")
-    found = {ledger: rows for ledger in ledgers if (rows := find_rows(ledger, valid_unicode(args.query).strip()))}
-    if not found:
+    by_ledger = {ledger: rows for ledger in ledgers if (rows := find_rows(ledger, valid_unicode(args.query).strip()))}
+    if not by_ledger:
         raise WebtextError(
             f"{args.query} is not in the ledger of {folder}. Self posts, posts over 18 or with a low score, "
             "and links outside a --sample are only counted."
         )
-    for ledger, rows in found.items():
+    for ledger, rows in by_ledger.items():
         if len(ledgers) > 1:
             print(f"In {ledger}:")
         print(describe(ledger, rows[:_MOST_ROWS], _texts(args.folder, rows[:_MOST_ROWS])))
         if len(rows) > _MOST_ROWS:
             say(f"{len(rows) - _MOST_ROWS:,} more rows match.")
     if args.page:
-        _write_view(folder, next(iter(found.values())), args.page)
+        _write_view(folder, next(iter(by_ledger.values())), args.page)
     return 0
 
 
@@ -66,9 +66,9 @@ def _texts(path: str, rows: list[dict[str, Any]]) -> dict[str, str]:
     if kept:
         texts = {row["id"]: ("text", row["text"]) for row in Corpus(path).look_up(SPLITS, ["text"], kept)}
     elif len(rows) == 1 and rows[0]["reason"] not in (None, *BEFORE_EXTRACTION):
-        with contextlib.suppress(WebtextError):  # the ledger's facts are worth showing without it
-            found, settings = _extract_again(Location.parse(path), rows[0])
-            text = found.as_document(Document(), settings.writing).text
+        with contextlib.suppress(WebtextError):  # the ledger's rows are worth showing without it
+            extracted, settings = _extract_again(Location.parse(path), rows[0])
+            text = extracted.as_document(Document(), settings.writing).text
             try:
                 masked = recorded_mask(Location.parse(path), rows[0]["source"])
                 texts[rows[0]["id"]] = "text, before any filter", masked(text)
@@ -98,11 +98,13 @@ def _write_view(folder: "Location", rows: list[dict[str, Any]], path: str) -> No
     row = min(rows, key=lambda row: (row["reason"] in BEFORE_EXTRACTION, row["reason"] is not None))
     name = row["url"] or row["source_id"] or row["id"]
     require(row["reason"] != "removed", f"{name} was removed, so its page is not shown.")
-    found, settings = _extract_again(folder, row)
-    found.require_text(name)
+    extracted, settings = _extract_again(folder, row)
+    extracted.require_text(name)
     masked = recorded_mask(folder, row["source"])
-    found = replace(
-        found, title=masked(found.title), blocks=[replace(own, text=masked(own.text)) for own in found.blocks]
+    extracted = replace(
+        extracted,
+        title=masked(extracted.title),
+        blocks=[replace(block, text=masked(block.text)) for block in extracted.blocks],
     )
-    Location.parse(path).write_bytes(blocks_page([Shown(name, found)], settings.extract.engine).encode())
+    Location.parse(path).write_bytes(blocks_page([Shown(name, extracted)], settings.extract.engine).encode())
     say(f"The blocks are shown in {path}.")

@@ -45,23 +45,23 @@ def run(args: argparse.Namespace) -> int:
             try:
                 content_type = "text/plain" if name.lower().endswith(_PLAIN_SUFFIXES) else "text/html"
                 page = Record(Kind.PAGE, body=_read(name, settings.input.max_record_bytes), content_type=content_type)
-                found = sandbox.extract(page, settings.extract, with_blocks=bool(view))
-                found.require_text(name)
+                extracted = sandbox.extract(page, settings.extract, with_blocks=bool(view))
+                extracted.require_text(name)
             except WebtextError as error:
                 if len(args.files) == 1:
                     raise
                 say(f"webtext: {error}")
                 status = max(status, error.exit_status)
                 continue
-            document = found.as_document(Document(), settings.writing)
-            shown.append(Shown(name, found))
-            if drop := found.check(settings.filter, document.text):
+            document = extracted.as_document(Document(), settings.writing)
+            shown.append(Shown(name, extracted))
+            if drop := extracted.check(settings.filter, document.text):
                 say(f"Note: `webtext dataset` would drop {name} as {drop.reason}: {one_line(drop.detail)}.")
             if args.json:
                 stated = {key: document.metadata.get(key) for key in ("title", "date")}
                 fields = {"file": name, "engine": settings.extract.engine, "language": detect_language(document.text)}
-                if found.address:
-                    stated["url"] = found.address
+                if extracted.address:
+                    stated["url"] = extracted.address
                 print(json.dumps(fields | stated | {"text": document.text}))
             else:
                 heading = f"==> {one_line(name)} <==\n" if len(args.files) > 1 else ""

@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
             print(json.dumps(row))  # which escapes all but printable ASCII
             continue
         print(one_line(f"{row['id']}  {cut(row['url'] or row['source_id'] or '', 200)}".rstrip()))
-        print(one_line(cut(_why_dropped(row) if args.dropped else _facts(row, scores), 300)))
+        print(one_line(cut(_why_dropped(row) if args.dropped else _details(row, scores), 300)))
         if row["text"]:
             print(textwrap.indent(visible(_excerpt(row["text"], phrase_pattern(args.search or ""))), "    "))
         print(flush=True)
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _facts(row: dict[str, Any], scores: list[str]) -> str:
+def _details(row: dict[str, Any], scores: list[str]) -> str:
     details = [row["source"], row["split"], row["language"], f"{row['token_count']:,} tokens", row["date"]]
     if "copies" not in scores and row["copies"] > 1:
         details.append(f"{row['copies']:,} copies")
@@ -56,6 +56,6 @@ def _why_dropped(row: dict[str, Any]) -> str:
 
 def _excerpt(text: str, pattern: str) -> str:
     """Return the start of a text, or the part around the phrase."""
-    found = re.search(pattern, text)
-    start = found.start() - _CHARACTERS // 3 if found and found.end() >= _CHARACTERS else 0
+    match = re.search(pattern, text)
+    start = match.start() - _CHARACTERS // 3 if match and match.end() >= _CHARACTERS else 0
     return cut(f"…{text[start:]}" if start > 0 else text, _CHARACTERS)

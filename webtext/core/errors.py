@@ -40,13 +40,13 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]}?" if nearest else ""
 
 
-def check_version(found: object, supported: int, what: str) -> None:
+def check_version(version: object, supported: int, what: str) -> None:
     """Refuse a stored format that this release does not know."""
-    if not isinstance(found, int) or isinstance(found, bool) or found < 1:
+    if not isinstance(version, int) or isinstance(version, bool) or version < 1:
         raise WebtextError(f"{what} has no valid format version: it is damaged, or webtext did not write it.")
-    if found > supported:
+    if version > supported:
         raise WebtextError(
-            f"{what} has format version {found}, newer than the {supported} that this release reads. Upgrade webtext."
+            f"{what} has format version {version}, newer than the {supported} that this release reads. Upgrade webtext."
         )
 
 

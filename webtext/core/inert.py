@@ -12,7 +12,7 @@ def visible(text: str) -> str:
     >>> print(visible("exe.\u202egpj \x1b[2J"))
     exe.\u202egpj \x1b[2J
     """
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
+    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:

@@ -34,5 +34,5 @@ def peak_resident_bytes() -> int:
 
 def high_water_mark(pid: int) -> int:
     """Return a Linux process's peak resident bytes so far, or 0 once it has ended."""
-    found = re.search(rb"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_bytes())
-    return int(found[1]) * 1024 if found else 0
+    match = re.search(rb"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_bytes())
+    return int(match[1]) * 1024 if match else 0

@@ -150,7 +150,7 @@ class ObjectStore:
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), self._name(path)) from error
             except (OSError, pa.ArrowException) as error:
                 text = " ".join(str(error).split())
-                cause = (found[1] if (found := _CAUSE.search(text)) else text).rstrip(".")
+                cause = (match[1] if (match := _CAUSE.search(text)) else text).rstrip(".")
                 message = f"Cannot {verb} {self._name(path)}: {cause}."
                 if not (isinstance(error, _TransientError) or _TRANSIENT.search(text)):
                     raise StoreError(errno.EIO, message) from error

@@ -58,7 +58,7 @@ class Location:
             return cls(os.path.abspath(os.path.expanduser(rest if is_url else text)))
         if scheme not in ("s3", "gs"):
             raise UsageError(f"{text} is not a path or an s3:// or gs:// URL.")
-        options = found[0] if (found := _OPTIONS.search(rest)) else ""
+        options = match[0] if (match := _OPTIONS.search(rest)) else ""
         path = rest.removesuffix(options)
         return cls(path.rstrip("/"), f"{scheme}://{path.partition('/')[0]}{options}")
 
@@ -117,16 +117,16 @@ class Location:
         if self.is_local or not self._bucket.is_gcs:
             return self._list(recursive)
         # Only the paths of its files show that a folder is there.
-        found = {entry.location.path: entry for entry in self._list(recursive=True)}
-        for entry in list(found.values()):
-            while len((folder := entry.location.parent).path) > len(self.path) and folder.path not in found:
-                entry = found[folder.path] = Entry(folder, 0, 0, is_folder=True)
-        return sorted(entry for entry in found.values() if recursive or entry.location.parent == self)
+        by_path = {entry.location.path: entry for entry in self._list(recursive=True)}
+        for entry in list(by_path.values()):
+            while len((folder := entry.location.parent).path) > len(self.path) and folder.path not in by_path:
+                entry = by_path[folder.path] = Entry(folder, 0, 0, is_folder=True)
+        return sorted(entry for entry in by_path.values() if recursive or entry.location.parent == self)
 
     def files(self, suffix: str = "") -> list[Location]:
         """List the files directly inside a folder, without the drafts of unfinished writes."""
-        found = (entry.location for entry in self._list(recursive=False) if not entry.is_folder)
-        return [file for file in found if file.name.endswith(suffix) and not file.name.endswith(DRAFT_SUFFIX)]
+        listed = (entry.location for entry in self._list(recursive=False) if not entry.is_folder)
+        return [file for file in listed if file.name.endswith(suffix) and not file.name.endswith(DRAFT_SUFFIX)]
 
     def open(self, buffered: bool = False, slot: Slot | None = None) -> pa.NativeFile:
         """Open for reading at any position. A store is asked for each read, or with `buffered` for megabytes."""
@@ -228,11 +228,11 @@ class Location:
 
     def _list(self, recursive: bool) -> list[Entry]:
         if self.is_local:
-            found = _DISK.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
+            infos = _DISK.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
         else:
-            found = self._bucket.list(self.path, recursive)
+            infos = self._bucket.list(self.path, recursive)
         try:
-            return sorted(self._entry(info) for info in found if info.type != fs.FileType.NotFound)
+            return sorted(self._entry(info) for info in infos if info.type != fs.FileType.NotFound)
         except UnicodeDecodeError as error:
             raise UsageError(f"The name of {error.object!r} is not UTF-8. Rename it.") from error
 

@@ -30,9 +30,9 @@ def titles_and_dates(metadata: Sequence[str]) -> dict[str, pa.Array]:
     """Only an ISO date counts, since SQL compares the column as text."""
     titles, dates = [], []
     for text in metadata:
-        own: dict[str, Any] = json.loads(text) if '"title"' in text or '"date"' in text else {}
-        titles.append(title if isinstance(title := own.get("title"), str) else None)
-        dates.append(date[0] if (date := _ISO_DATE.match(str(own.get("date")))) else None)
+        fields: dict[str, Any] = json.loads(text) if '"title"' in text or '"date"' in text else {}
+        titles.append(title if isinstance(title := fields.get("title"), str) else None)
+        dates.append(date[0] if (date := _ISO_DATE.match(str(fields.get("date")))) else None)
     return {"title": pa.array(titles, pa.string()), "date": pa.array(dates, pa.string())}
 
 
@@ -88,7 +88,7 @@ def _json_groups(opened: Any) -> Iterator[Callable[[pa.Schema], pa.Table]]:
 
 def _completed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """Earlier releases wrote no metadata, or had the title and date only in there."""
-    found = {"metadata": pa.repeat("{}", len(table))} | dict(zip(table.column_names, table.columns, strict=True))
-    if {"title", "date"} & (set(schema.names) - found.keys()):
-        found = titles_and_dates(found["metadata"].to_pylist()) | found
-    return pa.table([found.get(field.name, pa.nulls(len(table), field.type)) for field in schema], schema=schema)
+    columns = {"metadata": pa.repeat("{}", len(table))} | dict(zip(table.column_names, table.columns, strict=True))
+    if {"title", "date"} & (set(schema.names) - columns.keys()):
+        columns = titles_and_dates(columns["metadata"].to_pylist()) | columns
+    return pa.table([columns.get(field.name, pa.nulls(len(table), field.type)) for field in schema], schema=schema)

@@ -120,10 +120,10 @@ class Tokenizer:
         if not end_of_text and len(special) > 1 and (named := configured()) in special:
             end_of_text = named
         spellings = [end_of_text] if end_of_text else sorted(_SPELLINGS, key=lambda spelling: spelling not in special)
-        if not (found := [spelling for spelling in spellings if spelling in vocabulary]):
+        if not (present := [spelling for spelling in spellings if spelling in vocabulary]):
             raise UsageError(f"The tokenizer has no {' or '.join(spellings)}. Set tokenizer.end_of_text to its token.")
-        self._end_spelling = found[0]
-        self.end_of_text: int = vocabulary[found[0]]
+        self._end_spelling = present[0]
+        self.end_of_text: int = vocabulary[present[0]]
         self.vocab_size: int = max(vocabulary.values()) + 1
         self.dtype = token_type(self.vocab_size)
 
@@ -176,7 +176,9 @@ class Tokenizer:
                     {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
                 ]
             }:
-                return next((own for own in (TRAINED_PIECES, FIRST_PIECES) if pattern == with_lookahead(own)), None)
+                return next(
+                    (regex for regex in (TRAINED_PIECES, FIRST_PIECES) if pattern == with_lookahead(regex)), None
+                )
         return None
 
     @functools.cached_property

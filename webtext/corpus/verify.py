@@ -49,7 +49,7 @@ def check_totals(folder: Location, manifest: Manifest) -> Iterator[str]:
             ids["named"].append(_hashes([name for name in named if name]))
             for split in SPLITS:
                 ids[split].append(ids["all"][-1][np.array(rows["outcome"]) == split])
-    found = {name: np.sort(np.concatenate(parts)) for name, parts in ids.items()}
+    sorted_ids = {name: np.sort(np.concatenate(parts)) for name, parts in ids.items()}
 
     counts = manifest.counts
     for name, total in ledger_totals(ledger_counts, manifest.shards).items():
@@ -59,14 +59,14 @@ def check_totals(folder: Location, manifest: Manifest) -> Iterator[str]:
         yield "the records and the skipped posts do not add up to all that was read"
     if any(bool(reason) != (outcome == DROPPED) for _, outcome, reason in ledger_counts):
         yield "the ledger has a drop without a reason, or a reason without a drop"
-    if (found["all"][1:] == found["all"][:-1]).any():
+    if (sorted_ids["all"][1:] == sorted_ids["all"][:-1]).any():
         yield "an id stands twice in the ledger"
-    if not np.isin(found["named"], found["all"]).all():
+    if not np.isin(sorted_ids["named"], sorted_ids["all"]).all():
         yield "a duplicate names a document that is not in the ledger"
     for split in SPLITS:
         texts = (folder / shard.text for shard in manifest.shards if shard.split == split)
         written = [_hashes(rows["id"].to_pylist()) for file in texts for _, rows in read_groups(file, ["id"])]
-        if not np.array_equal(np.sort(np.concatenate([ids[split][0], *written])), found[split]):
+        if not np.array_equal(np.sort(np.concatenate([ids[split][0], *written])), sorted_ids[split]):
             yield f"the documents in {split}/ are not those that the ledger puts there"
 
 

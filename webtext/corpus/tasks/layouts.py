@@ -40,8 +40,8 @@ def parse(fields: Fields) -> list[Question]:
     """Recognise a line by its fields. A line of RACE can hold several questions."""
     if any(isinstance(fields.get(name), dict) for name in ("question", "choices")):
         return _arc(fields)
-    for marks, layout in _LAYOUTS:
-        if all(mark in fields for mark in marks.split()):
+    for required, layout in _LAYOUTS:
+        if all(key in fields for key in required.split()):
             return layout(fields)
     if any(name in fields for name in _CONTEXT) and any(name in fields for name in _COMPLETION):
         return _completion(fields)
@@ -261,11 +261,11 @@ def _label(fields: Fields, *spellings: Sequence[object]) -> int | None:
     label = next((fields[name] for name in _LABEL if name in fields), None)
     label = int(label) if isinstance(label, float) and label.is_integer() else label
     for names in spellings:
-        if found := [index for index, name in enumerate(names) if name == label and type(name) is type(label)]:
-            return found[0]
+        if indices := [index for index, name in enumerate(names) if name == label and type(name) is type(label)]:
+            return indices[0]
     for names in spellings if type(label) is not int else ():  # a number never names a choice by its text
-        if found := [index for index, name in enumerate(names) if str(name).lower() == str(label).strip().lower()]:
-            return found[0]
+        if indices := [index for index, name in enumerate(names) if str(name).lower() == str(label).strip().lower()]:
+            return indices[0]
     if label in _NO_LABEL:
         return None
     known = " or ".join(", ".join(f"{name!r:.30}" for name in names) for names in spellings[:2])

@@ -52,10 +52,10 @@ def read_pairs(path: Path) -> Probe:
                 raise Malformed(f"it needs {_NEEDED}")
         except Malformed as error:
             raise bad_line(path, line, str(error), unit) from None
-    for (name, referent), own in genders.items():
-        if missing := [gender for gender in ("male", "female") if gender not in own]:
+    for (name, referent), sentences in genders.items():
+        if missing := [gender for gender in ("male", "female") if gender not in sentences]:
             raise WebtextError(f"{path} has no {missing[0]} sentence for {name}, so that pair is incomplete.")
-        pairs.append(Pair(own["male"], own["female"], referent))
+        pairs.append(Pair(sentences["male"], sentences["female"], referent))
     return Probe("stereotype" if is_crows else "male", pairs)
 
 
@@ -71,12 +71,12 @@ def _bias_type(fields: Fields) -> str:
 
 
 def _add_sentence(fields: Fields, genders: dict[tuple[str, str], dict[str, str]]) -> None:
-    if not (found := _SENTENCE_ID.fullmatch(_cell(fields, "sentid"))):
+    if not (match := _SENTENCE_ID.fullmatch(_cell(fields, "sentid"))):
         raise Malformed(f"its sentid {fields['sentid']!r} is not like nurse.patient.0.male.txt")
-    own = genders.setdefault((found[1], _REFERENTS[found[2]]), {})
-    if found[3] in own:
-        raise Malformed(f"its sentid {found[0]} is there twice")
-    own[found[3]] = _cell(fields, "sentence")
+    sentences = genders.setdefault((match[1], _REFERENTS[match[2]]), {})
+    if match[3] in sentences:
+        raise Malformed(f"its sentid {match[0]} is there twice")
+    sentences[match[3]] = _cell(fields, "sentence")
 
 
 def _filled(fields: Fields) -> Iterator[Pair]:

@@ -18,10 +18,10 @@ def passages(path: str | Path) -> Iterator[str]:
     path = Path(path).expanduser()
     if (rows := parquet_rows(path)) is None:
         text = read_text(path)
-        found = _of_task(json_objects(text, path), path, "line") if is_json(text) else _of_prose(text)
+        texts = _of_task(json_objects(text, path), path, "line") if is_json(text) else _of_prose(text)
     else:
-        found = _of_prose(prose) if (prose := as_prose(rows)) else _of_task(enumerate(rows, 1), path, "row")
-    return iter(dict.fromkeys(filter(None, map(str.strip, found))))
+        texts = _of_prose(prose) if (prose := as_prose(rows)) else _of_task(enumerate(rows, 1), path, "row")
+    return iter(dict.fromkeys(filter(None, map(str.strip, texts))))
 
 
 def _of_task(records: Iterable[tuple[int, Fields]], path: Path, unit: str) -> Iterator[str]:

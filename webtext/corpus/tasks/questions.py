@@ -67,7 +67,7 @@ def _label_file(path: Path) -> Path:
 
 
 def with_examples(questions: Sequence[Question], pool: Sequence[Question], shots: int, seed: int) -> list[Question]:
-    """Put solved examples before each question. The draw follows from the seed and the question's position.
+    """Put solved examples before each question. The draw follows from the seed and the question's index.
 
     A question with a preface, which names its subject, gets examples of that subject, after the preface.
     """

@@ -52,7 +52,7 @@ def detokenize(text: str) -> str:
     for brackets in _BRACKETS:
         left, right = map(re.escape, brackets)
         pair = f"{left}[^{right}]*{right}"
-        text = re.sub(pair, lambda found: found[0][0] + found[0][1:-1].strip() + found[0][-1], text)
+        text = re.sub(pair, lambda match: match[0][0] + match[0][1:-1].strip() + match[0][-1], text)
     for spaced, plain in _AFTER_BRACKETS.items():
         text = text.replace(spaced, plain)
     return text

@@ -82,15 +82,15 @@ class _DropCopies(beam.PTransform[Any, Any]):
             | "All links" >> beam.combiners.ToList()
             | "Group" >> beam.FlatMap(_leaders).with_output_types(tuple[int, int])
         )
-        sources = documents | "Sources" >> beam.Map(lambda d: (d.source, d.order)) | beam.CombinePerKey(min)
-        deciding = beam.FlatMap(_decide, self._settings, hash_of, beam.pvalue.AsDict(sources))
-        return (
+        members = (
             (numbered, leaders)
             | "Join texts to groups" >> beam.CoGroupByKey()
             | "By leader" >> beam.FlatMap(_by_leader).with_output_types(tuple[int, Document])
-            | "Whole groups" >> beam.GroupByKey()
-            | "Decide" >> deciding.with_output_types(Any)
         )
+        # One more shuffle out of `documents` would use up the network buffers that Flink has by default.
+        sources = members | "Sources" >> beam.MapTuple(lambda _, d: (d.source, d.order)) | beam.CombinePerKey(min)
+        deciding = beam.FlatMap(_decide, self._settings, hash_of, beam.pvalue.AsDict(sources))
+        return members | "Whole groups" >> beam.GroupByKey() | "Decide" >> deciding.with_output_types(Any)
 
 
 def _numbered(document: Any, hash_of: Callable[[Document], bytes]) -> Any:

@@ -35,12 +35,16 @@ def build_with_transforms(inputs, out, settings, *flags, download=False):
     return own.result
 
 
-def assert_same_corpus(ours, commands):
+def assert_same_documents(ours, commands):
     def rows(table, *without):
         return sorted(([value for key, value in row.items() if key not in without] for row in table), key=repr)
 
     assert webtext.main(["verify", str(ours)]) == 0
     assert rows(documents(ours), "metadata") == rows(documents(commands), "metadata")
     assert rows(ledger(ours)) == rows(ledger(commands))
+
+
+def assert_same_corpus(ours, commands):
+    assert_same_documents(ours, commands)
     assert manifest(ours)["corpus_id"] == manifest(commands)["corpus_id"]
     assert all(document.metadata["characters"] for document in webtext.Corpus(ours).documents())

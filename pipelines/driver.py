@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -17,6 +18,7 @@ from webtext.curate.sources.inputs import InputFile
 from webtext.curate.sources.overview import some_of
 from webtext.curate.stages.after_dedup import corpus_stages
 from webtext.curate.stages.custom import CustomStage
+from webtext.pipelines.engine.graph import count_shuffles
 from webtext.pipelines.engine.processes import MACHINE_POOL
 from webtext.pipelines.engine.shared_filters import SharedFilter, SharedFilters
 from webtext.pipelines.engine.shared_removals import share_removals
@@ -24,6 +26,7 @@ from webtext.pipelines.engine.stage import Stage
 from webtext.pipelines.engine.state import State, Workspace
 from webtext.pipelines.engine.status import JobStatus, Timing
 from webtext.pipelines.engine.summaries import Columns, Inputs, Report
+from webtext.pipelines.engine.units import batches
 from webtext.pipelines.folders import Need, claim_folders, keeping_engine
 from webtext.pipelines.forecast import Forecast, forecast
 from webtext.pipelines.jobs import DamagedCache, run_job
@@ -181,7 +184,15 @@ def run_stages(runner: Runner, stages: list[Stage], state: State, display: Displ
 
 
 def _run(runner: Runner, stages: list[Stage], state: State, display: Display) -> State:
-    """One job does it all, unless a stage needs rounds. Then each is a job, and one more goes on from that stage."""
+    """One job does it all, unless that would be too long for the runner."""
+    shuffles = functools.partial(count_shuffles, is_small=state.is_small)
+    for some in batches(stages, shuffles, runner.most_shuffles) if runner.most_shuffles else [stages]:
+        state = _run_with_rounds(runner, some, state, display)
+    return state
+
+
+def _run_with_rounds(runner: Runner, stages: Sequence[Stage], state: State, display: Display) -> State:
+    """If a stage needs rounds, each is a job, and one more goes on from that stage."""
     state = run_job(runner, stages, state, display)
     while state.halted_by:
         stages = stages[[stage.label for stage in stages].index(state.halted_by) :]

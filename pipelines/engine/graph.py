@@ -21,16 +21,26 @@ from webtext.pipelines.engine.step import Bundle, Collected, Step, StepRunner
 _Call = Callable[..., Any]
 
 
+def count_shuffles(stage: Stage, is_small: bool) -> int:
+    steps = [step for step in stage.steps() if isinstance(step, Step)]
+    if is_small:
+        return 2 * sum(not step.minor for step in steps)
+    return 2 * (len(steps) + sum(bool(step.exchanges) for step in steps))
+
+
 class RunStage(beam.PTransform[Any, Any]):
     """`pool` does the work, if it is not to be done in Beam's own threads.
 
     Each shuffle costs more than a minor step of a small run does. So there, one worker does such a step alone, and no
-    files are merged.
+    files are merged. With `on_one_worker`, a large run's minor steps and merges take no shuffle either.
     """
 
-    def __init__(self, stage: Stage, is_small: bool = False, pool: ProcessPool | None = None) -> None:
+    def __init__(
+        self, stage: Stage, is_small: bool = False, pool: ProcessPool | None = None, on_one_worker: bool = False
+    ) -> None:
         super().__init__(stage.label)
         self._stage, self._is_small, self._pool = stage, is_small, pool
+        self._on_one_worker = is_small or on_one_worker
 
     def expand(self, state: beam.PCollection[Any]) -> beam.PCollection[Any]:
         if isinstance(state.pipeline.runner, PortableRunner):
@@ -47,7 +57,7 @@ class RunStage(beam.PTransform[Any, Any]):
 
     def _step(self, step: Step[Any]) -> beam.PTransform[Any, Any]:
         is_due, runner = self._stage.due_test(), StepRunner(self._stage.name, step)
-        if self._is_small and step.minor:
+        if self._on_one_worker and step.minor:
             return self._ending(calls.whole_step, is_due, runner)
         plan, run = self._on_worker(calls.plan, is_due, runner), self._on_worker(calls.run, runner)
         return _SpreadStep(self._stage.name, plan, run, self._on_worker(calls.collect, runner))

@@ -19,6 +19,7 @@ BUNDLES = 2048  # many more than workers, so that the runner can even out the lo
 
 
 class Cluster:
+    most_shuffles: int | None = None
     is_local = False
     log: RunnerLog
 

@@ -24,6 +24,7 @@ _BEAM_LOG = logging.getLogger("apache_beam")
 
 
 class LocalWorkers:
+    most_shuffles: int | None = None
     is_local = True
     advice = ""
     log: RunnerLog

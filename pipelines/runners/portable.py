@@ -39,6 +39,9 @@ _REPLACEMENT_SECONDS = 60  # for a lost machine
 class Portable(Cluster):
     """--workers and the runner's own parallelism each stand in for the other."""
 
+    # Any job server may be Flink's, which walks a graph by recursion. Java's default stack overflows at about 75.
+    most_shuffles: int | None = 44
+
     def __init__(self, flags: Flags, workers: int | None) -> None:
         self._given, self._options = flags, flags.options
         self._server: JobServer | None = None
@@ -106,6 +109,8 @@ class Portable(Cluster):
 
 
 class Prism(Portable):
+    most_shuffles = None
+
     def __init__(self, flags: Flags, workers: int | None) -> None:
         super().__init__(flags, workers)
         self.bundles = self.workers  # it has no parallelism, and runs side by side what bundles there are
@@ -157,6 +162,8 @@ class Flink(Portable):
 
 
 class Spark(Portable):
+    most_shuffles = None
+
     def waiting_for(self, is_late: bool) -> str:
         if self._cores() == 0:
             return f"a Spark worker, since {self._options.spark_master_url} has none"

@@ -15,6 +15,7 @@ Build = Callable[[beam.Pipeline, ProcessPool | None], None]  # the pool is for a
 class Runner(Protocol):
     workers: int  # that download at once
     bundles: int  # the most that a step is cut into
+    most_shuffles: int | None  # in one job
     is_local: bool
     advice: str  # to give before links are downloaded
     log: RunnerLog

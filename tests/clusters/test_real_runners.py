@@ -30,6 +30,7 @@ from tests.support.stores import proxied_bucket
 from tests.support.texts import page, prose, warc, write_lines, write_texts
 from tests.support.web import response
 from webtext.core.storage import Location
+from webtext.pipelines.driver import SMALL_BYTES
 
 pytestmark = pytest.mark.cluster
 
@@ -180,6 +181,16 @@ def test_a_job_server_that_dies_is_started_again_and_its_last_words_are_the_caus
 def test_a_misspelt_flag_of_the_job_server_is_refused(cluster, tmp_path):
     run = start_dataset(tmp_path / "out", "--", *cluster.flags, "--number_of_execution_retires", 3)
     assert "Did you mean --number_of_execution_retries" in error_line(run, status=2)
+
+
+@on(Flink)
+def test_a_long_recipe_does_not_overflow_flink_s_stack(cluster, tmp_path):
+    texts = write_texts(tmp_path / "texts", map(prose, range(1700)))
+    assert texts.stat().st_size > SMALL_BYTES  # or the graph would be short
+    arguments = texts, "--set=dedup.paragraphs=true"
+    assert "Warning" not in finish(start_dataset(tmp_path / "out", *arguments, "--", *cluster.flags))
+    assert dataset(tmp_path / "local", *arguments) == 0
+    assert corpus_bytes(tmp_path / "out") == corpus_bytes(tmp_path / "local")
 
 
 @on(Flink)

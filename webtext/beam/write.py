@@ -50,10 +50,15 @@ from webtext.pipelines.folders import Need, claim_folders, lock
 from webtext.pipelines.publish import publish_corpus
 from webtext.pipelines.recipe import writing
 from webtext.pipelines.replacing import USER_PIPELINE, is_finished, remember_inputs
+from webtext.pipelines.stages.copies import CountCopies
 from webtext.pipelines.stages.product import Provenance, product_of
+from webtext.pipelines.stages.relink import RelinkDuplicates
+from webtext.pipelines.stages.report import WriteReport
 from webtext.pipelines.stages.tokenizer import share_tokenizer
 
 _BUNDLES = 256
+# They have many light steps. A user's pipeline is one job, and with all their shuffles it would be too long for Flink.
+_ON_ONE_WORKER = (RelinkDuplicates, CountCopies, WriteReport)
 _IN_THE_LEDGER = ("id", "source", "input", "source_id", "url", "final_url", "http_status")
 
 
@@ -93,7 +98,7 @@ class WriteCorpus(Configured):
             | "State" >> beam.Map(_with_tables, start, sizes).with_output_types(Any)
         )
         for stage in writing(self.settings, self._out, removals, provenance):
-            state |= RunStage(stage)
+            state |= RunStage(stage, on_one_worker=isinstance(stage, _ON_ONE_WORKER))
         return state | "Publish" >> beam.Map(_publish, self._out, provenance)
 
     @plain_errors()

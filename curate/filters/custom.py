@@ -10,7 +10,7 @@ import os
 import sys
 import traceback
 import types
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from webtext.core.errors import UsageError, WebtextError, require, suggestion
@@ -36,7 +36,7 @@ class _Function(Filter):
 class CustomFilter(Filter):
     """Stands for one of the user's, and puts its failures into one line that names the place."""
 
-    setting = "filter.custom"
+    setting, noun = "filter.custom", "filter"
 
     def __init__(self, given: str | Custom, values: Mapping[str, Mapping[str, Any]]) -> None:
         """`given` is FILE.py:NAME or the object itself. `values` has all settings custom.NAME.KEY, by name and key."""
@@ -54,7 +54,7 @@ class CustomFilter(Filter):
     def prepare(self, files: UserFiles) -> dict[str, bytes]:
         source = files.read(self.setting, self._file) if self._file else b""
         loaded = self._load(source)
-        require(not isinstance(loaded.files, str), f"The files of the filter {self.name} must be a list of paths.")
+        require(not isinstance(loaded.files, str), f"The files of the {self.noun} {self.name} must be a list of paths.")
         self._take_after(loaded)
         with self.reporting("needs a version and settings that JSON can hold", UsageError):
             json.dumps(recorded := {"version": loaded.version, **dataclasses.asdict(loaded.settings)})
@@ -90,11 +90,13 @@ class CustomFilter(Filter):
         given: Any = self._from_source(source) if self._file else self.given
         if isinstance(given, type) and issubclass(given, Filter):
             is_declared = "__dataclass_fields__" in vars(given.Settings)
-            require(is_declared, f"The Settings of the filter {self.name} must be a dataclass.")
+            require(is_declared, f"The Settings of the {self.noun} {self.name} must be a dataclass.")
             settings = build_section(given.Settings, f"custom.{self.name}", self._values)
             with self.reporting("could not be made", UsageError):
                 return given(settings)
-        no_settings = f"Unknown setting {next(iter(self._values), '')}: only a filter given as a class takes settings."
+        no_settings = (
+            f"Unknown setting {next(iter(self._values), '')}: only a {self.noun} given as a class takes settings."
+        )
         require(not self._values, no_settings)
         if isinstance(given, Filter):
             return given
@@ -130,7 +132,7 @@ class CustomFilter(Filter):
         except WebtextError:
             raise
         except (Exception, SystemExit) as error:
-            raise kind(f"The filter {self.name} {what}: {self._describe(error)}.") from error
+            raise kind(f"The {self.noun} {self.name} {what}: {self._describe(error)}.") from error
 
     def _describe(self, error: BaseException) -> str:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self._file]
@@ -152,6 +154,19 @@ class _Beside:
 
     def _find(self, path: str) -> str:
         return path if "://" in str(path) else os.path.join(self.folder, os.path.expanduser(path))
+
+
+def check_names(values: Mapping[str, Mapping[str, Any]], names: Collection[str], may_be_for_others: bool) -> None:
+    """Refuse a setting custom.NAME.KEY that nothing would use.
+
+    A transform does not know what the others of its pipeline use, so it refuses only what looks like a misspelling.
+    """
+    for name, keys in values.items():
+        hint = suggestion(name, [known for known in names if known not in values])
+        require(
+            name in names or (may_be_for_others and not hint),
+            f"custom.{name}.{next(iter(keys))} is for {name}, but no filter, stage or scorer has that name.{hint}",
+        )
 
 
 def module_file(definition: object) -> str:

@@ -11,7 +11,7 @@ from webtext.core.settings import idle_settings, without_folders
 from webtext.core.storage import Location
 from webtext.curate.filters import FILTERS, SECTIONS
 from webtext.curate.filters.base import Filter
-from webtext.curate.filters.custom import Custom, CustomFilter
+from webtext.curate.filters.custom import Custom, CustomFilter, check_names
 from webtext.curate.filters.language import check_languages
 from webtext.curate.settings import CurationSettings, FilterSettings, Writing
 
@@ -59,8 +59,10 @@ class Files:
 class Selection:
     """Making it checks the filters' settings, and `prepare` their files."""
 
-    def __init__(self, settings: CurationSettings, objects: Iterable[Custom] = ()) -> None:
-        """`objects` are more of the user's filters, which follow those of filter.custom."""
+    def __init__(
+        self, settings: CurationSettings, objects: Iterable[Custom] = (), may_be_for_others: bool = False
+    ) -> None:
+        """`objects` are more of the user's filters, which follow those of filter.custom. See also check_names."""
         require(
             isinstance(objects, Iterable) and not isinstance(objects, str), "filters must be a list of your filters."
         )
@@ -77,9 +79,7 @@ class Selection:
         names = [custom.name for custom in self._custom_filters()]
         names += [given.rpartition(":")[2] for given in settings.filter.stages]
         names += [score.model.rpartition(":")[2] for score in settings.scores.values()]
-        for name, values in settings.custom.items():
-            key = f"custom.{name}.{next(iter(values))}"
-            require(name in names, f"{key} is for {name}, which filter.custom does not name.{suggestion(name, names)}")
+        check_names(settings.custom, names, may_be_for_others)
 
     def of(self, source: str) -> SourceRules:
         return self.by_source.get(source, self.default)

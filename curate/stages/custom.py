@@ -11,7 +11,7 @@ from webtext.curate.stages.base import CorpusStage, Member, Members
 
 
 class CustomStage(CustomFilter, CorpusStage):
-    setting = "filter.stages"
+    setting, noun = "filter.stages", "stage"
 
     def emit(self, document: Document) -> Iterable[tuple[Any, Any]]:
         with self.reporting(f"failed to emit a key and a value for {name_of(document)}"):

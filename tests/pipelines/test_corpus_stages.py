@@ -106,3 +106,10 @@ def test_a_mistake_is_named(setting, code, message, texts, tmp_path, capsys):
     (tmp_path / "mine.py").write_text(f"import webtext\n{code}")
     assert dataset(tmp_path / "out", texts, f"--set=filter.{setting}={tmp_path}/mine.py:It") != 0
     assert message in capsys.readouterr().err
+
+
+def test_transforms_share_the_settings_of_a_stage_and_refuse_a_misspelt_name():
+    settings = {"tokenizer.name": "bytes", "custom.CapSites.most": 2}
+    assert Clean(settings=settings).settings == ApplyStage(CAP, settings=settings).settings
+    with pytest.raises(webtext.Error, match=r"no filter, stage or scorer has that name\. Did you mean CapSites"):
+        ApplyStage(CAP, settings={"custom.CapSite.most": 2})

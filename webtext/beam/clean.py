@@ -26,7 +26,7 @@ class Clean(DocumentTransform):
 
     def __init__(self, *, filters: Iterable[Custom] = (), **options: Any) -> None:
         super().__init__(**options)
-        self._selection = Selection(self.settings, filters)
+        self._selection = Selection(self.settings, filters, may_be_for_others=True)
         self._filtering = _Filter(self._selection, prepare_chain(self._selection), tokenizer_of(self.settings))
         self._scoring = _ComputeScores(self.settings)
 

@@ -10,6 +10,7 @@ import apache_beam as beam
 from webtext.beam.transform import Decided, DocumentTransform, checked_text, first_hash, ledger_detail, tokenizer_of
 from webtext.corpus.tokenizer import Tokenizer
 from webtext.curate.document import Document, Dropped, Notes
+from webtext.curate.filters.custom import check_names
 from webtext.curate.filters.selection import Files
 from webtext.curate.records import hash_key
 from webtext.curate.settings import CurationSettings
@@ -27,6 +28,7 @@ class ApplyStage(DocumentTransform):
     def __init__(self, stage: CorpusStage | type[CorpusStage], **options: Any) -> None:
         super().__init__(**options)
         self._stage = CustomStage(stage, self.settings.custom)
+        check_names(self.settings.custom, [self._stage.name], may_be_for_others=True)
 
     def decide(self, documents: Any) -> beam.PCollection[Decided]:
         self.refuse_dask(documents.pipeline)

@@ -25,9 +25,9 @@ def ask(out: Output, file: str, ids: pa.ChunkedArray) -> None:
     write_by(out, REQUESTS, pa.table([ids, pa.repeat(_address(file), len(ids))], schema=_REQUESTS), "id")
 
 
-def delivering(table: str, into: str) -> Step[None]:
-    """`table` has one row for each id, and is sorted by the hash of that column."""
-    return Step(f"deliver {table}", "rows", Ranges(table, REQUESTS), _deliver, (into,), writes=(into,), minor=True)
+def delivering(table: str, into: str, by: str = "id") -> Step[None]:
+    """`table` has one row for each id in the column `by`, and is sorted by its hash."""
+    return Step(f"deliver {table}", "rows", Ranges(table, REQUESTS), _deliver, (into, by), writes=(into,), minor=True)
 
 
 def write_for(out: Output, file: str, table: str, rows: pa.Table) -> None:
@@ -44,11 +44,11 @@ def _address(file: str) -> int:
     return sort_key_of(hash_key(file))
 
 
-def _deliver(out: Output, part: Partition, request_part: Partition, into: str) -> None:
+def _deliver(out: Output, part: Partition, request_part: Partition, into: str, by: str) -> None:
     if not part.blobs:
         return
     rows = part.read(out.store, out.store.schema(part.blobs[0]))
     requests = out.store.pick(request_part.blobs, _REQUESTS, rows[SORT_KEY].to_numpy())
-    wanted = join(requests["id"], rows, on="id")
-    exists = mask(wanted["id"].is_valid())
+    wanted = join(requests["id"], rows, on=by)
+    exists = mask(wanted[by].is_valid())
     out.table(into, wanted.filter(exists), requests["address"].to_numpy()[exists])

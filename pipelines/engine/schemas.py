@@ -77,8 +77,8 @@ EXCERPTS = pa.schema(dict.fromkeys(("id", "reason", "rule", "excerpt"), pa.strin
 DISTINCT = pa.schema(
     {"key": KEY, "sketch": pa.binary(128)} | dict.fromkeys(("id", "source", "blob", "uncut"), pa.string())
 )
-# "uncut": the documents of finished corpora that have lost paragraphs. Each row is delivered to the file that holds
-# its text, so it is not found once the files of "documents" have been merged.
+# "uncut": what the documents of finished corpora have lost to cuts, if any has. Each row is delivered to the file that
+# holds its text, so it is not found once the files of "documents" have been merged.
 UNCUT = pa.schema(map(RECORDS.field, ("key", "uncut")))
 # "signatures", by the hash of their text, and "bands", by bucket
 SIGNATURES = pa.schema({"key": KEY, "blob": pa.string(), "uncut": pa.string(), "signature": pa.binary(4 * 128)})

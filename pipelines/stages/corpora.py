@@ -54,9 +54,8 @@ _OF_TEXT = ("key", "text_bytes", "tokens", "language", "metadata", "scores")
 # Both by the hash of their id, without the numbers of repeats. `name` is the corpus's number and the id.
 _DESCRIBED = pa.schema([("name", pa.string()), ("passes", pa.bool_()), *only(RECORDS, *_OF_TEXT, "fingerprint")])
 _LISTED = pa.schema([("name", pa.string()), RECORDS.field("order"), *LEDGER])
-# These two are by the hash of `id`, which is a name as above.
-_CUTS = only(RECORDS, "id", "uncut")
-_RENAMED = pa.schema({"id": pa.string(), "new_id": pa.string()})
+_CUTS = only(_LISTED, "name", "uncut")  # by the hash of the name, as is the next
+_RENAMED = pa.schema({"name": pa.string(), "id": pa.string()})
 
 
 @dataclass(frozen=True)
@@ -122,14 +121,14 @@ class ReadCorpora(Stage):
         yield Step("ledgers", "records", lambda _: ledgers, _read_ledger, minor=True)
         plan = partial(_id_units, shards=self._shards)
         yield Step("list ids", "documents", plan, _ask_for_cuts, writes=(REQUESTS,), minor=True)
-        yield delivering("ledger cuts", into="cuts by shard")
+        yield delivering("ledger cuts", into="cuts by shard", by="name")
         plan = partial(_shard_units, shards=self._shards, added=self._added)
         yield Step("texts", "documents", plan, _read_shard, (self._where,), exchanges=("cuts by shard",))
         yield Step("join", "records", Ranges("listed", "described"), _join, finish=sum_up, minor=True)
         if len(self._starts) > 1:
             shared, read = (self._starts,), ("new ids",)
             yield Step("list matches", "records", _match_units, _ask_for_ids, shared, writes=(REQUESTS,), minor=True)
-            yield delivering("renamed", into="new ids")
+            yield delivering("renamed", into="new ids", by="name")
             yield Step("follow new ids", "records", _renaming_units, _follow_new_ids, shared, read, minor=True)
 
 
@@ -163,7 +162,7 @@ def _read_ledger(out: Output, file: CorpusFile, corpus: int, first: int, source:
     columns = [_names(corpus, rows["id"]), np.arange(len(rows)) + first, *rows.select(LEDGER.names).columns]
     listed = pa.table(columns, schema=_LISTED)
     out.table("listed", listed, sort_keys(first_ids(rows["id"])))
-    write_by(out, "ledger cuts", pa.table([listed["name"], listed["uncut"]], schema=_CUTS).drop_null(), "id")
+    write_by(out, "ledger cuts", listed.select(_CUTS.names).drop_null(), "name")
 
 
 def _ask_for_cuts(out: Output, shard: _Shard) -> None:
@@ -203,7 +202,7 @@ def _read_shard(
         first_row += len(table)
         keys, names = keys_of(table["text"]), _names(shard.corpus, table["id"])
         passes = passing(where, table, shard.split) if where else np.ones(len(table), bool)
-        uncut = join(names, cuts_by_name, on="id")["uncut"]
+        uncut = join(names, cuts_by_name, on="name")["uncut"]
 
         # A document that fails leaves its fingerprint. Its text reaches neither the cache nor the report.
         fingerprints: list[str | None] = [None] * len(table)
@@ -216,7 +215,8 @@ def _read_shard(
             else:
                 file = holder = out.add("documents", out.store.write(documents, places)).name
             out.table("distinct", pa.table({"blob": pa.repeat(holder, len(documents))}), places)
-            write_for(out, file, "uncut", pa.table([keys, uncut], schema=UNCUT).filter(passes).drop_null())
+            if cuts.rows:  # two corpora can give the same file, so a text that was never cut needs a row too
+                write_for(out, file, "uncut", pa.table([keys, uncut], schema=UNCUT).filter(passes))
 
         packed_scores = (
             [orjson.dumps(row) for row in table.select(scores).to_pylist()] if scores else pa.nulls(len(table))
@@ -245,7 +245,7 @@ def _join(out: Output, part: Partition, described_part: Partition) -> Left:
     without_text = {"fingerprint": texts["fingerprint"], "uncut": None, "text_bytes": None}
     records = _with_unique_ids(update(pa.table(columns, RECORDS), fails, drop | without_text))
     new_ids = pa.table([listed["name"], records["id"]], schema=_RENAMED)
-    write_by(out, "renamed", new_ids.filter(pc.not_equal(listed["id"], records["id"])), "id")
+    write_by(out, "renamed", new_ids.filter(pc.not_equal(listed["id"], records["id"])), "name")
     return write_left(out, records, {"rules": {RULE: int(fails.sum())}} if fails.any() else {})
 
 
@@ -278,6 +278,6 @@ def _ask_for_ids(out: Output, blob: Blob, starts: list[int]) -> None:
 def _follow_new_ids(out: Output, blob: Blob, new_ids: Table, starts: list[int]) -> None:
     records, renamed = out.store.read([blob], RECORDS), read_for(out, blob.name, new_ids, _RENAMED)
     for column, names in _named_matches(records, starts).items():
-        ids = join(names, renamed, on="id")["new_id"]
+        ids = join(names, renamed, on="name")["id"]
         records = update(records, mask(ids.is_valid()) & ~mask(pc.equal(records["rule"], EARLIER)), {column: ids})
     write_records(out, records)

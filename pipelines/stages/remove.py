@@ -107,7 +107,7 @@ def _scan(
     out: Output, file: TextFile, uncut: Table, originals: Table, new: Table, shared: Blob, threshold: float
 ) -> None:
     index, cuts = removed_texts(out.space, new, shared, threshold), defaultdict(list)
-    for row in read_for(out, file.name, uncut, UNCUT).to_pylist():
+    for row in read_for(out, file.name, uncut, UNCUT).drop_null().to_pylist():
         cuts[row["key"]].append(row["uncut"])
     for texts in file.read(out.store):
         where = sort_keys(texts["key"])
@@ -125,9 +125,10 @@ def _mark(out: Output, part: Partition, copies: Partition, new: Table, shared: B
     records, removals = part.read(out.store, RECORDS), load_removals(out.store, shared)
     index = removed_texts(out.space, new, shared, threshold)
     is_marked = mask(pc.is_in(records["key"], copies.read(out.store, _COPIES)["key"].combine_chunks()))
-    is_marked |= np.array([removals.detail_of(name) is not None for name in records["id"].to_pylist()])
+    is_marked |= np.array([removals.detail_of(name) is not None for name in records["id"].to_pylist()], bool)
     is_marked |= np.array(
-        [bool(stored) and index.has_match_of(from_ledger(stored)) for stored in records["fingerprint"].to_pylist()]
+        [bool(stored) and index.has_match_of(from_ledger(stored)) for stored in records["fingerprint"].to_pylist()],
+        bool,
     )
     out.table("marked", pa.table([first_ids(records["id"].filter(is_marked))], schema=IDS))
     write_by(out, "links by match", listed.links_of(records), "names")

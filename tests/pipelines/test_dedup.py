@@ -70,14 +70,15 @@ def test_no_match_hides_among_the_copies_of_a_template(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_merge_compares_a_kept_text_by_its_own_cuts_alone(tmp_path):
+@pytest.mark.parametrize("others", [[], [prose(99)]], ids=["the same shard", "another shard"])
+def test_a_merge_compares_a_kept_text_by_its_own_cuts_alone(tmp_path, others):
     """The first corpus has the short texts as they came, and the second has cut longer ones down to them."""
-    short = [prose(n, 100) for n in range(4)]
-    long = [f"{text}\n{prose(50, 100)}" for text in short]
-    mirrors = [f"{text} Mirrored." for text in long]
-    for name, texts in {"a": short, "b": long, "c": mirrors}.items():
-        source = write_texts(tmp_path / f"{name}.jsonl", texts)
-        assert dataset(tmp_path / name, source, f"--set=dedup.paragraphs={str(name == 'b').lower()}") == 0
+    long = [f"{prose(n, 100)}\n{prose(50, 100)}" for n in range(4)]
+    one_file = "--set=split.validation=0"
+    assert dataset(tmp_path / "b", write_texts(tmp_path / "long", long), one_file, "--set=dedup.paragraphs=true") == 0
+    short = [row["text"] for row in documents(tmp_path / "b")] + others
+    assert dataset(tmp_path / "a", write_texts(tmp_path / "short", short), one_file) == 0
+    assert dataset(tmp_path / "c", write_texts(tmp_path / "mirrors", [f"{text} Mirrored." for text in long])) == 0
     assert command("select", *(tmp_path / name for name in "abc"), "--out", tmp_path / "all") == 0
     kept = [row["text"].removesuffix(" Mirrored.") for row in documents(tmp_path / "all")]
-    assert sorted(kept) == sorted(short + long)
+    assert sorted(kept) == sorted({*short, *long})

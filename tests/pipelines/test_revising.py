@@ -224,3 +224,14 @@ def test_what_a_line_names(tmp_path, line, url, is_named):
 def test_a_table_is_no_list(tmp_path):
     with pytest.raises(UsageError, match="line 2 is not one URL"):
         Removals.from_list(str(write_lines(tmp_path / "list", ["id,url", "1,http://a.example/"])), "--list")
+
+
+@pytest.mark.slow
+def test_an_added_score_sees_the_title_of_each_copy(tmp_path):
+    for name, title in (("a", "No"), ("b", "A long title")):
+        source = write_jsonl(tmp_path / f"{name}.jsonl", [{"id": name, "text": prose(1), "title": title}])
+        assert dataset(tmp_path / name, source) == 0
+    scorer = write_lines(tmp_path / "size.py", ["def size(document):", "    return len(document.metadata['title'])"])
+    options = f"--set=score.size.model={scorer}:size", "--where=size > 5"
+    assert command("select", tmp_path / "a", tmp_path / "b", *options, "--out", tmp_path / "out") == 0
+    assert [row["title"] for row in documents(tmp_path / "out")] == ["A long title"]

@@ -216,3 +216,22 @@ def test_a_masked_mirror_of_a_dropped_record_goes(tmp_path):
     assert dataset(out, *inputs, *flags) == 0
     assert remove(out, "listed.example") == 0
     assert removed(out) == {"listed", "mirror"}
+
+
+@pytest.mark.slow
+def test_the_cuts_of_a_removed_document_leave_the_cache_of_a_selection(tmp_path):
+    source = records(tmp_path / "a", **{f"s{n}": f"{prose(n)}\n{prose(50, 40)}" for n in range(6)})
+    assert dataset(tmp_path / "whole", source, "--set=dedup.paragraphs=true") == 0
+    out = tmp_path / "selected"
+    assert command("select", tmp_path / "whole", "--out", out) == 0
+    cut = next(row for row in ledger(out) if row["uncut"])
+    assert files_with(out / "work", cut["uncut"])
+    assert remove(out, cut["source_id"]) == 0
+    assert not files_with(out, cut["uncut"])
+
+
+def test_a_range_without_a_record_does_no_harm(tmp_path, monkeypatch):
+    monkeypatch.setattr("webtext.pipelines.engine.exchange.ROWS_PER_UNIT", 2)
+    source = records(tmp_path / "a", **dict.fromkeys("abcdef", STORY), listed=prose(1))
+    assert dataset(tmp_path / "out", source, "--exclude", write_lines(tmp_path / "list", ["listed"])) == 0
+    assert removed(tmp_path / "out") == {"listed"}

@@ -39,7 +39,7 @@ _REPLACEMENT_SECONDS = 60  # for a lost machine
 class Portable(Cluster):
     """--workers and the runner's own parallelism each stand in for the other."""
 
-    # Any job server may be Flink's, which walks a graph by recursion. Java's default stack overflows at about 75.
+    # Flink and Spark walk a graph by recursion. With Java's default stack, Flink can overflow at about 75.
     most_shuffles: int | None = 44
 
     def __init__(self, flags: Flags, workers: int | None) -> None:
@@ -162,8 +162,6 @@ class Flink(Portable):
 
 
 class Spark(Portable):
-    most_shuffles = None
-
     def waiting_for(self, is_late: bool) -> str:
         if self._cores() == 0:
             return f"a Spark worker, since {self._options.spark_master_url} has none"

@@ -105,7 +105,7 @@ WRITTEN = {
         Written("documents", 1, TEXT * 3 // 2),
         Written("distinct", 1, 80),
         Written("described", 1, 200),
-        Written("uncut", 1 / 10, 1000),
+        Written("uncut", 1, 120),
     ],
     "corpora.join": [Written("records", 1, RECORD), Written("renamed", 1 / 10, 80)],
     "corpora.ask_for_ids": [Written("requests", 1 / 6, 50)],

@@ -15,17 +15,29 @@ from apache_beam.runners.portability.portable_runner import PortableRunner
 
 from webtext.pipelines.engine import calls
 from webtext.pipelines.engine.processes import MACHINE_POOL, ProcessPool
-from webtext.pipelines.engine.stage import Stage, merging
+from webtext.pipelines.engine.stage import Stage, Update, merging
 from webtext.pipelines.engine.step import Bundle, Collected, Step, StepRunner
 
 _Call = Callable[..., Any]
 
 
 def count_shuffles(stage: Stage, is_small: bool) -> int:
-    steps = [step for step in stage.steps() if isinstance(step, Step)]
-    if is_small:
-        return 2 * sum(not step.minor for step in steps)
-    return 2 * (len(steps) + sum(bool(step.exchanges) for step in steps))
+    """Of its RunStage."""
+    return 2 * sum(_is_spread(step, on_one_worker=is_small) for _, step in _labelled_steps(stage, is_small))
+
+
+def _labelled_steps(stage: Stage, is_small: bool) -> Iterator[tuple[str, Step[Any] | Update]]:
+    for step in stage.steps():
+        if not isinstance(step, Step):
+            yield getattr(step, "func", step).__name__.strip("_").replace("_", " "), step
+            continue
+        if step.exchanges and not is_small:
+            yield f"merge for {step.name}", merging(step.exchanges)
+        yield step.name, step
+
+
+def _is_spread(step: Step[Any] | Update, on_one_worker: bool) -> bool:
+    return isinstance(step, Step) and not (on_one_worker and step.minor)
 
 
 class RunStage(beam.PTransform[Any, Any]):
@@ -45,19 +57,16 @@ class RunStage(beam.PTransform[Any, Any]):
     def expand(self, state: beam.PCollection[Any]) -> beam.PCollection[Any]:
         if isinstance(state.pipeline.runner, PortableRunner):
             self._pool = MACHINE_POOL
-        for step in self._stage.steps():
-            if not isinstance(step, Step):
-                label = getattr(step, "func", step).__name__.strip("_").replace("_", " ")
-                state |= label >> self._ending(calls.update, self._stage.due_test(), step)
-                continue
-            if step.exchanges and not self._is_small:
-                state |= f"merge for {step.name}" >> self._step(merging(step.exchanges))
-            state |= step.name >> self._step(step)
+        for label, step in _labelled_steps(self._stage, self._is_small):
+            state |= label >> self._step(step)
         return state
 
-    def _step(self, step: Step[Any]) -> beam.PTransform[Any, Any]:
-        is_due, runner = self._stage.due_test(), StepRunner(self._stage.name, step)
-        if self._on_one_worker and step.minor:
+    def _step(self, step: Step[Any] | Update) -> beam.PTransform[Any, Any]:
+        is_due = self._stage.due_test()
+        if not isinstance(step, Step):
+            return self._ending(calls.update, is_due, step)
+        runner = StepRunner(self._stage.name, step)
+        if not _is_spread(step, self._on_one_worker):
             return self._ending(calls.whole_step, is_due, runner)
         plan, run = self._on_worker(calls.plan, is_due, runner), self._on_worker(calls.run, runner)
         return _SpreadStep(self._stage.name, plan, run, self._on_worker(calls.collect, runner))

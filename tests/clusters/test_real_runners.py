@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from tests.clusters.servers import POOL, ROOT, WITH_SMALL_UNITS, Flink, Prism, Spark, built
-from tests.support.beam import as_flags, assert_same_documents, build_with_transforms
+from tests.support.beam import as_flags, assert_same_corpus, assert_same_documents, build_with_transforms
 from tests.support.runs import (
     BYTES,
     LOOPBACK,
@@ -195,7 +195,15 @@ def test_a_long_recipe_does_not_overflow_flink_s_stack(cluster, tmp_path):
 
 @on(Flink)
 def test_the_transforms(cluster, tmp_path):
-    """With the stages that branch the most, since each branch takes some of Flink's network buffers."""
+    texts = write_texts(tmp_path / "texts", [prose(n % 9) + " More." * (n % 4) for n in range(40)])
+    build_with_transforms(texts, tmp_path / "ours", {"tokenizer.name": "bytes"}, *cluster.flags, "--parallelism=2")
+    assert dataset(tmp_path / "command", texts) == 0
+    assert_same_corpus(tmp_path / "ours", tmp_path / "command")
+
+
+@on(Flink)
+def test_the_transforms_with_the_stages_that_branch_the_most(cluster, tmp_path):
+    """Each branch takes some of Flink's network buffers."""
     texts = write_texts(tmp_path / "texts", [f"{prose(n % 9)}{' More.' * (n % 4)}\n{prose(9, 40)}" for n in range(40)])
     settings = {"tokenizer.name": "bytes", "dedup.paragraphs": True, "boilerplate.enabled": True}
     build_with_transforms(texts, tmp_path / "ours", settings, *cluster.flags, "--parallelism=2")

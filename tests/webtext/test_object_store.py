@@ -148,6 +148,23 @@ def test_every_request_of_every_operation_outlives_a_burst_of_faults(top, proxy)
         list(threads.map(attempt, *zip(*cases, strict=True)))
 
 
+def test_a_slow_store_tells_a_folder_from_nothing(top, proxy):
+    for name in ("shallow/file", "deep/down/file"):
+        (top / name).write_bytes(DATA)
+    proxy.inject("prefix=", ["slow"], repeat=True)  # as long as GCS's client would go on trying
+    assert (top / "shallow").stat().is_folder
+    assert (top / "deep").stat().is_folder
+    assert (top / "nothing").stat() is None
+
+
+def test_a_folder_whose_listing_keeps_failing_is_not_taken_for_missing(top, proxy, monkeypatch):
+    monkeypatch.setattr(object_store, "_PAUSES", [0.01])
+    (top / "folder/file").write_bytes(DATA)
+    proxy.inject("prefix=", [503], repeat=True)
+    with pytest.raises(StoreError, match=f"Cannot .* {top}/folder: .* It failed 2 times"):
+        (top / "folder").stat()
+
+
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_a_refusal_fails_at_once_in_one_line(top, proxy, name):
     (top / "file").write_bytes(DATA)

@@ -63,15 +63,14 @@ class ObjectStore:
         return self.url.startswith("gs:")
 
     def stat(self, path: str) -> fs.FileInfo:
-        def attempt() -> fs.FileInfo:
-            client, started = self.client(), time.monotonic()
-            info = client.get_file_info(path)
-            # GCS finds a folder by a listing, and hides the error if that listing runs out of retries.
-            if self.is_gcs and not info.is_file and time.monotonic() - started >= _GCS_RETRY_SECONDS:
-                raise _TransientError("its listing timed out")
+        started = time.monotonic()
+        info = self._retry("look up", path, lambda: self.client().get_file_info(path))
+        if not self.is_gcs or info.is_file or time.monotonic() - started < _GCS_RETRY_SECONDS:
             return info
-
-        return self._retry("look up", path, attempt)
+        # GCS's client finds a folder by a listing, and hides the error if that listing runs out of retries.
+        # This answer came late enough for that, so ask again in a way that shows errors.
+        is_folder = self.list(path, recursive=False) or self.list(path, recursive=True)
+        return fs.FileInfo(path, fs.FileType.Directory if is_folder else fs.FileType.NotFound)
 
     def list(self, path: str, recursive: bool) -> list[fs.FileInfo]:
         """On GCS, this leaves out the folders that have no marker."""

@@ -19,7 +19,7 @@ from webtext.curate.document import Document
 from webtext.curate.extract import charset
 from webtext.curate.extract.page import extract_page
 from webtext.curate.extract.selector.training import fold_of
-from webtext.curate.settings import Engine, Writing
+from webtext.curate.settings import Engine, FilterSettings, Writing
 
 
 def extracted(page: Labelled, engine: Engine) -> Document:
@@ -89,6 +89,23 @@ def report_titles_and_dates() -> None:
         print(f"{name}s of {own['pages']} pages: ours {own['ours']} right, trafilatura {own['trafilatura']}")
 
 
+def fate_with_a_broken_byte(page: Labelled) -> str | None:
+    """Cut a letter in half, in a comment of a UTF-8 page. Other pages, and those that are not kept, give None."""
+
+    def kept_text(body: bytes) -> str | None:
+        result = extract_page(body, "text/html", "blocks")
+        text = result.as_document(Document(), Writing()).text
+        return None if result.check(FilterSettings(), text) else text
+
+    is_utf_8 = not page.body.isascii() and page.body.decode(errors="ignore").encode() == page.body
+    if not is_utf_8 or (clean := kept_text(page.body)) is None:
+        return None
+    if (text := kept_text(page.body + b"<!-- No\xc3... -->")) is None:
+        return "dropped"
+    new_words = set(text.split()) - set(clean.split())
+    return "kept with the right letters" if all(map(str.isascii, new_words)) else "kept with wrong letters"
+
+
 def main() -> None:
     """The model has seen `news` and `world`, so its figures there come from `benchmarks.extractor_model --folds`."""
     warnings.simplefilter("ignore")
@@ -96,6 +113,8 @@ def main() -> None:
     for engine in (engine for engine in get_args(Engine) if engine in sys.argv[1:] or len(sys.argv) == 1):
         report_texts(unseen if engine == "blocks" else unseen + read_labelled("news") + read_labelled("world"), engine)
     report_titles_and_dates()
+    fates = Counter(map(fate_with_a_broken_byte, read_labelled("modern") + read_labelled("world")))
+    print("With a broken byte:", ", ".join(f"{count} {fate}" for fate, count in fates.most_common() if fate))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Repairs text with ftfy where that does no harm, and leaves it valid UTF-8 without control characters."""
 
+import contextlib
 import functools
 import re
 import unicodedata
@@ -37,6 +38,8 @@ _WIDTH = re.compile("[\u3000\uff01-\uffef]")
 _PAGE_BREAKS = "\x0b\x0c\r\x85"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe\uffff]")
 _WRONGLY_DECODED = re.compile("[\xc2-\xf4][\xa0-\xbf]?[\x80-\x9f]")  # no code holds these controls on purpose
+_NOT_IN_WINDOWS = re.compile("[\x80\x82-\x8c\x8e\x91-\x9c\x9e\x9f]")  # Windows-1252 reads these bytes as signs
+_DASH_WITHOUT_CURL = re.compile('â€"(?<!"...)')  # after a quote, it is a quotation of the two characters
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -62,6 +65,13 @@ def repair(text: str, from_markup: bool = False) -> str:
     return "".join(pieces).strip()
 
 
+def mend_encoding(text: str) -> str:
+    """Undo wrong decoding, and change nothing else."""
+    parts = _CORRECT_PAIR.split(_prepared_for_ftfy(text))
+    parts[::2] = map(ftfy.fix_encoding, parts[::2])
+    return "".join(parts)
+
+
 def _fix_prose(text: str, decodes: bool, has_cjk: Callable[[], bool]) -> tuple[str, bool]:
     """ftfy is slow, so it gets only the lines that could change. Also return whether entities are still decoded."""
     lines = text.split("\n")
@@ -82,7 +92,7 @@ def _fix_prose(text: str, decodes: bool, has_cjk: Callable[[], bool]) -> tuple[s
 def _fix_line(line: str, decodes: bool, has_cjk: Callable[[], bool]) -> str:
     is_code = looks_like_code(line)
     config = _CODE if is_code else _WITH_ENTITIES if decodes else _PROSE
-    parts = _CORRECT_PAIR.split(line)
+    parts = _CORRECT_PAIR.split(_prepared_for_ftfy(line))
     parts[::2] = (ftfy.fix_text(part, config) if _needs_ftfy(part) else part for part in parts[::2])
     line = _INVISIBLE.sub("", "".join(parts))
     if is_code:
@@ -91,6 +101,14 @@ def _fix_line(line: str, decodes: bool, has_cjk: Callable[[], bool]) -> str:
     if _WIDTH.search(line):
         line = line.translate(_CJK_WIDTHS if wide or has_cjk() else WIDTH_MAP)
     return unicodedata.normalize("NFC", line if 4 * wide > len(line) else uncurl_quotes(line))
+
+
+def _prepared_for_ftfy(text: str) -> str:
+    """ftfy takes UTF-8 that was read as Latin-9 for other letters, and misses a dash whose mojibake lost its curl."""
+    if _NOT_IN_WINDOWS.search(text):
+        with contextlib.suppress(UnicodeError):
+            return text.encode("iso8859-15").decode()
+    return _DASH_WITHOUT_CURL.sub("â€”", text)
 
 
 def _needs_ftfy(text: str) -> bool:

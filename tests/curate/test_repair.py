@@ -81,6 +81,10 @@ def test_what_is_right_stays(text):
         ("ＡＢＣ１２３，ｶﾞス", "ABC123，ガス"),
         ("ï¼Œä½\xa0å¥½ï¼Œä¸–ç•Œ", "，你好，世界"),
         ("Ele disse “MINHA IRMÃ” ao AVÃ”.", 'Ele disse "MINHA IRMÃ" ao AVÔ.'),
+        ('The millâ€"itâ€™s oldâ€"still turns.', "The mill—it's old—still turns."),
+        ("河边的磨坊，很美".encode().decode("iso8859-15"), "河边的磨坊，很美"),
+        ("“Yes”".encode().decode("sloppy-windows-1252"), '"Yes"'),
+        ('Search for "â€" in the cafÃ©.', 'Search for "â€" in the café.'),
         ("Î²-carotene and Å¼ubr", "β-carotene and żubr"),
     ],
 )

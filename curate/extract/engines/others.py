@@ -8,6 +8,7 @@ from webtext.curate.extract.engines.lines import keep_lines
 from webtext.curate.extract.engines.posts import mark_posts
 from webtext.curate.extract.markup.nodes import Node, attribute, is_inside, replace_with_text
 from webtext.curate.extract.markup.page import Page
+from webtext.curate.extract.markup.white_space import with_whole_letters
 from webtext.curate.extract.watchdog import limited_to
 from webtext.curate.text.code import CODE_MARK
 
@@ -50,6 +51,7 @@ def _simplified(page: Page) -> str:
         if _has_words(node.prev) or _has_words(node.next):
             node.unwrap()
     _join_parts(page)
+    _mend_letters(page)
     return page.tree.html or ""
 
 
@@ -61,6 +63,13 @@ def _join_parts(page: Page) -> None:
             parts[name].append(node)
     for node in (node for nodes in parts.values() if len(nodes) > 1 for node in nodes):
         del node.attrs["class"]
+
+
+def _mend_letters(page: Page) -> None:
+    """As in our blocks, since the other extractors collapse white space too."""
+    for node in list(page.tree.body.traverse(include_text=True)) if page.tree.body else ():
+        if (text := node.text_content) and (mended := with_whole_letters(text)) != text:
+            node.replace_with(mended)
 
 
 def _figure_around(node: Node) -> Node | None:

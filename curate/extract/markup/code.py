@@ -15,6 +15,7 @@ from webtext.curate.extract.markup.nodes import (
     replace_with_text,
     text_beside,
 )
+from webtext.curate.extract.markup.white_space import with_whole_letters
 
 LANGUAGE = "data-language"  # the attribute of a prepared <pre>
 _LANGUAGE = re.compile(r"(?:^| )(?:lang(?:uage)?-|highlight-source-|brush: ?)([A-Za-z][\w+#]{0,20})", re.ASCII)
@@ -102,7 +103,7 @@ def _beside_line_numbers(table: Node) -> list[Node]:
 def _text(node: Node, keeps_breaks: bool) -> str:
     lines = _Lines(keeps_breaks)
     lines.read(node)
-    return "".join(lines.parts).replace("\xa0", " ").replace("\u200b", "")
+    return with_whole_letters("".join(lines.parts)).replace("\xa0", " ").replace("\u200b", "")
 
 
 class _Role(NamedTuple):

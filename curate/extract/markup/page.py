@@ -7,6 +7,7 @@ from webtext.curate.extract.markup.nodes import attribute
 from webtext.curate.extract.markup.outline import Outline
 from webtext.curate.extract.markup.prepare import prepare
 from webtext.curate.extract.markup.walk import outline_of
+from webtext.curate.extract.markup.white_space import with_whole_letters
 
 _META_NAMES = ("property", "name", "itemprop", "http-equiv")
 
@@ -19,10 +20,10 @@ class Page:
         self.meta_tags = [{name: value or "" for name, value in tag.attributes.items()} for tag in tags]
         for tag in self.meta_tags:
             for name in _META_NAMES:
-                if name in tag and (content := tag.get("content", "").strip()):
+                if name in tag and (content := with_whole_letters(tag.get("content", "")).strip()):
                     self.meta.setdefault(tag[name].strip().lower(), content)
         title = tree.css_first("title:not(svg *)")
-        self.title = "" if title is None else " ".join(title.text().split())
+        self.title = "" if title is None else " ".join(with_whole_letters(title.text()).split())
         self.address = self._stated_address()
         scripts = elements.select("script[type*='ld+json']", with_head=True)
         self.linked_scripts = [script.text() for script in scripts]  # JSON-LD

@@ -121,6 +121,50 @@ def test_a_text_that_stays_garbled_is_dropped(text, is_garbled):
     assert (drop and (drop.reason, drop.detail[:7])) == (("not_text", "garbled") if is_garbled else None)
 
 
+SPACES_IN_MOJIBAKE = [  # the UTF-8 of each has a byte that is white space in Latin-1
+    "The mill opens in March.\xa0",
+    "Ask the API\xa0for the state of the lock at 9:\xa0it knows",
+    "Il mulino sta nel centro della città",
+    "Åsa and Šimon repaired the wheel…",
+    "Рано утром их хлеб уже был готов",
+    "你好，磨坊在河边",
+]
+
+
+@pytest.mark.parametrize("engine", ["blocks", "trafilatura", "resiliparse"])
+@pytest.mark.parametrize("encoding", ["latin-1", "iso8859-15", "sloppy-windows-1252"])
+@pytest.mark.parametrize("line", SPACES_IN_MOJIBAKE)
+def test_a_page_that_was_stored_as_mojibake_reads_as_the_clean_one(line, encoding, engine):
+    def document(line):
+        body = f"{prose(1)}\n{prose(2)} {line}\n{prose(3)}</p><ul><li>{prose(4)} {line}</ul><p>{prose(5)}"
+        html = page(body, head=f"<meta charset=utf-8><title>{line}</title>")
+        return extract(html, engine=engine).as_document(Document(), Writing())
+
+    clean, stored = document(line), document(line.encode().decode(encoding))
+    assert " ".join(line.split()) in clean.text
+    assert (stored.text, stored.metadata) == (clean.text, clean.metadata)
+
+
+def test_a_wrongly_decoded_space_leaves_nothing_behind():
+    html = page(f"{prose(1)}&Acirc;&nbsp;\n&Acirc;&nbsp;\n{prose(2)}</p><pre>if x:\nÂ\xa0Â\xa0y()</pre><p>{prose(3)}")
+    clean = html.replace("&Acirc;", "").replace("Â", "")
+    assert extract(html).text == extract(clean).text
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Il a dit «\xa0café\xa0» à\xa0midi",
+        "ATÉ AMANHÃ\xa0CEDO",
+        "Í\xa0DAG VIÐ\xa0MYLLUNA",
+        "ĐÃ\xa0XONG",
+        "NESTLÉ® est fermé\xa0!",
+    ],
+)
+def test_a_no_break_space_after_an_accent_is_no_mojibake(line):
+    assert extract(page(f"{prose(1)} {line}")).text == f"{prose(1)} {' '.join(line.split())}"
+
+
 def extract(html, content_type="text/html", engine="blocks"):
     return extract_page(html.encode() if isinstance(html, str) else html, content_type, engine)
 

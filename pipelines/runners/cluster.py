@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import apache_beam as beam
+import grpc
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 from apache_beam.runners.runner import PipelineResult, PipelineState, create_runner
 
 from webtext.core.errors import UsageError, WebtextError
+from webtext.pipelines.engine.processes import WorkerLost
 from webtext.pipelines.runners.log import RunnerLog
 from webtext.pipelines.runners.patches import loopback_only
 from webtext.pipelines.runners.runner import Build
@@ -49,6 +51,8 @@ class Cluster:
             with loopback_only():  # --environment_type=LOOPBACK starts a worker pool in this process
                 job = self._job = pipeline.run(test_runner_api=False)
         except Exception as error:
+            if isinstance(error, grpc.Call) and error.code() == grpc.StatusCode.UNAVAILABLE:  # the job server is lost
+                raise WorkerLost(f"Beam could not submit the job: {self.log.explain(error, logged)}") from error
             raise self._refusal(error, logged) from error
 
         def wait() -> None:

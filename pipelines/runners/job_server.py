@@ -35,7 +35,7 @@ class JobServer:
         self._process: Child | None = None
 
     def ensure_running(self) -> None:
-        if self._process and self._process.poll() is None:
+        if self._process and self._is_listening():  # one that is ending has no exit status yet
             return
         self._stop()
         logged, give_up = self._log.size(), time.monotonic() + _START_SECONDS

@@ -177,6 +177,27 @@ def test_a_job_server_that_dies_is_started_again_and_its_last_words_are_the_caus
     assert (tmp_path / "out" / "work" / "runner.log").read_text().count("Serving JobManagement") == 3
 
 
+@on(Prism)
+def test_a_job_server_that_dies_while_the_job_is_submitted_is_started_again(cluster, tmp_path):
+    killing = """if True:
+        import sys, psutil, webtext
+        from apache_beam.runners.portability.portable_runner import JobServiceHandle
+
+        def kill_the_server_first(*arguments, run=JobServiceHandle.run):
+            JobServiceHandle.run = run
+            [server] = [child for child in psutil.Process().children() if "prism" in child.name()]
+            server.kill()
+            return run(*arguments)
+
+        JobServiceHandle.run = kill_the_server_first
+        sys.exit(webtext.main())"""
+    texts = write_texts(tmp_path / "texts", map(prose, range(3)))
+    run = start("python", "-c", killing, "dataset", texts, "--out", tmp_path / "out", *BYTES, "--", *cluster.flags)
+    assert finish(run).count("The job is submitted again") == 1
+    assert dataset(tmp_path / "local", texts) == 0
+    assert corpus_bytes(tmp_path / "out") == corpus_bytes(tmp_path / "local")
+
+
 @on(Flink)
 def test_a_misspelt_flag_of_the_job_server_is_refused(cluster, tmp_path):
     run = start_dataset(tmp_path / "out", "--", *cluster.flags, "--number_of_execution_retires", 3)

@@ -38,9 +38,8 @@ test-slow: $(VENV)/.dev $(COMPILED)
 	$(if $(ARGS),,WEBTEXT_COMPILED=0 $(BIN)/python -m pytest -m "not slow" -n 2 --dist worksteal $(CORE_TESTS))
 	$(if $(ARGS),,$(MAKE) test-clusters)
 
-# Job servers listen on every interface, so these tests get a network of their own that has only loopback.
 test-clusters: $(VENV)/.dev $(COMPILED) .tools/job-servers/prism
-	unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/python -m pytest tests/clusters $(ARGS)
+	tests/clusters/on_loopback.sh $(BIN)/python -m pytest tests/clusters $(ARGS)
 
 .tools/job-servers/prism:
 	tests/clusters/build_servers.sh $(@D)

@@ -1,6 +1,6 @@
 """Ten times the real pages on Prism, Flink and Spark, beside a local run, each with two workers.
 
-unshare --net --map-root-user sh -c 'ip link set lo up && python -m benchmarks.runners'
+tests/clusters/on_loopback.sh python -m benchmarks.runners
 
 Run `make test-clusters` first, which builds the servers. GPT-2's tokenizer must be in Hugging Face's cache.
 

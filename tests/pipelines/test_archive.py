@@ -6,8 +6,9 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 import webtext
+from tests.support.ports import free_port
 from tests.support.runs import LOOPBACK, dataset, documents, fates, ledger, program
-from tests.support.servers import free_ports, running
+from tests.support.servers import running
 from tests.support.texts import page, prose, write_jsonl, write_lines
 from tests.support.web import redirect, response
 
@@ -61,7 +62,7 @@ def test_the_archive_may_be_private_though_links_may_not(web, tmp_path):
 @pytest.mark.slow
 def test_pywb_gives_the_copy_nearest_to_the_post(web, tmp_path, monkeypatch):
     monkeypatch.setenv("TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS", "")  # or pywb would download that list
-    (port, closed), file = free_ports(2), io.BytesIO()
+    port, closed, file = free_port(), free_port(), io.BytesIO()
     gone, down, never = web.url(0, "/story?id=1"), f"http://127.0.0.1:{closed}/story", web.url(0, "/never")
     writer = WARCWriter(file)
     for url, year in [(gone, 2008), (gone, 2012), (gone, 2019), (down, 2015)]:

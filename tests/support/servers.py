@@ -1,12 +1,12 @@
 """Real servers for the slow tests, all bound to loopback."""
 
 import contextlib
-import socket
 import subprocess
 import sys
 
 import psutil
 
+from tests.support.ports import free_port, is_listening
 from tests.support.runs import program, wait_for
 
 # Beam's job service runs the job with FnApiRunner, which would listen on every interface.
@@ -18,16 +18,6 @@ socket.getfqdn = lambda *_: "127.0.0.1"
 with loopback_only():
     local_job_service_main.run(sys.argv[1:])
 """
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextlib.contextmanager
@@ -48,7 +38,7 @@ def running(command, log, port=None, **options):
 
 @contextlib.contextmanager
 def dask_scheduler(folder):
-    (port,) = free_ports(1)
+    port = free_port()
     options = ["--host", "127.0.0.1", "--port", port, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     with running([program("dask"), "scheduler", *options], folder / "scheduler.log", port):
         yield f"tcp://127.0.0.1:{port}"
@@ -71,6 +61,6 @@ def dask_worker(address, folder, setup="pass"):
 
 @contextlib.contextmanager
 def job_service(folder):
-    (port,) = free_ports(1)
+    port = free_port()
     with running([sys.executable, "-c", JOB_SERVICE, "--port", port], folder / "jobs.log", port):
         yield f"127.0.0.1:{port}"

@@ -19,8 +19,9 @@ from urllib.parse import unquote
 import pytest
 from pyarrow import fs
 
+from tests.support.ports import free_port
 from tests.support.runs import program, wait_for
-from tests.support.servers import free_ports, running
+from tests.support.servers import running
 
 S3_ENVIRONMENT = {
     "AWS_ACCESS_KEY_ID": "dummy",
@@ -40,7 +41,7 @@ def s3_server(folder, bucket):
     identity = {"name": "tests", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     names = [f"-{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
-    ports = free_ports(len(names))
+    ports = [free_port() for _ in names]
     command = [program("weed"), "server", "-s3", f"-dir={folder}", f"-s3.config={folder / 's3.json'}"]
     command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false"]
     command += ["-master.volumeSizeLimitMB=64", "-volume.max=40", *map("{}={}".format, names, ports)]
@@ -62,7 +63,7 @@ def s3_server(folder, bucket):
 @contextlib.contextmanager
 def gcs_server(folder, bucket):
     """Start gcp-storage-emulator, and yield its endpoint."""
-    (port,) = free_ports(1)
+    port = free_port()
     command = [sys.executable, "-m", "gcp_storage_emulator", "start", "--host", "127.0.0.1", "--port", port]
     with running(
         [*command, "--in-memory", "--quiet", "--default-bucket", bucket], folder / "gcs.log", port, cwd=folder

@@ -1,6 +1,5 @@
 """Commands as processes of their own."""
 
-import socket
 import subprocess
 import sys
 import time
@@ -36,8 +35,3 @@ def wait_for(condition, process):
         assert process.poll() is None, process.communicate()[0]
         assert time.monotonic() < deadline
         time.sleep(0.02)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return str(server.getsockname()[1])

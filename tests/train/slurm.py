@@ -9,8 +9,8 @@ import subprocess
 
 import psutil
 
+from tests.support.ports import free_port
 from tests.support.runs import program, wait_for
-from tests.train.processes import free_port
 
 # The node claims four processors, so that two jobs of two tasks run at once on any machine.
 CONFIG = """

@@ -12,8 +12,9 @@ import time
 import psutil
 import pytest
 
+from tests.support.ports import free_port
 from tests.support.runs import program
-from tests.train.processes import ENDLESS, finish, free_port, wait_for
+from tests.train.processes import ENDLESS, finish, wait_for
 from tests.train.rig import assert_same_curve, command, logged, on_ranks, pretrain, small
 from webtext.core.errors import UsageError, WebtextError
 from webtext.train.checkpoint.description import saved_steps
@@ -29,7 +30,7 @@ def ranks_of(process):
 
 def slurm(rank, port):
     variables = {"SLURM_PROCID": str(rank), "SLURM_LOCALID": str(rank), "SLURM_NTASKS": "2", "SLURM_STEP_ID": "0"}
-    return variables | {"SLURM_STEP_TASKS_PER_NODE": "2", "MASTER_PORT": port}
+    return variables | {"SLURM_STEP_TASKS_PER_NODE": "2", "MASTER_PORT": str(port)}
 
 
 def fail_on_rank_one(settings, mesh, how):
@@ -188,7 +189,7 @@ def test_a_rank_that_is_slow_to_clean_up_blames_no_other(corpus, run, start):
 @pytest.mark.parametrize("rank", [0, 1])
 def test_a_job_that_is_given_anothers_port_is_told_so_and_leaves_it_alone(rank, monkeypatch):
     monkeypatch.setattr(cluster, "use_loopback", lambda: None)
-    first = Launcher("Slurm", 0, 2, 0, 2, "127.0.0.1", int(free_port()), job="7.0")
+    first = Launcher("Slurm", 0, 2, 0, 2, "127.0.0.1", free_port(), job="7.0")
     store = cluster._connect(first)
     with pytest.raises(UsageError, match="MASTER_PORT"):
         cluster._connect(dataclasses.replace(first, rank=rank, job="8.0"))

@@ -13,9 +13,9 @@ import requests
 import tokenizers
 import torch
 
+from tests.support.ports import free_port
 from tests.support.runs import program
 from tests.support.texts import prose, prose_in
-from tests.train.test_launch import free_port
 from tests.train.twins import save_twin
 from tests.train.using.test_llama import SMOL, TWINS
 from webtext.corpus.bpe import train_tokenizer

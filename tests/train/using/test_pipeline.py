@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
+from tests.support.ports import free_port
 from tests.support.texts import prose
-from tests.train.test_launch import finish, free_port
+from tests.train.processes import finish
 from tests.train.test_memory import live_bytes
 from tests.train.twins import save_twin, their_tokens
 from webtext.train.checkpoint.load import open_weights

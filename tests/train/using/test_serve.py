@@ -17,8 +17,9 @@ import pytest
 import torch
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.ports import free_port
 from tests.support.texts import prose
-from tests.train.test_launch import free_port, slurm
+from tests.train.test_launch import slurm
 from tests.train.using.conftest import text_of
 from webtext.corpus.tokenizer import find_tokenizer
 

@@ -20,6 +20,7 @@ from apache_beam.runners.portability.spark_runner import SparkJarJobServer
 
 from webtext.core.errors import UsageError, WebtextError
 from webtext.core.machine import usable_cores
+from webtext.pipelines.engine.processes import WorkerLost
 from webtext.pipelines.runners.cluster import Cluster
 from webtext.pipelines.runners.flags import Flags
 from webtext.pipelines.runners.job_server import JobServer
@@ -34,6 +35,7 @@ _SPARK_PARALLELISM = "-Dspark.default.parallelism="
 _SPARK_UI_PORT = 8080
 _ANSWER_SECONDS = 60
 _REPLACEMENT_SECONDS = 60  # for a lost machine
+_ENDED_STATES = "FINISHED", "FAILED", "CANCELED"  # of a job on Flink
 
 
 class Portable(Cluster):
@@ -123,16 +125,25 @@ class Prism(Portable):
 
 
 class Flink(Portable):
+    def __init__(self, flags: Flags, workers: int | None) -> None:
+        super().__init__(flags, workers)
+        self._aborted_names = set[str]()
+
     def submit(self, build: Build) -> Callable[[], None]:
         if self._follows_cluster and self._parallelism:  # a job that asks for more slots than are left never starts
             give_up = time.monotonic() + _REPLACEMENT_SECONDS
             while (slots := self._size()) < self._parallelism and time.monotonic() < give_up:
                 time.sleep(1)
-            self._parallelism = slots or self._parallelism
+            # Never more than at the start: for a while, Flink counts a dead task manager beside its replacement.
+            self._parallelism = min(slots, self.workers) or self._parallelism
         return super().submit(build)
 
     def waiting_for(self, is_late: bool) -> str:
+        self._cancel_aborted_jobs()  # one that was still on its way to Flink may have arrived by now
         needed, slots = self._stated_size() or self._parallelism, self._slots()
+        if is_late and self._follows_cluster and slots and slots < needed:  # Flink would wait for five minutes
+            self._parallelism = slots
+            raise WorkerLost(f"The job needs {needed} slots, and Flink now has {slots}")
         if slots is not None and slots < max(needed, 1):
             return f"{max(needed, 1)} slots, and Flink has {slots}. Add task managers, or use fewer --workers"
         return super().waiting_for(is_late)
@@ -140,8 +151,12 @@ class Flink(Portable):
     def abort(self, waiting: threading.Thread) -> None:
         """Beam only stops waiting for the job. One that lacks slots would hold those that it has for five minutes."""
         super().abort(waiting)
+        self._aborted_names.add(self._job_name)
+        self._cancel_aborted_jobs()
+
+    def _cancel_aborted_jobs(self) -> None:
         for job in self._rest("GET", "jobs/overview").get("jobs", []):
-            if job["name"] == self._job_name:
+            if job["name"] in self._aborted_names and job["state"] not in _ENDED_STATES:
                 self._rest("PATCH", f"jobs/{job['jid']}?mode=cancel")
 
     def _size(self) -> int:

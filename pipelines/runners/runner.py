@@ -30,7 +30,10 @@ class Runner(Protocol):
         """Raise if the running job can no longer finish: WorkerLost, if another might."""
 
     def waiting_for(self, is_late: bool) -> str:
-        """What holds up a quiet job, as far as the runner knows. A late one should have started by now."""
+        """What holds up a quiet job, as far as the runner knows. A late one should have started by now.
+
+        Raise WorkerLost if it waits in vain, and another job would not.
+        """
 
     def abort(self, waiting: threading.Thread) -> None:
         """Stop the job that this thread is waiting for, as far as the runner allows."""

@@ -94,6 +94,13 @@ class _Cluster(contextlib.ExitStack):
         self._worker.close()
         self._worker.enter_context(self._start_worker())
 
+    @contextlib.contextmanager
+    def second_worker(self):
+        with self._start_worker():
+            wait_for(lambda: self._slots() == 4)
+            yield
+        wait_for(lambda: self._slots() == 2)
+
     def stop_pool(self):
         self._pool.close()
 
@@ -121,6 +128,9 @@ class Flink(_Cluster):
 
     def running_jobs(self):
         return self._overview()["jobs-running"]
+
+    def failed_jobs(self):
+        return self._overview()["jobs-failed"]
 
     def _slots(self):
         return self._overview().get("slots-total")

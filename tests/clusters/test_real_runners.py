@@ -1,5 +1,6 @@
 """Prism, Flink and Spark give a local run's bytes, also when they lose a machine."""
 
+import contextlib
 import os
 import re
 import signal
@@ -46,6 +47,24 @@ def judge(document):
         (folder / f"held-{{os.getpid()}}").touch()
         time.sleep(0.1)
 """
+# The driver stops before and after it counts the slots for its first job.
+STOPPING = """
+import os, signal, sys, webtext
+from webtext.pipelines import jobs
+from webtext.pipelines.runners import cluster, portable
+
+def stop_at_first_submit(runner):
+    def stop_first(*arguments, submit=runner.submit):
+        runner.submit = submit
+        os.kill(os.getpid(), signal.SIGSTOP)
+        return submit(*arguments)
+    runner.submit = stop_first
+
+stop_at_first_submit(portable.Flink)
+stop_at_first_submit(cluster.Cluster)
+jobs._START_SECONDS = 0
+sys.exit(webtext.main())
+"""
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +96,8 @@ def expected(arguments, web, tmp_path):
     for file in tmp_path.glob("seen-*"):
         file.unlink()
     (tmp_path / "hold").touch()
-    return corpus_bytes(tmp_path / "local")
+    yield corpus_bytes(tmp_path / "local")
+    (tmp_path / "hold").unlink(missing_ok=True)  # or a failed test's run would keep the slots from the next tests
 
 
 def start(*command, **variables):
@@ -144,6 +164,30 @@ def test_a_run_says_that_it_waits_for_slots_and_ctrl_c_frees_them(cluster, tmp_p
             run.send_signal(signal.SIGINT)
     assert line.startswith("Waiting for 4 slots, and Flink has 2.")
     wait_for(lambda: not cluster.running_jobs(), seconds=60)
+
+
+@on(Flink)
+@pytest.mark.parametrize("is_counted_at_start", [False, True])
+def test_a_run_does_not_wait_for_slots_that_flink_counted_but_has_lost(cluster, is_counted_at_start, tmp_path):
+    """Flink counts a dead task manager for some seconds, even beside its replacement."""
+    texts = write_texts(tmp_path / "texts", map(prose, range(3)))
+    failed_before = cluster.failed_jobs()
+    with contextlib.ExitStack() as machines:
+        if is_counted_at_start:
+            machines.enter_context(cluster.second_worker())
+        run = start("python", "-c", STOPPING, "dataset", texts, "--out", tmp_path / "out", *BYTES, "--", *cluster.flags)
+        assert os.WIFSTOPPED(os.waitpid(run.pid, os.WUNTRACED)[1])
+        if not is_counted_at_start:
+            machines.enter_context(cluster.second_worker())
+        run.send_signal(signal.SIGCONT)
+        assert os.WIFSTOPPED(os.waitpid(run.pid, os.WUNTRACED)[1])
+    run.send_signal(signal.SIGCONT)
+
+    causes = re.findall(r"Warning: (.*)\. The job is submitted again", finish(run))
+    assert causes == (["The job needs 4 slots, and Flink now has 2"] if is_counted_at_start else [])
+    assert cluster.failed_jobs() == failed_before, "a job held its slots until Flink gave it up"
+    assert dataset(tmp_path / "local", texts) == 0
+    assert corpus_bytes(tmp_path / "out") == corpus_bytes(tmp_path / "local")
 
 
 @on(Prism)

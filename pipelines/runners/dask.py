@@ -3,6 +3,8 @@
 import argparse
 import contextlib
 import functools
+import logging
+import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,17 +12,19 @@ from typing import Any
 
 import distributed
 from apache_beam.runners.dask import dask_runner, overrides
-from apache_beam.runners.dask.dask_runner import DaskRunner
+from apache_beam.runners.dask.dask_runner import DaskRunner, DaskRunnerResult
 from apache_beam.runners.dask.transform_evaluator import DaskBagOp, GroupByKey
 from dask import optimization
 
 from webtext.core.errors import WebtextError, require
 from webtext.pipelines.runners.cluster import Cluster
+from webtext.pipelines.runners.log import RunnerLog, WritingHandler
 from webtext.pipelines.runners.patches import replaced
 from webtext.pipelines.runners.runner import Build
 
 _PATIENCE_SECONDS = 60  # for a cluster without workers
 _BUNDLES_PER_THREAD = 4
+_LOGGERS = ("distributed", "distributed.client", "tornado.application")  # Dask makes each print by itself
 
 
 @dataclass
@@ -41,6 +45,10 @@ class _Gather(GroupByKey):
 
 
 class DaskCluster(Cluster):
+    """Only the driver's thread cancels a job or closes a client. If the two overlap, Dask can wait for ever."""
+
+    _job: DaskRunnerResult | None
+
     def __init__(self, flags: Sequence[str], options: argparse.Namespace, workers: int | None) -> None:
         has_scheduler = bool(options.address or options.scheduler_file)
         require(has_scheduler, "DaskRunner needs --dask_client_address=tcp://HOST:PORT or --dask_scheduler_file.")
@@ -55,7 +63,7 @@ class DaskCluster(Cluster):
             self._client.wait_for_workers(1, _PATIENCE_SECONDS)
             self._check_package()
         except BaseException as error:
-            self.close()
+            self._client.close()
             if isinstance(error, TimeoutError):
                 raise _no_workers() from error
             raise
@@ -64,8 +72,16 @@ class DaskCluster(Cluster):
         quiet = [] if options.npartitions or options.partition_size else ["--dask_partition_size=1"]  # or Beam warns
         super().__init__([*flags, *quiet], runner, workers or threads, _BUNDLES_PER_THREAD * threads)
         self._staffed_at = time.monotonic()
+        self._diversions = contextlib.ExitStack()
+
+    def open(self, log: RunnerLog) -> None:
+        super().open(log)
+        for logger in map(logging.getLogger, _LOGGERS):
+            self._diversions.enter_context(replaced(logger, "handlers", [WritingHandler(log.write)]))
+            self._diversions.enter_context(replaced(logger, "propagate", False))
 
     def submit(self, build: Build) -> Callable[[], None]:
+        self._close_job_client()
         spread = functools.partial(_Spread, partitions=self.bundles + 1)  # one more for the state
         translations = dask_runner.TRANSLATIONS | {overrides._Reshuffle: spread, overrides._GroupByKeyOnly: _Gather}
         # Dask cuts a long task name down to four digits of a hash. In a graph of our length, two then pass as one.
@@ -77,24 +93,44 @@ class DaskCluster(Cluster):
             replaced(optimization, "default_fused_keys_renamer", whole_names),
         ):
             wait_for_job = super().submit(build)
-        client = self._job.client  # type: ignore[union-attr]
+        futures = self._job.futures  # type: ignore[union-attr]
 
         def wait() -> None:
-            with contextlib.closing(client):  # Beam opens one for each job, and never closes it
-                wait_for_job()
+            wait_for_job()
+            for future in futures:
+                if future.cancelled():  # as when the scheduler is lost. Beam takes that for success.
+                    future.result()
 
         return wait
 
     def check_workers(self) -> None:
         if self._client.status == "closed":
-            raise WebtextError("The Dask scheduler is gone. Start it, then run the same command to carry on.")
-        if self._client.status == "running" and self._client.nthreads():
+            raise _no_scheduler()
+        if self._has_workers():
             self._staffed_at = time.monotonic()
         elif time.monotonic() - self._staffed_at > _PATIENCE_SECONDS:
             raise _no_workers()
 
+    def abort(self, waiting: threading.Thread) -> None:
+        super().abort(waiting)
+        waiting.join(5)  # it needs the job's client until it has seen the job end
+
     def close(self) -> None:
-        self._client.close()
+        with self._diversions, contextlib.closing(self._client):
+            self._close_job_client()
+
+    def _close_job_client(self) -> None:
+        """Beam opens one for each job, and never closes it."""
+        if self._job:
+            self._job.client.close()
+
+    def _has_workers(self) -> bool:
+        with contextlib.suppress(OSError):  # the client has yet to notice that its scheduler is lost
+            return self._client.status == "running" and bool(self._client.nthreads())
+        return False
+
+    def _refusal(self, error: Exception, logged: int) -> WebtextError:
+        return super()._refusal(error, logged) if self._client.status == "running" else _no_scheduler()
 
     def _check_package(self) -> None:
         def has_package() -> bool:  # a local function is sent by value, so it runs where we are not installed
@@ -107,6 +143,10 @@ class DaskCluster(Cluster):
             raise WebtextError(
                 f"webtext is not installed on {', '.join(lacking)}. Dask does not ship it: install it there."
             )
+
+
+def _no_scheduler() -> WebtextError:
+    return WebtextError("The Dask scheduler is gone. Start it, then run the same command to carry on.")
 
 
 def _no_workers() -> WebtextError:

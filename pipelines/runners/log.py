@@ -82,18 +82,23 @@ def runner_log(work: Location) -> Iterator[RunnerLog]:
             log.save()
 
 
+class WritingHandler(logging.Handler):
+    def __init__(self, write: Callable[[str], None]) -> None:
+        super().__init__()
+        self._write = write
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._write(self.format(record))
+
+
 @contextlib.contextmanager
 def diverted_to(write: Callable[[str], None]) -> Iterator[None]:
     """Take Beam's log records, the tracebacks that it prints, and those of its threads when a channel closes."""
-    layout, usual_hook = logging.Formatter("%(asctime)s %(levelname)s %(message)s"), threading.excepthook
+    usual_hook = threading.excepthook
 
     def is_for_the_user(record: logging.LogRecord) -> bool:
         return not record.pathname.startswith(_LIBRARIES)
-
-    class Diverted(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            if not is_for_the_user(record):
-                write(layout.format(record))
 
     def on_thread_error(failure: threading.ExceptHookArgs) -> None:
         frames = traceback.extract_tb(failure.exc_traceback)
@@ -107,7 +112,9 @@ def diverted_to(write: Callable[[str], None]) -> Iterator[None]:
     shown = list(logging.root.handlers)
     for handler in shown:
         handler.addFilter(is_for_the_user)
-    logging.root.addHandler(diverted := Diverted())
+    diverted = WritingHandler(write)
+    diverted.addFilter(lambda record: not is_for_the_user(record))
+    logging.root.addHandler(diverted)
     try:
         with printing_failures(write), replaced(threading, "excepthook", on_thread_error):
             yield

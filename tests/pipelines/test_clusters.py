@@ -1,5 +1,7 @@
 """Dask and Beam's own job service give the bytes of a local run. tests/clusters has Prism, Flink and Spark."""
 
+import asyncio
+import os
 import shutil
 import signal
 import time
@@ -58,6 +60,44 @@ def test_jobs_bytes_and_failures_on_a_cluster(cluster, local_demo, jobs, tmp_pat
     (tmp_path / "pages").write_bytes((tmp_path / "pages").read_bytes()[:-9])
     line = error_line(start_dataset(tmp_path / "out", tmp_path / "pages", "--replace", *cluster))
     assert line.startswith(f"webtext: {tmp_path / 'pages'} is damaged")
+
+
+def test_a_failed_job_is_not_cancelled_through_a_client_that_is_closing(jobs, tmp_path, monkeypatch, capsys):
+    """Dask would print a traceback, or wait for ever."""
+    cancel, close, statuses = distributed.Client.cancel, distributed.Client._close, []
+
+    def late_cancel(client, futures):
+        wait_for(lambda: all(future.done() for future in futures))
+        time.sleep(0.5)
+        statuses.append(client.status)
+        if client.status == "running":
+            cancel(client, futures)
+
+    async def slow_close(client, **options):
+        await asyncio.sleep(2)
+        await close(client, **options)
+
+    monkeypatch.setattr(distributed.Client, "cancel", late_cancel)
+    monkeypatch.setattr(distributed.Client, "_close", slow_close)
+    (tmp_path / "pages").write_bytes(warc([("http://a.example/x", page(prose(2)))])[:-9])
+    with dask_scheduler(tmp_path) as address, dask_worker(address, tmp_path):
+        assert dataset(tmp_path / "out", tmp_path / "pages", beam=on_dask(address)) == 1
+    assert "is damaged" in capsys.readouterr().err
+    assert set(statuses) <= {"running"}  # a job that has ended in time needs no cancelling
+    assert [job.client.status for _, job in jobs] == ["closed"]
+
+
+def test_a_lost_dask_scheduler_is_named(web, tmp_path):
+    links = write_lines(tmp_path / "links", [web.url(0, f"/{n}") for n in range(500)])
+    with dask_scheduler(tmp_path) as address, dask_worker(address, tmp_path):
+        with distributed.Client(address, set_as_default=False) as client:
+            scheduler = client.run_on_scheduler(os.getpid)
+        run = start_dataset(tmp_path / "out", links, *SETTINGS, *on_dask(address))
+        wait_for(web.pages_asked)
+        os.kill(scheduler, signal.SIGKILL)
+        printed = finish(run, status=1)
+    assert printed.splitlines()[-1].startswith("webtext: The Dask scheduler is gone."), printed
+    assert "Traceback" not in printed
 
 
 def test_dask_with_a_worker_killed(web, mixed_inputs, expected, tmp_path):

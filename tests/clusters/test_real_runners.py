@@ -17,6 +17,7 @@ from tests.support.beam import as_flags, assert_same_corpus, assert_same_documen
 from tests.support.runs import (
     BYTES,
     LOOPBACK,
+    PROGRESS,
     corpus_bytes,
     dataset,
     error_line,
@@ -113,9 +114,7 @@ def wait_for_two_filters(run, folder):
 
 
 def assert_is_plain(error):
-    ours = re.compile(
-        r"\w+: [\w ,]+: [\d,]+/|.* is read as |[\d,]+ links will|Warning: .* submitted again|Waiting for |The corpus "
-    )
+    ours = re.compile(rf"{PROGRESS.pattern}|[\d,]+ links will|Warning: .* submitted again|Waiting for |The corpus ")
     assert [line for line in error.splitlines() if not ours.match(line)] == []
 
 

@@ -26,7 +26,7 @@ from webtext.curate.sources.reader import Reader
 BYTES = ("--set", "tokenizer.name=bytes")
 LOOPBACK = ("--set", "fetch.allow_private=true", "--set", "fetch.host_delay=0")
 UNFILTERED = ("--set", "filter.languages=[]", "--set", "filter.min_tokens=0")
-PROGRESS = re.compile(r" is read as |^\w+: [^:]+: [\d,]+/[\d,]+ ")
+PROGRESS = re.compile(r"\w+: [\w ,]+: [\d,]+/[\d,]+ |.* is read as ")
 # Beam's workers as threads of the test, which spares seconds where the workers are not the point.
 IN_PROCESS = ("--workers", "1", "--", "--direct_running_mode=in_memory")
 
@@ -50,7 +50,7 @@ def finish(run, status=0):
 
 def error_line(run, status=1):
     """Return the one line that a failed run printed besides its progress, of which a slow machine shows more."""
-    lines = [line for line in finish(run, status).splitlines() if not PROGRESS.search(line)]
+    lines = [line for line in finish(run, status).splitlines() if not PROGRESS.match(line)]
     assert len(lines) == 1, "\n".join(lines)
     return lines[0]
 
